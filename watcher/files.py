@@ -1,0 +1,46 @@
+"""Reading and writing small files without blocking on a pipe or leaving half a file."""
+
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from watcher.errors import WatcherError
+
+_KINDS = {stat.S_IFIFO: "a pipe", stat.S_IFDIR: "a folder", stat.S_IFSOCK: "a socket"}
+
+
+def open_regular(path: Path) -> BinaryIO:
+    # Looked at before it is opened: opening a pipe would wake its writer, and closing it could kill that.
+    mode = path.stat().st_mode
+    if not stat.S_ISREG(mode):
+        raise WatcherError(f"{path}: it is {_KINDS.get(stat.S_IFMT(mode), 'a device')}, not a file")
+    return path.open("rb", buffering=0)
+
+
+def read_small(path: Path, limit: int) -> bytes:
+    with open_regular(path) as file:
+        data = file.read(limit + 1)
+    if len(data) > limit:
+        raise WatcherError(f"{path}: it is larger than the limit of {limit // 1024:,} KiB")
+    return data
+
+
+def replace(path: Path, data: bytes, mode: int = 0o600) -> None:
+    """Write a file so that a reader, or a crash, finds the old content or the new."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def absolute(path: str | Path, folder: Path = Path()) -> Path:
+    return Path(os.path.abspath(folder / os.path.expanduser(path)))

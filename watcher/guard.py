@@ -1,0 +1,186 @@
+"""Runs calls in forked children: the one answer to a hung mount, driver, pattern or send.
+
+A thread cannot be stopped, and a signal handler never runs inside a blocked C call. A child can be
+abandoned, and its crash is its own.
+"""
+
+import os
+import pickle
+import selectors
+import signal
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Generic, NoReturn, TypeVar
+
+from msgspec import Struct
+
+from watcher.errors import describe
+
+PROBE_SECONDS = 10.0
+_AT_ONCE = 4
+_PATIENCE = 0.2  # a child that takes longer is probably waiting, so the next one starts beside it
+
+K = TypeVar("K")
+T = TypeVar("T")
+
+
+class Failed(Struct, frozen=True):
+    why: str
+    hung: bool = False
+
+
+def call(function: Callable[[], T], seconds: float = PROBE_SECONDS) -> T | Failed:
+    """The function's value, or why there is none."""
+    return dict(calls({None: function}, seconds))[None]
+
+
+def calls(
+    functions: Mapping[K, Callable[[], T]], seconds: float = PROBE_SECONDS, overall: float = 60
+) -> Iterator[tuple[K, T | Failed]]:
+    """Run functions side by side."""
+    for key, _, result in steps({key: [function] for key, function in functions.items()}, seconds, overall):
+        yield key, result
+
+
+def steps(
+    tasks: Mapping[K, Sequence[Callable[[], T]]], seconds: float = PROBE_SECONDS, overall: float = 60
+) -> Iterator[tuple[K, int, T | Failed]]:
+    """Run each task's steps in order in one child. After a step fails, a new child takes the rest."""
+    end = time.monotonic() + overall
+    done = dict.fromkeys(tasks, 0)
+    while left := {
+        key: partial(_in_turn, tasks[key][done[key] :]) for key in tasks if done[key] < len(tasks[key])
+    }:
+        for key, result in stream(left, seconds, end - time.monotonic()):
+            if done[key] < len(tasks[key]):
+                done[key] += 1
+                yield key, done[key] - 1, result
+
+
+def _in_turn(functions: Sequence[Callable[[], T]]) -> Iterator[T]:
+    return (function() for function in functions)
+
+
+def stream(
+    tasks: Mapping[K, Callable[[], Iterable[T]]], seconds: float = PROBE_SECONDS, overall: float = 60
+) -> Iterator[tuple[K, T | Failed]]:
+    """Run generators side by side, and yield their values as they come.
+
+    A task that raises, dies, or takes more than `seconds` over one value ends with a Failed.
+    """
+    end = time.monotonic() + overall
+    waiting = deque(tasks)
+    running: list[_Child[K, T]] = []
+    try:
+        while waiting or running:
+            now = time.monotonic()
+            while waiting and sum(now - child.born < _PATIENCE for child in running) < _AT_ONCE:
+                key = waiting.popleft()
+                try:
+                    if now >= end:
+                        yield key, Failed("the tick ran out of time")
+                    else:
+                        running.append(_Child(key, tasks[key], seconds))
+                except OSError as error:
+                    yield key, Failed(f"no process could be started: {describe(error)}")
+            ready = _readable(running)
+            for child in list(running):
+                results = child.receive() if child in ready else []
+                if not results and child not in ready and time.monotonic() > min(child.heard + seconds, end):
+                    results = [child.abandon()]
+                if child.over:
+                    running.remove(child)
+                yield from ((child.key, result) for result in results)
+    finally:
+        for child in running:
+            child.abandon()
+
+
+def _readable(children: "list[_Child[K, T]]") -> "list[_Child[K, T]]":
+    with selectors.PollSelector() as selector:
+        for child in children:
+            selector.register(child.pipe, selectors.EVENT_READ, child)
+        return [key.data for key, _ in selector.select(_PATIENCE if children else 0)]
+
+
+class _Child(Generic[K, T]):
+    def __init__(self, key: K, task: Callable[[], Iterable[T]], seconds: float) -> None:
+        self.key, self.over, self.buffer = key, False, b""
+        self.born = self.heard = time.monotonic()
+        self.pipe, sink = os.pipe()
+        try:
+            self.pid = os.fork()
+            if not self.pid:
+                _serve(task, sink, seconds)
+        except OSError:
+            os.close(self.pipe)
+            raise
+        finally:
+            os.close(sink)
+
+    def receive(self) -> list[T | Failed]:
+        data = os.read(self.pipe, 1 << 20)
+        if not data:
+            code = self._reap()
+            return [Failed(f"it crashed ({signal.strsignal(-code) if code < 0 else f'status {code}'})")]
+        self.buffer += data
+        results: list[T | Failed] = []
+        while len(self.buffer) >= (end := 4 + int.from_bytes(self.buffer[:4], "big")):
+            frame, self.buffer = pickle.loads(self.buffer[4:end]), self.buffer[end:]
+            self.heard = time.monotonic()
+            results += frame
+            if not frame or isinstance(frame[0], Failed):
+                self._reap()
+                break
+        return results
+
+    def abandon(self) -> Failed:
+        waited = time.monotonic() - self.heard
+        with suppress(ProcessLookupError):
+            os.killpg(self.pid, signal.SIGKILL)  # the group holds the child and what it started
+        self._reap()
+        return Failed(f"no answer in {waited:.0f} s", hung=True)
+
+    def _reap(self) -> int:
+        self.over = True
+        os.close(self.pipe)
+        for _ in range(400):  # bounded: a process stuck in a driver outlasts SIGKILL
+            try:
+                pid, status = os.waitpid(self.pid, os.WNOHANG)
+            except ChildProcessError:
+                break
+            if pid:
+                return os.waitstatus_to_exitcode(status)
+            time.sleep(0.001)
+        return 0
+
+
+def _serve(task: Callable[[], Iterable[T]], sink: int, seconds: float) -> NoReturn:
+    """The child's whole life. Each frame is a list of one value; an empty one ends the stream."""
+
+    def send(frame: list[T | Failed]) -> None:
+        data = pickle.dumps(frame)
+        pipe.write(len(data).to_bytes(4, "big") + data)
+        pipe.flush()
+        signal.alarm(int(seconds) + 5)
+
+    try:
+        os.setpgid(0, 0)
+        pipe = os.fdopen(sink, "wb")
+        null = os.open(os.devnull, os.O_RDWR)
+        for standard in (0, 1, 2):  # a stuck child must not keep cron, or a caller's pipe, waiting
+            os.dup2(null, standard)
+        for number in (signal.SIGALRM, signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, signal.SIG_DFL)
+        signal.alarm(int(seconds) + 5)  # in case the parent is killed first
+        try:
+            for value in task():
+                send([value])
+            send([])
+        except Exception as error:
+            send([Failed(describe(error))])
+    finally:
+        os._exit(0)

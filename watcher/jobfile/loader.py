@@ -1,0 +1,131 @@
+"""Joins a job file with the user's defaults and variables."""
+
+import io
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from watcher.errors import WatcherError, describe
+from watcher.files import absolute, read_small
+from watcher.job import Job, Target
+from watcher.jobfile import document
+from watcher.jobfile.document import Node
+from watcher.jobfile.readers import Reading, Rejected, Schema, Section
+
+_JOB = Section(Job)
+_RUNNERS = ("pid", "pid_file", "slurm", "slurm_name")
+
+
+def default_config(environ: Mapping[str, str] = os.environ) -> Path:
+    return absolute(environ.get("XDG_CONFIG_HOME") or "~/.config") / "watcher" / "config.yaml"
+
+
+def default_name(path: Path) -> str:
+    return (path.stem if path.stem != "job" else path.parent.name) or "job"
+
+
+def json_schema() -> Schema:
+    return {"$schema": "http://json-schema.org/draft-07/schema#", "title": "watcher job file", **_JOB.schema()}
+
+
+def load(
+    path: Path, config: Path | None = None, environ: Mapping[str, str] = os.environ, text: str | None = None
+) -> Job:
+    """The job in a file, or in `text` as if it stood there. A bad file gives a Job with `errors`."""
+    reading = Reading(environ)
+    defaults, own = _defaults(config, reading), _document(path, reading, text)
+    if own.empty and not reading.errors:
+        reading.errors.append(f"{path}: the file is empty; a job needs a `log`, a `pid` or a `slurm` id")
+    job = _build(_merge(defaults, own), path, reading)
+    given = [key for key in _RUNNERS if getattr(job, key)]
+    if len(given) > 1:
+        reading.reject(_find(own, given[1]) or own, given[1], f"`{given[0]}` is given too; keep one of them")
+    elif not given and not job.log and not reading.errors:
+        reading.reject(own, "", "nothing to watch; give a `log`, a `pid`, a `pid_file` or a `slurm` id")
+    if reading.errors:  # the more targets can be read, the surer it is that someone hears of this
+        fallback = _build(defaults, path, Reading(reading.variables)).notify
+        targets = {target.key: target for target in (*fallback, *job.notify)}
+        return replace(job, errors=tuple(reading.errors), notify=tuple(targets.values()))
+    return replace(job, written=path.stat().st_mtime) if text is None else job
+
+
+def load_defaults(config: Path | None = None) -> Job:
+    """What the user's defaults alone say."""
+    reading = Reading(os.environ)
+    job = _build(_defaults(config, reading), Path.cwd() / "watcher.yaml", reading)
+    return replace(job, errors=tuple(reading.errors))
+
+
+def _defaults(config: Path | None, reading: Reading) -> Node:
+    path = config or default_config(reading.variables)
+    return _document(path, reading) if config or os.path.exists(path) else Node(path, 1)
+
+
+def _document(path: Path, reading: Reading, text: str | None = None) -> Node:
+    try:
+        if text is None:
+            text = document.decode(read_small(path, document.MAX_BYTES))
+        node = document.parse(text, path)
+    except (OSError, WatcherError) as error:
+        reading.errors.append(describe(error))
+        return document.salvage(text or "", path)
+    with suppress(Rejected):
+        return Node(path, node.line, pairs=[(label, value) for _, label, value in reading.pairs(node, "")])
+    return Node(path, 1)
+
+
+def _find(node: Node, key: str) -> Node | None:
+    found = (value for name, _, value in Reading({}).pairs(node, "") if name == key and not value.empty)
+    return next(found, None)
+
+
+def _merge(defaults: Node, own: Node) -> Node:
+    """The job's keys win. Sections are merged key by key; a target is not a section."""
+    kept, sections = [], {}
+    for name, label, value in Reading({}).pairs(defaults, ""):
+        mine = _find(own, name)
+        if not mine:
+            kept.append((label, value))
+        elif mine.pairs and value.pairs and name != "notify":
+            sections[id(mine)] = _merge(value, mine)
+    names = {name for name, _, _ in Reading({}).pairs(defaults, "")}
+    pairs = [
+        (label, sections.get(id(value), value))
+        for label, value in own.pairs or []
+        if not (value.empty and (label.text or "").lower() in names)
+    ]
+    return Node(own.file, own.line, pairs=kept + pairs)
+
+
+def _build(node: Node, path: Path, reading: Reading) -> Job:
+    environment = _env_file(node, reading)
+    reading.variables = {**environment, **{name: value for name, value in reading.variables.items() if value}}
+    values: dict[str, Any] = {"name": default_name(path), **_JOB.values(node, "", reading)}
+    if "notify" not in values and (url := reading.variables.get("WATCHER_NOTIFY")):
+        values["notify"] = (Target(url=url),)
+        if "://" not in url:
+            values["notify"] = ()
+            reading.errors.append("WATCHER_NOTIFY: write an apprise URL, such as tgram://TOKEN/CHAT")
+    values["notify"] = tuple({target.key: target for target in values.get("notify", ())}.values())
+    return Job(**values, path=path, environment=environment)
+
+
+def _env_file(node: Node, reading: Reading) -> dict[str, str]:
+    if not (named := _find(node, "env_file")):
+        return {}
+    from dotenv import dotenv_values
+
+    try:
+        path = Path(_JOB.readers["env_file"].read(named, "env_file", Reading(reading.variables)))
+        text = document.decode(read_small(path, document.MAX_BYTES))
+    except Rejected:  # recorded when the other keys are read
+        return {}
+    except (OSError, WatcherError) as error:
+        reading.reject(named, "env_file", describe(error))
+        return {}
+    values = dotenv_values(stream=io.StringIO(text), interpolate=False)
+    return {name: value for name, value in values.items() if value}

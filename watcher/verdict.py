@@ -1,0 +1,61 @@
+"""What the rules make of a snapshot."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from watcher.snapshot import Ending
+
+Severity = Literal["ok", "unknown", "warning", "critical"]
+RANK: dict[Severity, int] = {"ok": 0, "unknown": 1, "warning": 2, "critical": 3}
+EXIT_CODE: dict[Severity, int] = {"ok": 0, "warning": 1, "critical": 2, "unknown": 3}
+
+RULE_IDS = (
+    "config",
+    "nan",
+    "alive",
+    "error",
+    "gpu",
+    "alpha",
+    "expect",
+    "stall",
+    "diverged",
+    "metric",
+    "deadline",
+    "vram",
+    "leak",
+    "leftover",
+    "cpu_only",
+    "temperature",
+    "disk",
+    "ram",
+    "blind",
+)
+
+
+def worst(severities: Iterable[Severity]) -> Severity:
+    return max(severities, key=RANK.__getitem__, default="ok")
+
+
+class Alert(Struct):
+    rule: str
+    severity: Severity
+    summary: str
+    cause: str | None = None
+    evidence: list[str] = []
+    advice: list[str] = []
+    passed: bool = False  # it was over before anyone looked, so no recovery will follow
+
+
+class Verdict(Struct):
+    ending: Ending
+    alerts: list[Alert] = []  # the worst first
+    held: set[str] = set()  # rules that are silent, but cannot be said to have recovered
+    notes: list[str] = []
+    run: str = ""
+    restarts: int = 0
+
+    @property
+    def status(self) -> Severity:
+        return worst(alert.severity for alert in self.alerts)
