@@ -2,7 +2,8 @@
 
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -40,6 +41,18 @@ def replace(path: Path, data: bytes, mode: int = 0o600) -> None:
         with suppress(OSError):
             draft.unlink()
         raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+@contextmanager
+def scratch_file(data: bytes) -> Iterator[Path]:
+    """A passing file. Where it can be, it is in memory: a full disk is a common thing to have to tell."""
+    import tempfile
+
+    in_memory = hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd")
+    with open(os.memfd_create("watcher"), "wb") if in_memory else tempfile.NamedTemporaryFile() as file:
+        file.write(data)
+        file.flush()
+        yield Path(f"/proc/self/fd/{file.name}" if in_memory else file.name)
 
 
 def absolute(path: str | Path, folder: Path = Path()) -> Path:

@@ -180,4 +180,6 @@ class Job(Struct, frozen=True, kw_only=True):
     def secrets(self) -> list[str]:
         values = [value for target in self.notify for value in (target.url, *target.options.values())]
         values += [value for name, value in self.environment.items() if re.search("TOKEN|KEY|SECRET", name)]
-        return [part for text in (*values, self.heartbeat) if isinstance(text, str) for part in secrets_in(text)]
+        return [
+            part for text in (*values, self.heartbeat) if isinstance(text, str) for part in secrets_in(text)
+        ]

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 State = Literal["running", "pending", "finished", "failed", "gone", "unknown"]
 ENDED: tuple[State, ...] = ("finished", "failed", "gone")
@@ -50,6 +50,7 @@ class Pacing(Struct):
 
     began: bool = False  # a training step has been made
     at_zero: bool = False  # a training bar stands at 0
+    preparing: bool = False  # some other bar has been seen: a download, or tokenising
     complete: bool = False  # the last step has been reached
     per_epoch: bool = False  # steps start again with each epoch
     elapsed: float | None = None
@@ -92,8 +93,8 @@ class Log(Struct):
     other_losses: list[Series] = []
     steady_loss: bool = True  # false where the loss is noisy by nature, or only one of several
     names: list[str] = []
-    progress: Progress | None = None
-    pacing: Pacing | None = None
+    progress: Progress = field(default_factory=Progress)
+    pacing: Pacing = field(default_factory=Pacing)
     failure: Failure | None = None
     finish: Finish | None = None
     tail: list[str] = []
@@ -127,6 +128,7 @@ class Member(Struct):
 class Process(Struct):
     pid: int
     named: str = ""  # what names the process; it changes with each run
+    written: float | None = None  # when the file that names it was written
     members: list[Member] = []  # the job first, then its descendants; empty once it is over
     survivors: list[Member] = []
     started: float | None = None
@@ -274,12 +276,13 @@ class Past(Struct):
     members: list[Identity] = []
     started: float | None = None
     slurm_id: str | None = None
+    chained: bool = False
+    restarts: int = 0
     logs: list[str] = []
     cursors: list[Cursor] = []
     log_modified: float | None = None
     activity: str = ""
     moved_at: float | None = None
-    longest_gap: float = 0
     gpus: list[int] = []
     oom: OomCounter | None = None
     samples: list[Sample] = []
@@ -303,13 +306,34 @@ class Snapshot(Struct):
     @property
     def started(self) -> float | None:
         runner = self.allocation or self.process
-        return (runner and runner.started) or (self.past and self.past.started) or None
+        if runner and runner.started:
+            return runner.started
+        return self.past.started if self.past and self.continues_run else None
+
+    @property
+    def continues_run(self) -> bool:
+        """Is this the run that memory knows? A probe that could not see is no sign of a new one."""
+        past, process, job = self.past, self.process, self.allocation
+        if not past or not past.run:
+            return False
+        if job:
+            same_job = job.id == past.slurm_id
+            if job.state == "FORGOTTEN" or (not same_job and past.chained and not past.ending):
+                return True
+            return same_job and job.restarts <= past.restarts and not (past.ending and self.live)
+        if process and process.alive:
+            return not past.ending and past.members[:1] in ([], [process.members[0].identity])
+        if process and process.named:
+            return process.named == past.named
+        if past.ending and self.log:  # with the log alone, writing that begins again is a new run
+            return not self.log.rewritten and self.log.modified < (past.log_modified or self.now) + 600
+        return True
 
     @property
     def live(self) -> bool | None:
         """What the process table or the scheduler says, if anything."""
         if self.allocation:
-            return self.allocation.running or self.allocation.waiting
+            return self.allocation.running or (self.allocation.waiting and not self.allocation.doomed)
         return self.process.alive if self.process else None
 
     @property

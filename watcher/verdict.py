@@ -46,6 +46,7 @@ class Alert(Struct):
     evidence: list[str] = []
     advice: list[str] = []
     passed: bool = False  # it was over before anyone looked, so no recovery will follow
+    offset: int | None = None  # where in the log it began
 
 
 class Verdict(Struct):

@@ -1,0 +1,49 @@
+"""Writes the job files of `init` and `launch`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from watcher.errors import WatcherError
+
+_HINTS = {
+    "notify": "notify: tgram://${TELEGRAM_TOKEN}/${TELEGRAM_CHAT}   # or once for all jobs, in config.yaml",
+    "env_file": "env_file: .env                                       # where ${VARIABLES} come from under cron",
+    "expect": "expect: out/model.safetensors                        # what the run must have saved by its end",
+    "thresholds": "thresholds: {alpha: 2.0, vram: 95%, stall: 15m}",
+}
+
+
+def job_text(title: str, keys: Mapping[str, Any]) -> str:
+    body = yaml.safe_dump(dict(keys), sort_keys=False, allow_unicode=True, width=10_000)
+    hints = "".join(f"# {hint}\n" for key, hint in _HINTS.items() if key not in keys)
+    return f"# {' '.join(title.split())}\n{body}\n{hints}"
+
+
+def script_name(words: Sequence[str]) -> str:
+    """What to call a job that runs this command."""
+    scripts = [word for word in words if word.endswith((".py", ".sh"))]
+    modules = [words[index + 1].rpartition(".")[2] for index, word in enumerate(words[:-1]) if word == "-m"]
+    name = (
+        Path(scripts[0]).stem if scripts else modules[0] if modules else Path(words[0]).name if words else ""
+    )
+    return re.sub(r"[^\w.-]+", "-", name)[:60] or "job"
+
+
+def apply_setting(keys: dict[str, Any], setting: str) -> None:
+    """Put `thresholds.stall=30m` into the keys. A list or a mapping is written as in YAML."""
+    key, equals, text = setting.partition("=")
+    if not equals or not key:
+        raise WatcherError("write --set KEY=VALUE, as in --set thresholds.stall=30m")
+    try:
+        value = yaml.load(text, yaml.BaseLoader) if text.startswith(("[", "{")) else text
+    except (yaml.YAMLError, RecursionError):
+        raise WatcherError(f"--set {key}: the value is not valid YAML") from None
+    *parents, last = key.strip().lower().split(".")
+    for parent in parents:
+        if not isinstance(keys := keys.setdefault(parent, {}), dict):
+            raise WatcherError(f"--set {key}: `{parent}` has been set to a single value")
+    keys[last] = value

@@ -1,0 +1,217 @@
+"""Chooses the lines to parse, so that the work does not grow with the log.
+
+They are the head, blocks at even offsets, the last lines, the last lines that name each metric, and
+whatever the screen found.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from watcher.logs import tables, text
+from watcher.logs.entries import Entry, Vocabulary, parse
+from watcher.logs.source import Source
+from watcher.logs.text import Line
+
+HEAD = 64 * 1024
+TAIL = 512 * 1024
+DEEP_TAIL = 16 * 1024 * 1024
+SAMPLES = 40
+RECENT = 24  # the latest values of the loss, with none left out
+_BLOCK = 2048
+_WIDE_BLOCK = 64 * 1024
+_LAST_LINES = 32 * 1024
+
+
+class Block:
+    """Some of a log, to be searched without being split into lines."""
+
+    def __init__(self, source: Source, start: int, end: int, floor: int) -> None:
+        data = source.read(start, end)
+        self.start = start
+        if start > floor and 0 <= (cut := _line_end(data, 0)) < min(len(data), text.LONGEST):
+            data, self.start = data[cut + 1 :], start + cut + 1
+        if end < source.size and (cut := _line_start(data, len(data))) > 0:
+            data = data[:cut]
+        self.data, self.lowered = data, data.lower()
+
+    def lines(self, start: int = 0, end: int | None = None) -> list[Line]:
+        start = _line_start(self.data, max(0, start))
+        end = len(self.data) if end is None else _line_end(self.data, end)
+        return text.split(self.data[start:end], self.start + start)
+
+    def line_at(self, at: int) -> Line:
+        start = _line_start(self.data, at)
+        return self.start + start, self.data[start : _line_end(self.data, at)]
+
+    def before(self, line: Line) -> list[Line]:
+        """The last line with a number in it, shortly above this one."""
+        at = line[0] - self.start
+        above = self.lines(at - 300, at - 1) if at else []
+        return [line for line in above if any(digit in line[1] for digit in b"0123456789")][-1:]
+
+    def holding(self, needle: bytes, backwards: bool = False) -> Iterator[Line]:
+        at = self.lowered.rfind(needle) if backwards else self.lowered.find(needle)
+        while at >= 0:
+            offset, raw = self.line_at(at)
+            yield offset, raw
+            start = offset - self.start
+            at = (
+                self.lowered.rfind(needle, 0, start)
+                if backwards
+                else self.lowered.find(needle, start + len(raw) + 1)
+            )
+
+
+def _line_start(data: bytes, at: int) -> int:
+    floor = max(0, at - text.LONGEST // 2)
+    found = max(data.rfind(b"\n", floor, at), data.rfind(b"\r", floor, at))
+    return found + 1 if found >= 0 or not floor else data.find(b" ", floor, at) + 1 or floor
+
+
+def _line_end(data: bytes, at: int) -> int:
+    ceiling = min(len(data), at + text.LONGEST)
+    newline = data.find(b"\n", at, ceiling)
+    ceiling = newline if newline >= 0 else ceiling
+    return found if (found := data.find(b"\r", at, ceiling)) >= 0 else ceiling
+
+
+class Excerpt:
+    def __init__(self, source: Source, start: int, vocabulary: Vocabulary) -> None:
+        self.source, self.start, self.vocabulary = source, start, vocabulary
+        self._parsed: dict[int, list[Entry]] = {}
+        self._loss = _needle(vocabulary.loss or "loss")
+        names = [vocabulary.alpha] if vocabulary.alpha else ["alpha", "α"]
+        self._metrics = [_needle(name) for name in (*names, *vocabulary.others)]
+        self.head = self.block(start, start + HEAD)
+        self.tail = self.block(source.size - TAIL, source.size)
+        self._take_first(self.head, 12)
+        self._take_last()
+        if not self.found_progress and self.tail.start > start:
+            self.tail = self.block(source.size - DEEP_TAIL, source.size)
+            self._take_last()
+        self._take_samples()
+
+    def block(self, start: int, end: int) -> Block:
+        return Block(self.source, max(start, self.start), end, self.start)
+
+    def take_around(self, offset: int) -> None:
+        block = self.block(offset - 2 * text.LONGEST, offset + 2 * text.LONGEST)
+        lines = block.lines()
+        at = sum(start <= offset for start, _ in lines)
+        for line in lines[max(0, at - 4) : at + 3]:
+            self._take(line)
+
+    def entries(self) -> list[Entry]:
+        """All that was taken, in order, with rows read under their headers."""
+        cues = tuple(needle.decode() for needle in (self._loss, *self._metrics))
+        found: list[Entry] = []
+        table = None
+        for offset in sorted(self._parsed):
+            for entry in self._parsed[offset]:
+                if table and not entry.trains and (pairs := table.pairs(entry.text)):
+                    row = parse(entry.offset, pairs, self.vocabulary)
+                    row.text = entry.text
+                    found.append(row)
+                    continue
+                if not entry.trains and not entry.bar:
+                    table = tables.header(entry.text, (*cues, "epoch")) or table
+                found.append(entry)
+        return found
+
+    def _take(self, line: Line) -> list[Entry]:
+        offset, raw = line
+        if offset not in self._parsed:
+            parts = [] if self._is_source_code(line) else text.unglue(text.clean(raw))
+            self._parsed[offset] = [
+                parse(offset + index, part, self.vocabulary) for index, part in enumerate(parts)
+            ]
+        return self._parsed[offset]
+
+    def _is_source_code(self, line: Line) -> bool:
+        """A traceback quotes the line under each frame."""
+        if b"  " not in line[1][:40] or b"=" not in line[1] or b"%" in line[1]:
+            return False
+        above = self.source.read(max(0, line[0] - 300), line[0]).rstrip().rpartition(b"\n")[2]
+        return b'File "' in above
+
+    def _take_first(self, block: Block, count: int) -> None:
+        for line in block.lines(0, 80 * count)[:count]:
+            self._take(line)
+        self._take_holding(block, self._loss, lambda entry: entry.trains, max(1, count // 4))
+        for needle in self._metrics:
+            self._take_holding(block, needle, lambda entry: bool(entry.values), 1)
+        if count > 1:
+            for needle in (b"epoch", b"%|"):
+                self._take_holding(block, needle, _counts_training, 2)
+
+    def _take_last(self) -> None:
+        tail, times = self.tail, Counter[bytes]()
+        budget = _LAST_LINES // 2
+        for line in reversed(tail.lines(len(tail.data) - _LAST_LINES)):
+            shape = text.shape(line[1])
+            times[shape] += 1
+            is_row = len(shape) < len(line[1]) // 2 and b"[" not in shape[:8]
+            if times[shape] <= (RECENT if is_row else 4) and budget > 0:
+                budget -= len(line[1])
+                self._take(line)
+        self._take_holding(tail, self._loss, lambda entry: entry.trains, RECENT, backwards=True)
+        for needle in self._metrics:
+            self._take_holding(tail, needle, lambda entry: bool(entry.values), 4, backwards=True)
+        for needle in (b"epoch", b"step", b"iter", b"%|"):
+            self._take_holding(tail, needle, _counts_training, 3, backwards=True)
+        taken = (
+            entry for offset, entries in self._parsed.items() if offset >= tail.start for entry in entries
+        )
+        self.found_progress = any(entry.trains or _counts_training(entry) for entry in taken)
+
+    def _take_samples(self) -> None:
+        size = self.source.size - self.start
+        sparse = self._loss in self.tail.lowered
+        for index in range(1, SAMPLES):
+            at = self.start + size * index // SAMPLES
+            block = self.block(at, at + _BLOCK)
+            if sparse and self._loss not in block.lowered:
+                block = self.block(at, at + min(_WIDE_BLOCK, size // SAMPLES + _BLOCK))
+            self._take_first(block, 1)
+
+    def _take_holding(
+        self,
+        block: Block,
+        needle: bytes,
+        wanted: Callable[[Entry], bool],
+        count: int,
+        backwards: bool = False,
+    ) -> None:
+        """Take lines that hold the needle until `count` are wanted. A shape that keeps missing is passed over."""
+        misses, budget = Counter[bytes](), 64 * 1024 if count > 1 else 2048
+        for tried, line in enumerate(block.holding(needle, backwards)):
+            if count <= 0 or budget <= 0 or tried > 5000:
+                return
+            if misses and misses[text.shape(line[1])] > 2:
+                continue
+            entries = self._take(line)
+            if any(map(wanted, entries)):
+                count -= 1
+                if all(entry.step is None for entry in entries):
+                    for above in block.before(line):
+                        self._take(above)
+            else:
+                misses[text.shape(line[1])] += 1
+                budget -= len(line[1])
+                if needle == self._loss and not any(entry.values for entry in entries):  # perhaps a header
+                    self._take_rows(block, line)
+
+    def _take_rows(self, block: Block, header: Line) -> None:
+        at = header[0] - block.start
+        for line in block.lines(at, at + len(header[1]) + 200)[1:3]:
+            self._take(line)
+
+
+def _counts_training(entry: Entry) -> bool:
+    return entry.counts and entry.phase not in ("aside", "eval")
+
+
+def _needle(name: str) -> bytes:
+    """The longest word of a name, since the log may join its words otherwise."""
+    words = name.lower().replace("_", " ").replace("/", " ").split()
+    return max(words or [name], key=len).encode()

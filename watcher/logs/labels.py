@@ -1,0 +1,144 @@
+"""What the words in front of a number say about it."""
+
+import re
+from functools import lru_cache
+from typing import Literal
+
+from msgspec import Struct
+
+Kind = Literal["loss", "average", "part", "alpha", "grad_norm", "other"]
+Phase = Literal["train", "eval", "aside"]
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_LOSS = _words("loss losses perte pérdida perdida verlust 损失")
+_LOSS_LIKE = _words("cost nll ce xent mse bce objective")
+TRAIN = _words("train training trn tr fit")
+EVAL = _words(
+    "val valid validation validating validate valing vali eval evals evaluation evaluating evaluate test testing "
+    "tests tst dev holdout heldout sanity predict predicting prediction inference"
+)
+_NOT_CURRENT = _words("v va te best min max lowest highest minimum maximum prev previous initial old target")
+_WHOLE = TRAIN | _words(
+    "total tot all overall sum lm batch step iter current cur curr raw value val actor metrics reduced the is"
+)
+_AVERAGED = _words("avg average mean ave running smooth smoothed ema moving epoch final last global")
+_NOT_A_VALUE = _words(
+    "scale scaler scaling weight weights coef coeff coefficient factor lambda alpha beta gamma ratio type fn func "
+    "function name ppl perplexity time ms count counter num n std var threshold thresh tolerance window margin "
+    "mask tokens delta diff change improved improvement decreased increased spike spikes nan inf chunk size eps "
+    "smoothing temperature patience every freq interval backward forward calc multiplier w start"
+)
+# Ordinary words that no label needs.
+PROSE = _words(
+    "a an the is was were are be been that this these which when if because we you i it's my your our their "
+    "would should could will may might must than but so not has have had from about"
+)
+
+_SEPARATORS = re.compile(r"""[|,;{}\[\]()<>\t'"*│]|\s[-/~]+\s|\s\s|[:=]|\.\s|\.\.""")
+_CONNECTOR = re.compile(
+    r"""(?:\s*[(\[][\w /%]{0,12}[)\]])?[\s'"*]*(?:\.{2,}|-+>|=>|→|[:=：|│])*[\s'"*(\[]*"""
+    r"(?:(?:np\.|tf\.)?(?:[Tt]ensor|\w{0,6}[Aa]rray|float\d\d)\(\[*)?$"
+)
+_TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
+_NOISE = _words("INFO DEBUG WARNING root wandb")
+
+
+class Label(Struct, frozen=True):
+    name: str
+    kind: Kind = "other"
+    evaluation: bool = False
+    training: bool = False
+    sets_phase: Phase | None = None  # holds for the rest of the line
+    bare: bool = False  # only a space stands before the number
+    wordy: bool = False  # it reads like the middle of a sentence
+
+
+def tokens(text: str) -> list[str]:
+    return [token.lower() for token in _TOKEN.findall(text)]
+
+
+def phase_of(text: str) -> Phase | None:
+    """From the last word that stands alone: `test.py` and `val_acc` name no phase."""
+    for word in reversed(re.findall(r"(?<![\w./-])[a-z]+(?![\w/-]|\.\w)", text.lower())):
+        if word in EVAL or word == "best":
+            return "eval"
+        if word in TRAIN:
+            return "train"
+    return None
+
+
+@lru_cache(maxsize=4096)
+def read_label(text: str) -> Label:
+    """`text` runs from the number before, or from the start of the line, to this number."""
+    text = text[-160:]
+    connector = _CONNECTOR.search(text, max(0, len(text) - 60))
+    assert connector  # it can be empty
+    before, after = text[: connector.start()], connector[0]
+    phrase = _SEPARATORS.split(before)[-1]
+    words = [word for word in phrase.split() if word not in _NOISE and re.search(r"[^\W\d]", word)]
+    name = " ".join(words[-4:]).strip("-#. ")
+    parts = tokens(name) + [token for token in tokens(after) if token in EVAL | TRAIN | _AVERAGED]
+    kind = _kind(name, parts)
+    is_loss = not _LOSS.isdisjoint(parts)
+    return Label(
+        name=name + (" (eval)" if EVAL.intersection(tokens(after)) else ""),
+        kind=kind,
+        evaluation=not (EVAL | _NOT_CURRENT).isdisjoint(parts) and not _is_value_of_loss(parts, name),
+        training=not TRAIN.isdisjoint(parts),
+        sets_phase=phase_of(before.removesuffix(phrase) if is_loss else before),
+        bare=not after.strip(),
+        wordy=len(words) > 5 or not PROSE.isdisjoint(word.lower() for word in words[:-1]),
+    )
+
+
+def _is_value_of_loss(parts: list[str], name: str) -> bool:
+    """`loss (val)` evaluates, but a meter's `loss.val` is the current value."""
+    return parts == ["loss", "val"] and "." in name
+
+
+def _kind(name: str, parts: list[str]) -> Kind:
+    if not parts:
+        return "other"
+    if parts[-1] in ("alpha", "α"):
+        stem = re.split(r"[/ ]", name.lower())
+        qualified = len(stem) > 1 and " " in name and stem[-2] not in TRAIN | _WHOLE | _AVERAGED
+        return "alpha" if stem[-1] in ("alpha", "α", "train_alpha") and not qualified else "other"
+    if "".join(parts).endswith(("gradnorm", "gnorm", "gradientnorm")):
+        return "grad_norm"
+    at = next((index for index, part in enumerate(parts) if part in _LOSS or part.endswith("loss")), None)
+    if at is None:
+        return "part" if parts[-1] in _LOSS_LIKE and _is_plain(parts[:-1]) else "other"
+    prefix, suffix = parts[:at] + ([parts[at][:-4]] if parts[at] not in _LOSS else []), parts[at + 1 :]
+    if not _NOT_A_VALUE.isdisjoint(suffix) or not _words("lambda weight w num n nan use with").isdisjoint(
+        prefix
+    ):
+        return "other"
+    trailing = re.split(r"(?i)loss(?:es)?\S*", name)[-1].lower().split()
+    if trailing[-1:] in (["step"], ["epoch"], ["iter"], ["batch"]) or not all(
+        word in _WHOLE | _AVERAGED or len(word) < 2 for word in trailing
+    ):
+        return "other"  # `loss at step 100`: the number belongs to a later word
+    if not _is_plain(prefix + suffix):
+        return "part"
+    return "loss" if _AVERAGED.isdisjoint(parts) else "average"
+
+
+def _is_plain(qualifiers: list[str]) -> bool:
+    return all(word in _WHOLE or word in _AVERAGED for word in qualifiers)
+
+
+def normal(name: str) -> str:
+    return re.sub(r"[\s_/.-]+", "_", name.strip().lower())
+
+
+@lru_cache(maxsize=4096)
+def closeness(wanted: str, name: str) -> int:
+    """2 if they are the same name, 1 if `name` is `wanted` behind a group (`train/reward`), else 0."""
+    if normal(wanted) == normal(name):
+        return 2
+    endings = [name[match.end() :] for match in re.finditer(r"[/ ]|(?<=^train)_", name)]
+    return int(normal(wanted) in map(normal, endings) and (EVAL | _NOT_CURRENT).isdisjoint(tokens(name)))

@@ -1,0 +1,94 @@
+"""Entries to series: the training loss, its parts, α, the gradient norm and what the job names."""
+
+from bisect import bisect_right
+from collections import defaultdict
+
+from watcher.logs.entries import Entry, Value, Vocabulary
+from watcher.logs.labels import closeness, tokens
+from watcher.logs.timeline import Mark
+from watcher.snapshot import Log, Point, Series
+
+_NOISY = frozenset(
+    ["reward", "rewards", "rew", "return", "policy", "pg", "actor", "critic", "advantages", "episode"]
+)
+_TIERS = {"loss": 3, "average": 2, "part": 1}
+
+_Found = list[tuple[Entry, Value]]
+
+
+def read_metrics(entries: list[Entry], marks: list[Mark], vocabulary: Vocabulary, read_to: int) -> Log:
+    by_name: dict[tuple[str, str], _Found] = defaultdict(list)
+    for entry in entries:
+        for key, value in {(value.kind, value.name): value for value in reversed(entry.values)}.items():
+            by_name[key].append((entry, value))
+    offsets = [mark.offset for mark in marks]
+
+    def series(found: _Found) -> Series:
+        points = []
+        for entry, value in found:
+            above = marks[index - 1] if (index := bisect_right(offsets, entry.offset)) else None
+            step = entry.step if entry.step is not None or not above else above.step
+            epoch = entry.epoch if entry.epoch is not None or not above else above.epoch
+            points.append(Point(value.number, entry.offset, step, epoch, entry.text, entry.offset >= read_to))
+        return Series(found[-1][1].name, points)
+
+    def of_kind(*kinds: str) -> list[_Found]:
+        return [found for (kind, _), found in by_name.items() if kind in kinds]
+
+    losses = sorted(of_kind(*_TIERS), key=lambda found: _merit(found, entries), reverse=True)
+    chosen = {
+        "loss": losses[0] if losses else [],
+        "alpha": max((_logged(found, entries) for found in of_kind("alpha")), key=_recency, default=[]),
+        "grad_norm": max(of_kind("grad_norm"), key=len, default=[]),
+    }
+    for wanted in vocabulary.others:
+        named = [(closeness(wanted, name), len(found), found) for (_, name), found in by_name.items()]
+        close, _, found = max(named, key=lambda item: item[:2], default=(0, 0, []))
+        chosen[wanted] = chosen.get(wanted) or (_logged(found, entries) if close else [])
+    names = [name for (_, name), found in by_name.items() if any(e.trains or e.counts for e, _ in found)]
+    return Log(
+        series={name: series(found) for name, found in chosen.items() if found},
+        other_losses=[series(found) for found in losses[1:]],
+        steady_loss=bool(losses)
+        and losses[0][0][1].kind != "part"
+        and _NOISY.isdisjoint(tokens(" ".join(names))),
+        names=names[:200],
+    )
+
+
+def _merit(found: _Found, entries: list[Entry]) -> tuple[object, ...]:
+    """The total before an average before a part; then the one printed most, and first on its line."""
+    entry, value = found[-1]
+    recurs = len(found) > 1 or (entry.counts and "runtime" not in entry.text)
+    stale = sum(later.trains for later in entries if later.offset > entry.offset) > 40
+    tier = _TIERS[value.kind] + 0.5 * ("total" in tokens(value.name))
+    often = min(len(found), 8)
+    return (
+        "(announced)" not in value.name,
+        recurs,
+        not stale,
+        tier,
+        often,
+        entry.offset,
+        -entry.values.index(value),
+    )
+
+
+def _recency(found: _Found) -> int:
+    return found[-1][0].offset if found else -1
+
+
+def _logged(found: _Found, entries: list[Entry]) -> _Found:
+    """Without settings: a value that stands alone counts if training is under way, or if it changes."""
+    began = next((entry.offset for entry in entries if entry.trains or entry.step), None)
+
+    def is_logged(entry: Entry, value: Value) -> bool:
+        if entry.trains or entry.step is not None or (entry.epoch is not None and len(entry.values) < 8):
+            return True
+        if value.number.is_integer() and f"{value.number:.0f}." not in entry.text:
+            return False
+        if began is not None:
+            return entry.offset > began
+        return "α" in value.name or len({value.number for _, value in found}) > 1
+
+    return [(entry, value) for entry, value in found if is_logged(entry, value)]

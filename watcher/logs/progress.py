@@ -1,0 +1,184 @@
+"""How far the run is, how fast it goes, and whether it has reached its last step."""
+
+import re
+from itertools import pairwise
+from statistics import median_low
+
+from watcher.logs.entries import Entry
+from watcher.logs.timeline import Mark, steps_restart
+from watcher.snapshot import Pacing, Progress
+
+_ASSIGNED = r"""['"]?[ .]*[:= ][ '"]*(\d[\d,_]*)(?![.\d]*[1-9e])"""
+_DECLARED_STEPS = (
+    r"(?<![a-z_])(?:total optimization steps|(?:max|total|num|train)[_ -](?:train(?:ing)?[_ -])?"
+    r"(?:steps|iters?|iterations|updates?)|steps)" + _ASSIGNED
+)
+_DECLARED_EPOCHS = (
+    r"(?<![a-z_])(?<!warmup.)(?:(?:max|total|num|n|nb|number of|num_train|train)[_ -]?epochs?|epochs)"
+    + _ASSIGNED
+    + r"|training for (\d+) epochs"
+)
+_SPAN = r"(?:(\d+) days?, )?((?:\d+:)?\d+:\d\d)"
+_STAMP = r"(?<!\d)(?:\d{4}[-/])?(\d\d)[-/]?(\d\d)[ T_]+(\d\d):(\d\d):(\d\d)"
+_DAYS_BEFORE = (0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334)
+
+
+def read_progress(marks: list[Mark], entries: list[Entry], head: bytes) -> tuple[Progress, Pacing]:
+    pacing = Pacing(activity=_activity(marks, entries), preparing=any(entry.bar for entry in entries))
+    if not marks:
+        return Progress(), pacing
+    last, first = marks[-1], marks[0]
+    pacing.per_epoch = steps_restart(marks)
+    progress = Progress(step=last.step, total=last.entry.total, epoch=last.epoch, epochs=last.epochs)
+    if last.step is not None and not pacing.per_epoch:
+        progress.total = progress.total or _declared(_DECLARED_STEPS, head, last.step)
+    if last.epoch is not None and not progress.epochs and (pacing.per_epoch or not progress.total):
+        progress.epochs = _declared(_DECLARED_EPOCHS, head, last.epoch)
+    scale = _Scale(progress, pacing.per_epoch, entries)
+
+    pacing.at_zero = last.entry.bar and not any(mark.step or mark.entry.trains for mark in marks)
+    pacing.at_zero = pacing.at_zero and (last.epoch or 0) <= 1 and (last.step is not None or not last.epoch)
+    pacing.began = not pacing.at_zero
+    done, interval = scale.done(last), scale.interval(marks)
+    if done is not None and scale.whole:
+        progress.fraction = min(1.0, done / scale.whole)
+        pacing.fraction_at_start = min(1.0, max(0.0, (scale.done(first) or 0) - interval) / scale.whole)
+        pacing.complete = _is_complete(marks, scale, interval, entries)
+    if done is not None and interval:
+        pacing.lines = max(1.0, (done - (scale.done(first) or 0)) / interval + 1)
+    _add_times(progress, pacing, marks, scale, interval)
+    return progress, pacing
+
+
+class _Scale:
+    """Measures the whole run in one unit: steps where that is possible, else epochs."""
+
+    def __init__(self, progress: Progress, per_epoch: bool, entries: list[Entry]) -> None:
+        self.per_epoch, self.lap = per_epoch, progress.total if per_epoch else None
+        self.in_steps = progress.step is not None and (not per_epoch or bool(self.lap))
+        epochs = [entry for entry in entries if entry.epoch is not None and entry.phase != "aside"]
+        # Lightning's rich bar counts from 0/3 to 3/3; a hand-written loop from 0/4 to 3/4, or from 1/4 to 4/4.
+        self.first_epoch = 0 if any(entry.epoch == 0 for entry in epochs) else 1
+        self.epochs = progress.epochs
+        if self.epochs and not self.first_epoch and any(e.bar and "•" in e.text for e in epochs):
+            self.epochs += 1
+        self.bar_of_epochs = any(entry.bar and entry.step is None for entry in epochs)
+        if self.in_steps and not per_epoch:
+            self.whole = progress.total
+        else:
+            self.whole = self.epochs * (self.lap or 1) if self.epochs else None
+
+    def done(self, mark: Mark) -> float | None:
+        if self.in_steps and not self.per_epoch:
+            return mark.step
+        if mark.epoch is None:
+            return None
+        if self.lap:
+            return (mark.epoch - self.first_epoch) * self.lap + (mark.step or 0)
+        counts_finished = self.bar_of_epochs or mark.epoch != int(mark.epoch)
+        return mark.epoch if counts_finished else mark.epoch - self.first_epoch + 1
+
+    def interval(self, marks: list[Mark]) -> float:
+        """How far the run moves between two progress lines."""
+        places = [place for mark in marks[-12:] if (place := self.done(mark)) is not None]
+        gaps = [after - before for before, after in pairwise(places) if after > before]
+        return median_low(gaps) if gaps else 0
+
+
+def _is_complete(marks: list[Mark], scale: _Scale, interval: float, entries: list[Entry]) -> bool:
+    """Has the last line that the loop would print been printed?"""
+    last = marks[-1]
+    left = (scale.whole or 0) - (scale.done(last) or 0)
+    if last.entry.bar and last.entry.phase is None and not any(entry.trains for entry in entries):
+        return False  # a nameless bar with no loss beside it may have been loading data
+    if last.step is None or not scale.in_steps:
+        return (
+            left <= 0
+            and (last.entry.trains or last.entry.bar or last is not marks[0])
+            and _ran_out(marks, scale)
+        )
+    if last.entry.bar:
+        return left <= 0
+    from_zero = any(mark.step == 0 for mark in marks)
+    return left <= 0 or (left < interval + from_zero and left <= 0.1 * (scale.whole or 0))
+
+
+def _ran_out(marks: list[Mark], scale: _Scale) -> bool:
+    """Where steps have no total, the last epoch must be as long as the others."""
+    steps = [mark.step for mark in marks if mark.step is not None]
+    return not (scale.per_epoch and steps) or steps[-1] >= max(steps)
+
+
+def _declared(pattern: str, head: bytes, reached: float) -> int | None:
+    """A total that the log's settings give, if the run has not passed it."""
+    cue = b"epoch" if "epoch" in pattern else b"_" if b"step" not in head else b"step"
+    matches = re.finditer(pattern.encode(), head) if cue in head else ()
+    totals = (int(re.sub(rb"\D", b"", match[match.lastindex or 0])[:15]) for match in matches)
+    return next((total for total in totals if total >= reached and total > 0), None)
+
+
+def _add_times(progress: Progress, pacing: Pacing, marks: list[Mark], scale: _Scale, interval: float) -> None:
+    last = marks[-1]
+    pace = _measured_pace(marks, scale)
+    if pace is None and (scale.in_steps or last.step is None):
+        pace = _printed_pace(last.entry.text)
+    if pace:
+        progress.seconds_per_step = pace if scale.in_steps else None
+        pacing.line_gap = pace * (interval or 1)
+    done = scale.done(last)
+    if pace and scale.whole and done is not None:
+        progress.eta_seconds = max(0.0, scale.whole - done) * pace
+    elif not scale.per_epoch and (eta := re.search(rf"(?i)(?:<|\beta:? *){_SPAN}", last.entry.text)):
+        progress.eta_seconds = _seconds(eta)
+    now, start = _clock(last, scale), _clock(marks[0], scale)
+    if now is not None and start is not None and now >= start:
+        pacing.elapsed = now if last.entry.bar and not scale.per_epoch else now - start
+
+
+def _measured_pace(marks: list[Mark], scale: _Scale) -> float | None:
+    """Over the later half of the run: a bar's own rate jumps after each evaluation."""
+    middle, last = marks[(len(marks) - 1) // 3], marks[-1]
+    times, places = (_clock(middle, scale), _clock(last, scale)), (scale.done(middle), scale.done(last))
+    if times[0] is None or times[1] is None or places[0] is None or places[1] is None:
+        return None
+    long_enough = times[1] - times[0] >= (10 if last.entry.bar else 2)
+    return (times[1] - times[0]) / (places[1] - places[0]) if long_enough and places[1] > places[0] else None
+
+
+def _printed_pace(text: str) -> float | None:
+    number = r"(?<![\d.])(\d{1,9}(?:\.\d+)?)"
+    if match := re.search(rf"{number} ?(m?)s(?:ec)? ?/ ?(?:it|step|batch|epoch)", text):
+        return float(match[1]) / (1000 if match[2] else 1)
+    if (match := re.search(rf"{number} ?(?:it|steps?|batch|epoch)/s", text)) and float(match[1]):
+        return 1 / float(match[1])
+    match = re.search(rf"(?:per iteration \(ms\):|ms/batch) *{number}", text)
+    return float(match[1]) / 1000 if match else None
+
+
+def _clock(mark: Mark, scale: _Scale) -> float | None:
+    """Seconds on the line's own clock: a bar's elapsed time, or a time stamp."""
+    if mark.entry.bar:
+        elapsed = None if scale.per_epoch else re.search(rf"\[{_SPAN}[<,]", mark.entry.text)
+        return _seconds(elapsed) if elapsed else None
+    if not (stamp := re.search(_STAMP, mark.entry.text[:80])):
+        return None
+    month, day, hour, minute, second = map(int, stamp.groups())
+    return ((_DAYS_BEFORE[(month - 1) % 12] + day) * 24 + hour) * 3600 + minute * 60 + second
+
+
+def _seconds(span: re.Match[str]) -> float:
+    parts = [float(part[:9]) for part in reversed(span[2].split(":"))]
+    return float((span[1] or "0")[:9]) * 86400 + sum(part * 60.0**power for power, part in enumerate(parts))
+
+
+def _activity(marks: list[Mark], entries: list[Entry]) -> str:
+    """A retry count or a clock is not in it."""
+    moving = [
+        e for e in entries if e.trains or ((e.bar or e.phase == "eval") and (e.counts or e.values or e.bar))
+    ]
+    parts: list[object] = [marks[-1].place if marks else None]
+    if moving:
+        last = moving[-1]
+        amount = re.search(r"[\d.]+[kMGT]?i?B?/", last.text) if last.bar else None
+        parts += [last.epoch, last.step, amount[0] if amount else last.offset]
+    return " ".join(map(str, parts))
