@@ -1,0 +1,203 @@
+"""Runs the probes, each under a deadline, and gathers what they saw into one snapshot a job."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+
+from watcher import guard
+from watcher.errors import WatcherError
+from watcher.job import Job
+from watcher.logs.entries import Vocabulary
+from watcher.logs.merge import read_logs
+from watcher.logs.reader import Request
+from watcher.logs.source import resolve
+from watcher.probes import gpu, host, outputs, process, slurm
+from watcher.snapshot import Artifact, Log, Past, Process, Ram, Snapshot, Volume
+
+_STALE_EXIT = 120  # survivors and trackers may write to the log for a while after the exit
+
+
+def observe(
+    jobs: Sequence[Job], pasts: Sequence[Past | None], gpu_lock: Path | None = None
+) -> list[Snapshot]:
+    snapshots = [Snapshot(time.time(), past) for past in pasts]
+    usable = [(job, seen) for job, seen in zip(jobs, snapshots, strict=True) if not job.errors]
+    _ask_slurm([(job, seen) for job, seen in usable if job.on_slurm])
+
+    names = list(_PROBES)
+    tasks = {index: [partial(_probe, name, *usable[index]) for name in names] for index in range(len(usable))}
+    for index, step, result in guard.steps(tasks):
+        seen = usable[index][1]
+        if isinstance(result, guard.Failed):
+            seen.blind[names[step]] = _why(names[step], usable[index][0], result)
+        else:
+            setattr(seen, names[step], result)
+        seen.now = time.time()
+
+    if local := [(job, seen) for job, seen in usable if not job.on_slurm and job.gpus != ()]:
+        driver = gpu.read_driver(gpu_lock)
+        for job, seen in local:
+            seen.driver = driver
+            _pick_gpus(job, seen)
+    return snapshots
+
+
+def _probe(name: str, job: Job, seen: Snapshot) -> object:
+    """Runs in the child, whose copy of the snapshot the later probes read."""
+    os.environ.update({**job.environment, **os.environ})
+    value = _PROBES[name](job, seen)
+    setattr(seen, name, value)
+    return value
+
+
+def _why(name: str, job: Job, failed: guard.Failed) -> str:
+    if not failed.hung:
+        return failed.why
+    if name == "log":
+        suspects = "its disk hangs" + (
+            ", or a pattern never ends" if any((job.patterns.failed, job.patterns.finished)) else ""
+        )
+        return f"{', '.join(job.log) or 'the log'}: {failed.why}; {suspects}"
+    return failed.why
+
+
+def _ask_slurm(watched: list[tuple[Job, Snapshot]]) -> None:
+    queries = [
+        slurm.Query(job.slurm or (seen.past.slurm_id if seen.past else None), job.slurm_name)
+        for job, seen in watched
+    ]
+    for (_, seen), answer in zip(watched, slurm.read_allocations(queries) if queries else [], strict=True):
+        if isinstance(answer, guard.Failed):
+            seen.blind["allocation"] = answer.why
+        else:
+            seen.allocation = answer
+
+
+def _log_paths(job: Job) -> list[Path]:
+    paths = []
+    for pattern in job.log:
+        with suppress(WatcherError):
+            paths.append(resolve(pattern).resolve())
+    return paths
+
+
+def _process(job: Job, seen: Snapshot) -> Process | None:
+    if job.on_slurm:
+        return None
+
+    # The log's disk may hang, and that must not hide the process: it is looked at only if there is need.
+    @cache
+    def logs() -> list[Path]:
+        paths = guard.call(partial(_log_paths, job), seconds=2)
+        return [Path(pattern) for pattern in job.log] if isinstance(paths, guard.Failed) else paths
+
+    def has_exited() -> bool:
+        return isinstance(job.exit_file and guard.call(partial(_exit_file, job, seen), seconds=2), int)
+
+    return process.read_process(job, logs, seen.past, has_exited)
+
+
+def _log(job: Job, seen: Snapshot) -> Log | None:
+    allocation, past = seen.allocation, seen.past
+    remembered = past.logs if past and (not allocation or allocation.id == past.slurm_id) else []
+    patterns = list(job.log) or (allocation and allocation.logs) or remembered
+    if not patterns or (allocation and not allocation.started and allocation.state != "FORGOTTEN"):
+        return None
+    named = [name for name in (*job.curves, *job.thresholds.metrics) if name not in ("loss", "alpha")]
+    request = Request(
+        Vocabulary(job.names.loss, job.names.alpha, tuple(dict.fromkeys(named))),
+        job.patterns,
+        job.thresholds.alpha,
+        over=not seen.live,
+    )
+    started = seen.started if seen.live else None
+    return read_logs(patterns, request, past.cursors if past else None, started, _began_since(seen))
+
+
+def _began_since(seen: Snapshot) -> bool:
+    """Is all that earlier ticks have read an older run's?"""
+    past = seen.past
+    return bool(
+        past
+        and past.run
+        and not seen.continues_run
+        and (past.log_modified or 0) <= (seen.started or seen.now)
+    )
+
+
+def _exit_file(job: Job, seen: Snapshot) -> int | None:
+    if not job.exit_file:
+        return None
+    bounds = [process.named_pid(job)[1] - 2 if job.pid_file else 0, (seen.started or 0) - 2]
+    if not job.launched:  # `launch` names a new file for each run
+        bounds += [path.stat().st_mtime - _STALE_EXIT for path in _log_paths(job) if path.exists()]
+    return outputs.read_exit_file(Path(job.exit_file), max(bounds))
+
+
+def _exit_code(job: Job, seen: Snapshot) -> int | None:
+    if seen.live:
+        return None
+    code = _exit_file(job, seen)
+    for _ in range(20 if job.launched and code is None else 0):  # its parent is about to write it
+        time.sleep(0.05)
+        if (code := _exit_file(job, seen)) is not None:
+            break
+    runner = seen.allocation or seen.process
+    return max(
+        (known for known in (code, runner.exit_code if runner else None) if known is not None), default=None
+    )
+
+
+def _ram(job: Job, seen: Snapshot) -> Ram | None:
+    if not seen.process:
+        return None
+    return host.read_ram(seen.process.pid if seen.live else None, seen.past.oom if seen.past else None)
+
+
+def _volumes(job: Job, seen: Snapshot) -> list[Volume]:
+    if job.disks is not None:
+        return host.read_volumes(job.disks)
+    logs = [cursor.path for cursor in seen.log.cursors] if seen.log else []
+    cwd = [seen.process.cwd] if seen.process and seen.process.cwd else []
+    return host.read_volumes(
+        [*(name for name in job.expect if not name.startswith(outputs.HUB)), *cwd, *logs]
+    )
+
+
+def _artifacts(job: Job, seen: Snapshot) -> list[Artifact]:
+    over = seen.live is False or (
+        seen.live is None and seen.log and (seen.log.finish or seen.log.pacing.complete)
+    )
+    return (
+        [outputs.read_artifact(name, os.environ) for name in job.expect]
+        if over or seen.exit_code == 0
+        else []
+    )
+
+
+# By the field of the snapshot that each fills, in the order that they need each other.
+_PROBES: dict[str, Callable[[Job, Snapshot], object]] = {
+    "process": _process,
+    "log": _log,
+    "exit_code": _exit_code,
+    "ram": _ram,
+    "volumes": _volumes,
+    "artifacts": _artifacts,
+}
+
+
+def _pick_gpus(job: Job, seen: Snapshot) -> None:
+    assert seen.driver
+    gpus, remembered = seen.driver.gpus, seen.past.gpus if seen.past else []
+    if job.gpus:
+        seen.gpus = [card for card in gpus if card.index in job.gpus]
+        missing = sorted(set(job.gpus) - {card.index for card in gpus})
+        if missing and seen.driver.present and not seen.driver.unread:
+            seen.blind["gpus"] = f"`gpus` names GPU {missing[0]}, and this machine has {len(gpus)}"
+    elif seen.process and seen.process.alive:
+        seen.gpus = gpu.of_job(gpus, seen.pids, seen.process.visible_devices, remembered)
+    else:
+        seen.gpus = [card for card in gpus if card.index in remembered or seen.vram_of_job(card)]

@@ -1,0 +1,1 @@
+"""The machine as facts. Probes read, and judge nothing."""
