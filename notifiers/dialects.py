@@ -1,0 +1,59 @@
+"""A message in a service's own markup, cut to its limit."""
+
+import textwrap
+from collections.abc import Callable
+
+from watcher import render
+from watcher.filters import markup
+from watcher.notifiers import Message
+from watcher.redact import clip
+
+_SLACK_HEADER, _SLACK_SECTION, _SLACK_BLOCKS = 150, 2900, 45
+_COLOURS = {"ok": "#2eb67d", "unknown": "#868686", "warning": "#ecb22e", "critical": "#e01e5a"}
+
+Paragraph = tuple[str, bool]  # its text, and whether it is code
+
+
+def paragraphs(body: str) -> list[Paragraph]:
+    return [(textwrap.dedent(text), text.startswith(" ")) for text in body.split("\n\n") if text.strip()]
+
+
+def fitted(name: str, message: Message, limit: int) -> str:
+    """Cut from the end, so that the job, the cause and the evidence are the last to go."""
+
+    def worded(body: str) -> str:
+        return render.template(name, title=clip(message.title, 250), paragraphs=paragraphs(body)).strip()
+
+    # Bytes are the strictest way in which any service counts.
+    return worded(_longest(message.body, lambda body: len(worded(body).encode()) <= limit))
+
+
+def slack(message: Message, with_image: bool) -> str:
+    header = _longest(message.title, lambda text: len(markup(text)) <= _SLACK_HEADER)
+    parts = (
+        paragraphs(message.body)
+        if header == message.title
+        else [(message.title, False), *paragraphs(message.body)]
+    )
+    return render.template(
+        "slack.j2",
+        title=clip(message.title, 250),
+        header=header,
+        colour=_COLOURS[message.severity],
+        paragraphs=[
+            (_longest(text, lambda text: len(markup(text)) + text.count("`") <= _SLACK_SECTION), is_code)
+            for text, is_code in parts[:_SLACK_BLOCKS]
+        ],
+        image_url=message.image_url if with_image else None,
+    )
+
+
+def _longest(text: str, fits: Callable[[str], bool]) -> str:
+    """The text, or the longest clip of it that fits."""
+    if fits(text):
+        return text
+    low, high = 1, len(text)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if fits(clip(text, middle)) else (low, middle)
+    return clip(text, low)

@@ -1,0 +1,1 @@
+"""Jinja templates: the terminal report, the chat dialects and Prometheus."""

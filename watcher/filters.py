@@ -1,0 +1,82 @@
+"""The filters that templates can use."""
+
+import html
+import json
+import re
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any
+
+from watcher import units
+from watcher.redact import clip
+
+
+def clock(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds).astimezone().strftime("%b %d %H:%M %Z")
+
+
+def wrap(text: str, indent: int, width: int = 100) -> str:
+    import textwrap
+
+    lines = textwrap.wrap(text, width - indent, break_long_words=False, break_on_hyphens=False)
+    return ("\n" + " " * indent).join(lines)
+
+
+def progress(known: Mapping[str, Any]) -> str:
+    """`1,240 / 5,000 (25%), 6.5 s/step, 6h 47m left`"""
+    step, total, epoch, pace = known["step"], known["total"], known["epoch"], known["seconds_per_step"]
+    if total and (epoch is None or epoch != int(epoch) or known["fraction"] == step / total):
+        words = f"{step:,} / {total:,}"
+    else:
+        words = units.place(step, total, epoch, known["epochs"])
+    parts = [
+        words
+        + (
+            f" ({int(known['fraction'] * 100 + 0.5 * (known['fraction'] < 0.99))}%)"
+            if known["fraction"] is not None
+            else ""
+        )
+    ]
+    parts += [f"{pace:.3g} s/step" if pace >= 1 else f"{1 / pace:,.1f} steps/s"] if pace else []
+    parts += [f"{units.duration(known['eta_seconds'])} left"] if known["eta_seconds"] else []
+    return ", ".join(parts)
+
+
+def gpu(card: Mapping[str, Any]) -> str:
+    """`RTX 2080 Ti, 0.3 of 11.0 GiB, 41 °C`"""
+    parts = [(card["name"] or "not readable").removeprefix("NVIDIA ").removeprefix("GeForce ")]
+    if card["total_bytes"]:
+        parts.append(f"{card['used_bytes'] / 2**30:.1f} of {card['total_bytes'] / 2**30:.1f} GiB")
+    parts += [f"{card['utilization']}% busy"] if card["utilization"] is not None else []
+    parts += [f"{card['temperature']} °C"] if card["temperature"] is not None else []
+    return ", ".join(parts)
+
+
+def markup(text: str) -> str:
+    """The three entities that Slack and Telegram know."""
+    return html.escape(text, quote=False)
+
+
+def fence(text: str) -> str:
+    """A zero-width space between backticks keeps them from closing the fence."""
+    return "```\n" + re.sub("`(?=`)", "`\u200b", text) + "\n```"
+
+
+def unmarkdown(text: str) -> str:
+    return re.sub(r"([\\`*_~|\[\]<>#])", r"\\\1", text)
+
+
+def json_text(text: str) -> str:
+    """A JSON string with no opening brace in it: apprise would take `{{app_id}}` for its own."""
+    return json.dumps(text).replace("{", r"\u007b")
+
+
+def label(text: str) -> str:
+    """A Prometheus label's value."""
+    return text.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
+
+
+_OWN = (clock, wrap, progress, gpu, markup, fence, unmarkdown, json_text, label)
+FILTERS: dict[str, Callable[..., str]] = {
+    function.__name__: function for function in (*_OWN, clip, units.size, units.duration, units.number)
+}
