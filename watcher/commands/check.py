@@ -1,0 +1,70 @@
+"""`watcher check`"""
+
+import json
+from argparse import Namespace
+from contextlib import suppress
+from typing import get_args
+
+import msgspec
+
+from watcher import files
+from watcher.check import Options, Outcome, tick
+from watcher.commands import warn
+from watcher.errors import WatcherError
+from watcher.jobfile.finder import load_all
+from watcher.snapshot import State
+from watcher.verdict import EXIT_CODE, RULE_IDS, worst
+
+
+def run(arguments: Namespace) -> int:
+    options = Options(arguments.notify, arguments.state, arguments.quiet, arguments.wait_for_lock)
+    outcomes = tick(load_all(arguments.jobs, arguments.config), options)
+    tidy(outcomes)
+    complain(outcomes, unattended=arguments.quiet or bool(arguments.output))
+    if arguments.output:
+        try:
+            files.replace(arguments.output, _format(outcomes, arguments.format).encode(), mode=0o644)
+        except OSError as error:
+            warn(f"the report could not be written: {error.filename}: {error.strerror}")
+            return exit_code(outcomes) or EXIT_CODE["unknown"]
+    elif not arguments.quiet:
+        print(_format(outcomes, arguments.format), end="")
+    return exit_code(outcomes)
+
+
+def exit_code(outcomes: list[Outcome]) -> int:
+    troubled = any(outcome.troubles for outcome in outcomes)
+    return EXIT_CODE[
+        worst([*(outcome.report.status for outcome in outcomes), "unknown" if troubled else "ok"])
+    ]
+
+
+def complain(outcomes: list[Outcome], unattended: bool) -> None:
+    """Print where the watcher itself failed. `unattended`: no report will show it."""
+    for outcome in outcomes:
+        unsent = ("config",) if outcome.job.notify else ("config", "blind")
+        shown = [line for alert in outcome.report.alerts if alert.rule in unsent for line in alert.evidence]
+        for trouble in (shown if unattended else []) + outcome.troubles:
+            warn(f"{outcome.report.job}: {trouble}")
+
+
+def tidy(outcomes: list[Outcome]) -> None:
+    """An entry that `launch` wrote goes once its last message has, unless a heartbeat would fall silent."""
+    if done := {o.job.path for o in outcomes if o.job.launched and o.settled and not o.job.heartbeat}:
+        from watcher import cron
+
+        with suppress(WatcherError, OSError):  # there may be no cron at all
+            cron.remove(lambda entry: entry.launched and entry.job in done)
+
+
+def _format(outcomes: list[Outcome], form: str) -> str:
+    reports = [msgspec.to_builtins(outcome.report) for outcome in outcomes]
+    if form == "json":
+        return "".join(json.dumps(report) + "\n" for report in reports)
+    from watcher import render
+
+    if form == "prometheus":
+        return render.template(
+            "prometheus.j2", reports=reports, states=get_args(State), rules=RULE_IDS, codes=EXIT_CODE
+        )
+    return "\n".join(render.report_text(outcome.report, outcome.job.template) + "\n" for outcome in outcomes)

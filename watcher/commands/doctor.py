@@ -1,0 +1,40 @@
+"""`watcher doctor`"""
+
+import json
+import os
+from argparse import Namespace
+
+import msgspec
+
+from watcher import render
+from watcher.doctor import gpus, machine, scripts
+from watcher.files import absolute
+from watcher.jobfile import loader
+from watcher.probes.gpu import read_driver
+from watcher.redact import redact
+from watcher.verdict import EXIT_CODE, worst
+
+
+def run(arguments: Namespace) -> int:
+    defaults, driver = loader.load_defaults(arguments.config), read_driver()
+    findings = [
+        *gpus.examine(driver, os.environ.get("CUDA_VISIBLE_DEVICES"), arguments.need),
+        *machine.torch(driver),
+        *machine.disks(),
+        *machine.cron_daemon(),
+        *machine.channels(defaults, arguments.config or loader.default_config(), arguments.send),
+        *(finding for name in arguments.files for finding in scripts.examine(absolute(name), name)),
+    ]
+    for finding in findings:
+        finding.summary = redact(finding.summary, defaults.secrets)
+    status = worst(finding.severity for finding in findings)
+    if arguments.json:
+        ready = status in ("ok", "warning")
+        print(
+            json.dumps(
+                {"schema": 1, "status": status, "ready": ready, "findings": msgspec.to_builtins(findings)}
+            )
+        )
+    else:
+        print(render.template("doctor.j2", status=status, findings=findings), end="")
+    return EXIT_CODE[status]

@@ -1,0 +1,73 @@
+"""`watcher init`"""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from watcher import guard, memory
+from watcher.commands import install, say, warn
+from watcher.errors import WatcherError
+from watcher.job import parse_pid
+from watcher.jobfile import loader, writer
+from watcher.jobfile.finder import resolved
+from watcher.probes import discover, slurm
+
+_NO_LOG = (
+    "its output goes to {sink}, so there is no log to read: NaN, α, hangs and the cause of a crash cannot be seen, "
+    "and the job may die when {sink} closes. If it writes a log of its own, add that as `log`. "
+    "Next time, start it with `watcher launch -- CMD`."
+)
+
+
+def run(arguments: Namespace) -> int:
+    if bool(arguments.pid) == bool(arguments.slurm):
+        raise WatcherError("give a PID, or --slurm ID")
+    path = resolved(arguments.output or "job.yaml")
+    if os.path.lexists(path):
+        raise WatcherError(f"{path} exists; name another file with -o")
+    title, keys = _from_slurm(arguments.slurm, path) if arguments.slurm else _from_process(arguments.pid)
+    with path.open("x", encoding="utf-8") as file:
+        file.write(writer.job_text(title, keys))
+    shown = os.path.relpath(path)
+    say(f"Wrote {shown}: " + ", ".join(f"{key} {value}" for key, value in keys.items()))
+    if arguments.install:
+        job = loader.load(path, arguments.config)
+        install.install(job, install.prepare(job, arguments.config, 300, memory.default_folder()))
+    else:
+        say(f"Look once with `watcher check {shown}`, and keep watching with `watcher install {shown}`.")
+    return 0
+
+
+def _from_process(text: str) -> tuple[str, dict[str, Any]]:
+    try:
+        pid = parse_pid(text)
+    except ValueError as error:
+        raise WatcherError(f"cannot use `{text}`: {error}") from None
+    found = guard.call(lambda: discover.find_job(pid))
+    if isinstance(found, guard.Failed):
+        raise WatcherError(found.why)
+    if found.pid != pid:
+        say(f"PID {pid} is part of a job whose main process is {found.pid}.")
+    keys: dict[str, Any] = {"name": writer.script_name(found.words), "pid": found.pid}
+    if found.logs:
+        keys["log"] = found.logs if len(found.logs) > 1 else found.logs[0]
+    if not found.logs:
+        warn(_NO_LOG.format(sink=found.sink))
+    elif found.sink:
+        warn(
+            f"its output goes to {found.sink}, and it may die when that closes; next time, use `watcher launch -- CMD`"
+        )
+    return "A job for watcher.", keys
+
+
+def _from_slurm(id: str, path: Path) -> tuple[str, dict[str, Any]]:
+    if errors := loader.load(path, text=writer.job_text("", {"slurm": id})).errors:
+        raise WatcherError("\n".join(errors))
+    [job] = slurm.read_allocations([slurm.Query(id)])
+    if isinstance(job, guard.Failed) or job.state == "FORGOTTEN":
+        raise WatcherError(job.why if isinstance(job, guard.Failed) else f"Slurm knows no job {id}")
+    keys: dict[str, Any] = {"name": job.name or f"slurm-{id}", "slurm": int(id) if id.isdigit() else id}
+    if job.logs:  # Slurm forgets them minutes after the end
+        keys["log"] = job.logs if len(job.logs) > 1 else job.logs[0]
+    return "A Slurm job for watcher.", keys

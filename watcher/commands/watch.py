@@ -1,0 +1,44 @@
+"""`watcher watch`"""
+
+import signal
+import time
+from argparse import Namespace
+
+from watcher import memory, render
+from watcher.check import Options, tick
+from watcher.commands import say
+from watcher.commands.check import complain, exit_code, tidy
+from watcher.errors import WatcherError
+from watcher.jobfile.finder import load_all
+
+
+def run(arguments: Namespace) -> int:
+    stop: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT):  # the tick that is under way is finished first
+        signal.signal(number, lambda number, _frame: stop.append(number))
+    options = Options(state=arguments.state or memory.default_folder(), unattended=True)
+    jobs = load_all(arguments.jobs, arguments.config)
+    if all(job.errors for job in jobs):
+        raise WatcherError(
+            "no job can be used:\n  " + "\n  ".join(error for job in jobs for error in job.errors)
+        )
+    while True:
+        began = time.monotonic()
+        outcomes = tick(jobs, options)
+        tidy(outcomes)
+        complain(outcomes, unattended=True)
+        for outcome in outcomes:
+            sent = ", ".join(delivery.target for delivery in outcome.report.delivery if delivery.sent)
+            say(
+                f"{time.strftime('%H:%M:%S')} {render.headline(outcome.report)}"
+                + (f" (sent to {sent})" if sent else "")
+            )
+        if arguments.until_done and all(outcome.settled for outcome in outcomes):
+            return exit_code(outcomes)
+        while not stop and (left := began + arguments.every - time.monotonic()) > 0:
+            time.sleep(min(left, 0.2))
+        if stop:
+            # `watch --until-done && shutdown` must not stop a machine because someone pressed Ctrl-C.
+            return 128 + stop[0] if arguments.until_done else 0
+        render.compile_own.cache_clear()
+        jobs = load_all(arguments.jobs, arguments.config)

@@ -1,0 +1,12 @@
+"""Is this machine, and this script, ready to train?"""
+
+from msgspec import Struct
+
+from watcher.verdict import Severity
+
+
+class Finding(Struct):
+    check: str
+    severity: Severity
+    summary: str
+    mend: str | None = None
