@@ -361,6 +361,7 @@ CAUSES = (
         "a data-loader worker died",
         (
             "dataloader worker (pid",
+            "dataloader process (pid",
             "abruptly died during map",
             "dataloader timed out",
             "pin memory thread exited",
@@ -373,6 +374,14 @@ CAUSES = (
         ("KeyError: Caught KeyError in DataLoader worker process 0.",),
         depth=Depth.SIGNAL,
         general=True,
+    ),
+    Cause(
+        "dataloader",
+        "a data-loader worker used CUDA",
+        ("re-initialize cuda in forked subprocess",),
+        ("move tensors to the GPU in the training loop, not in the dataset",),
+        ("RuntimeError: Cannot re-initialize CUDA in forked subprocess.",),
+        ("huggingface/tokenizers: The current process just got forked",),
     ),
     Cause(
         "dataloader",
@@ -411,6 +420,7 @@ CAUSES = (
             "received 15 death signal",
             "signals.sigterm death",
             "sigtermexception",
+            "`termination signal` is detected",
             "line … terminated  ",
             "\nterminated\n",
             "caught sigterm",

@@ -126,8 +126,10 @@ def parse(offset: int, text: str, vocabulary: Vocabulary) -> Entry:
         _add_announcement(entry, line.lower(), words)
     if not entry.trains:
         _settle_phase(entry, labels, phase, sentence)
-    elif entry.phase != "train":
+    else:
         entry.phase = "train"
+    if text.startswith("wandb:"):  # a tracker's summary repeats old values
+        entry.phase = "aside"
     return entry
 
 

@@ -22,7 +22,7 @@ _LINKS = (
 )
 _ASIDES = re.compile(
     r"Exception in thread|Exception ignored|--- Logging error|Error in atexit|Error in sys\.excepthook"
-    r"|Thread \S+:\s*$|Task exception was never|Exception in callback|Warning: .*Traceback"
+    r"|Thread \S+:\s*$|Task exception was never|Exception in callback|Warning: .*Traceback|(?:WARNING|\bW\d{4} ).*Traceback"
 )
 _HARMLESS = re.compile(
     r"(?i)warn|retry|retries|ignor|skipp|fall(?:ing|s)? ?back|\bnote\b|continuing|caught|\bW\d{4} "
@@ -96,7 +96,8 @@ class _Stream:
         path, number, function = frame.groups()[:3] if frame[1] else frame.groups()[3:]
         self.prefix = line[: frame.start()].removesuffix("  ") if frame[1] else ""
         if self.first_frame:
-            self.error.uncaught |= function in ("<module>", "_run_module_as_main", None)
+            is_script = function in ("<module>", None) and "-packages/" not in path
+            self.error.uncaught |= is_script or function == "_run_module_as_main"
             self.error.flushed_late |= function == "_run_module_as_main"
         self.first_frame = False
         self.error.frames.append(f"{path} in {function}")

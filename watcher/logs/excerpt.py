@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 
 from watcher.logs import tables, text
 from watcher.logs.entries import Entry, Vocabulary, parse
+from watcher.logs.labels import phase_of
 from watcher.logs.source import Source
 from watcher.logs.text import Line
 
@@ -44,10 +45,9 @@ class Block:
         return self.start + start, self.data[start : _line_end(self.data, at)]
 
     def before(self, line: Line) -> list[Line]:
-        """The last line with a number in it, shortly above this one."""
+        """The line just above this one, which may give its step or its phase."""
         at = line[0] - self.start
-        above = self.lines(at - 300, at - 1) if at else []
-        return [line for line in above if any(digit in line[1] for digit in b"0123456789")][-1:]
+        return self.lines(at - 300, at - 1)[-1:] if at else []
 
     def holding(self, needle: bytes, backwards: bool = False) -> Iterator[Line]:
         at = self.lowered.rfind(needle) if backwards else self.lowered.find(needle)
@@ -116,7 +116,7 @@ class Excerpt:
                 if not entry.trains and not entry.bar:
                     table = tables.header(entry.text, (*cues, "epoch")) or table
                 found.append(entry)
-        return found
+        return _under_headings(found)
 
     def _take(self, line: Line) -> list[Entry]:
         offset, raw = line
@@ -205,6 +205,17 @@ class Excerpt:
         at = header[0] - block.start
         for line in block.lines(at, at + len(header[1]) + 200)[1:3]:
             self._take(line)
+
+
+def _under_headings(entries: list[Entry]) -> list[Entry]:
+    """A bare loss just below a line such as `Validation:` is that evaluation's."""
+    heading = None
+    for entry in entries:
+        if entry.text.endswith(":") or entry.counts:
+            heading = entry if entry.text.endswith(":") and phase_of(entry.text) == "eval" else None
+        elif heading and entry.offset - heading.offset < 200 and "train" not in entry.text.lower():
+            entry.values, entry.trains, entry.phase = [], False, "eval"
+    return entries
 
 
 def _counts_training(entry: Entry) -> bool:

@@ -22,10 +22,12 @@ _PLAIN = (
 # Said at the end of good runs, but also by wrappers and by handlers that run whatever happened.
 _HINTS = (
     rf"^\W*(?:all |all stages |everything )?{_OVER}\W*(?:$|in |at |after )|\b(?:all done|successfully completed|completed successfully|finished successfully)"
-    r"|(?:total )?training (?:time|took)|total (?:time|runtime|elapsed)|run summary:|\(success\)|state: completed|exits successfully"
+    r"|(?:total )?training (?:time|took)|total (?:time|runtime|elapsed)|(?:evaluation|testing) (?:finished|complete)"
     r"|final (?:model|checkpoint|test|results?|eval|accuracy|score)|(?:model_final|final_model|model_last|final\.p)"
     r"|peak memory allocated|process group destroyed|\btest(?:ing)? (?:set )?(?:results?|acc|metrics?|loss|score)|best (?:val\w* |test )?(?:acc|epoch|model|score|result)"
 )
+# Written by a tracker, a scheduler or a launcher, and so worth something even where no step could be read.
+_FOOTERS = r"run summary:|\(success\)|state: completed|exits successfully|^successfully completed\.$"
 _NOT_THE_END = r"\b(?:epoch|fold|stage|phase|round|trial) ?\W?\d+\W*(?:\d+\W*)?(?:train|finish|complet|done)|\b(?:not|until|once|when|before|after which|will|load\w*|resum\w+|dry|warm-?up)\b"
 
 
@@ -46,8 +48,10 @@ def find_finish(
             return Finish(line, offset)
         lowered = line[-300:].lower() if "train_runtime" not in line else "train_runtime"
         plain = re.search(_PLAIN, lowered)
-        hinted = not far_from_end and len(lines) - index < 80 and re.search(_HINTS, _message(lowered))
-        if not (plain or (hinted and marks)) or _is_incidental(lowered):
+        hinted = re.search(_FOOTERS, lowered) or (
+            marks and len(lines) - index < 80 and re.search(_HINTS, _message(lowered))
+        )
+        if not (plain or (hinted and not far_from_end)) or _is_incidental(lowered):
             continue
         if marks and offset > marks[-1].offset and earlier.count(text.shape(raw)):
             continue  # it was printed in the middle of the run too

@@ -16,14 +16,14 @@ def _words(text: str) -> frozenset[str]:
 
 _LOSS = _words("loss losses perte pérdida perdida verlust 损失")
 _LOSS_LIKE = _words("cost nll ce xent mse bce objective")
-TRAIN = _words("train training trn tr fit")
+TRAIN = _words("train training trained trn tr fit")
 EVAL = _words(
     "val valid validation validating validate valing vali eval evals evaluation evaluating evaluate test testing "
-    "tests tst dev holdout heldout sanity predict predicting prediction inference"
+    "validated evaluated tested tests tst dev holdout heldout sanity predict predicting prediction inference"
 )
 _NOT_CURRENT = _words("v va te best min max lowest highest minimum maximum prev previous initial old target")
 _WHOLE = TRAIN | _words(
-    "total tot all overall sum lm batch step iter current cur curr raw value val actor metrics reduced the is"
+    "total tot all overall sum lm batch step iter current cur curr raw actor metrics reduced the is with"
 )
 _AVERAGED = _words("avg average mean ave running smooth smoothed ema moving epoch final last global")
 _NOT_A_VALUE = _words(
@@ -39,10 +39,8 @@ PROSE = _words(
 )
 
 _SEPARATORS = re.compile(r"""[|,;{}\[\]()<>\t'"*│]|\s[-/~]+\s|\s\s|[:=]|\.\s|\.\.""")
-_CONNECTOR = re.compile(
-    r"""(?:\s*[(\[][\w /%]{0,12}[)\]])?[\s'"*]*(?:\.{2,}|-+>|=>|→|[:=：|│])*[\s'"*(\[]*"""
-    r"(?:(?:np\.|tf\.)?(?:[Tt]ensor|\w{0,6}[Aa]rray|float\d\d)\(\[*)?$"
-)
+_WRAPPER = re.compile(r"(?:np\.|tf\.)?(?:[Tt]ensor|\w{0,6}[Aa]rray|float\d\d)\(\[{0,3}$")
+_UNIT = re.compile(r"[(\[][\w /%]{0,12}[)\]]$")
 _TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _NOISE = _words("INFO DEBUG WARNING root wandb")
 
@@ -62,7 +60,8 @@ def tokens(text: str) -> list[str]:
 
 
 def phase_of(text: str) -> Phase | None:
-    """From the last word that stands alone: `test.py` and `val_acc` name no phase."""
+    """From the last word that stands alone: `test.py` and `val_acc` name no phase, but `val_metrics={` does."""
+    text = re.sub(r"_\w+(?=\W{0,4}\{)", "", text)
     for word in reversed(re.findall(r"(?<![\w./-])[a-z]+(?![\w/-]|\.\w)", text.lower())):
         if word in EVAL or word == "best":
             return "eval"
@@ -75,29 +74,23 @@ def phase_of(text: str) -> Phase | None:
 def read_label(text: str) -> Label:
     """`text` runs from the number before, or from the start of the line, to this number."""
     text = text[-160:]
-    connector = _CONNECTOR.search(text, max(0, len(text) - 60))
-    assert connector  # it can be empty
-    before, after = text[: connector.start()], connector[0]
+    before = _UNIT.sub("", _WRAPPER.sub("", text).rstrip(" \t'\"*([.->→:=：|│")).rstrip()
+    after = text[len(before) :]
     phrase = _SEPARATORS.split(before)[-1]
     words = [word for word in phrase.split() if word not in _NOISE and re.search(r"[^\W\d]", word)]
     name = " ".join(words[-4:]).strip("-#. ")
     parts = tokens(name) + [token for token in tokens(after) if token in EVAL | TRAIN | _AVERAGED]
     kind = _kind(name, parts)
-    is_loss = not _LOSS.isdisjoint(parts)
+    is_loss = kind != "other"
     return Label(
         name=name + (" (eval)" if EVAL.intersection(tokens(after)) else ""),
         kind=kind,
-        evaluation=not (EVAL | _NOT_CURRENT).isdisjoint(parts) and not _is_value_of_loss(parts, name),
+        evaluation=not (EVAL | _NOT_CURRENT).isdisjoint(parts),
         training=not TRAIN.isdisjoint(parts),
         sets_phase=phase_of(before.removesuffix(phrase) if is_loss else before),
         bare=not after.strip(),
         wordy=len(words) > 5 or not PROSE.isdisjoint(word.lower() for word in words[:-1]),
     )
-
-
-def _is_value_of_loss(parts: list[str], name: str) -> bool:
-    """`loss (val)` evaluates, but a meter's `loss.val` is the current value."""
-    return parts == ["loss", "val"] and "." in name
 
 
 def _kind(name: str, parts: list[str]) -> Kind:
@@ -111,15 +104,18 @@ def _kind(name: str, parts: list[str]) -> Kind:
         return "grad_norm"
     at = next((index for index, part in enumerate(parts) if part in _LOSS or part.endswith("loss")), None)
     if at is None:
-        return "part" if parts[-1] in _LOSS_LIKE and _is_plain(parts[:-1]) else "other"
-    prefix, suffix = parts[:at] + ([parts[at][:-4]] if parts[at] not in _LOSS else []), parts[at + 1 :]
-    if not _NOT_A_VALUE.isdisjoint(suffix) or not _words("lambda weight w num n nan use with").isdisjoint(
-        prefix
-    ):
+        return (
+            "part" if parts[-1] in _LOSS_LIKE and "batch" not in parts and _is_plain(parts[:-1]) else "other"
+        )
+    prefix, suffix = (
+        parts[:at] + ([parts[at][:-4]] if parts[at] not in _LOSS else []),
+        [part for part in parts[at + 1 :] if part != "value"],
+    )
+    if not _NOT_A_VALUE.isdisjoint(suffix) or not _words("lambda weight w num n nan use").isdisjoint(prefix):
         return "other"
     trailing = re.split(r"(?i)loss(?:es)?\S*", name)[-1].lower().split()
     if trailing[-1:] in (["step"], ["epoch"], ["iter"], ["batch"]) or not all(
-        word in _WHOLE | _AVERAGED or len(word) < 2 for word in trailing
+        _is_plain([word]) or word == "value" or len(word) < 2 for word in trailing
     ):
         return "other"  # `loss at step 100`: the number belongs to a later word
     if not _is_plain(prefix + suffix):

@@ -31,6 +31,8 @@ def read_progress(marks: list[Mark], entries: list[Entry], head: bytes) -> tuple
     pacing.per_epoch = steps_restart(marks)
     progress = Progress(step=last.step, total=last.entry.total, epoch=last.epoch, epochs=last.epochs)
     if last.step is not None and not pacing.per_epoch:
+        beside = (entry.total for entry in reversed(entries) if entry.bar and entry.trains and entry.total)
+        progress.total = progress.total or next((total for total in beside if total >= last.step), None)
         progress.total = progress.total or _declared(_DECLARED_STEPS, head, last.step)
     if last.epoch is not None and not progress.epochs and (pacing.per_epoch or not progress.total):
         progress.epochs = _declared(_DECLARED_EPOCHS, head, last.epoch)

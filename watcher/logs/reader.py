@@ -91,24 +91,27 @@ def _errors(excerpt: Excerpt, hits: list[int], failed: str | None) -> list[Error
 def _this_run(excerpt: Excerpt, marks: list[Mark], errors: list[Error]) -> int:
     """Where the latest run begins, in a log that runs have been appended to."""
     begins = run_start(marks) or excerpt.start
-    ends = [error.end for error in errors if error.certain and error.offset >= begins]
-    ends += [mark.offset for mark in marks[-1:]]
-    return (_reopening(excerpt, min(ends)) if ends else None) or begins
+    deaths = [error.end for error in errors if error.certain and error.offset >= begins]
+    ends = deaths + [mark.offset for mark in marks[-1:]]
+    head, tail = excerpt.head.lines(0, 2048)[:12], excerpt.tail
+    opening = [text.shape(raw) for _, raw in head if _is_banner(raw)][:2]
+    if not ends or not any(_is_banner(raw) for _, raw in head[:3]):
+        return begins
 
-
-def _reopening(excerpt: Excerpt, after: int) -> int | None:
-    """Where, after an end, the log's opening lines are printed again."""
-    head, tail = excerpt.head, excerpt.tail
-    opening = [text.shape(raw) for _, raw in head.lines(0, 2048)[:12] if _is_banner(raw)][:2]
-    if not opening or not any(opening[0] in text.shape(raw) for _, raw in head.lines(0, 2048)[:3]):
-        return None
-    lines = [line for line in tail.lines(max(after - tail.start, len(tail.data) - 65536)) if line[0] > after]
+    # After an end, the log's opening lines are printed again, unless the run printed them all along.
+    lines = tail.lines(max(min(ends) - tail.start, len(tail.data) - 65536))
     shapes = [text.shape(raw) for _, raw in lines]
     for index in reversed(range(len(lines))):
-        following = shapes[index + 1 : index + 13]
-        if shapes[index].endswith(opening[0]) and (opening[-1] in (opening[0], *following) or not following):
-            return lines[index][0]
-    return None
+        following = shapes[index : index + 13]
+        if shapes[index].endswith(opening[0]) and (
+            opening[-1] in following or (deaths and len(following) < 2)
+        ):
+            first, last = (max(begins, marks[0].offset), marks[-1].offset) if marks else (0, 0)
+            run = tail.data[max(0, first - tail.start) : max(0, last - tail.start)]
+            return (
+                begins if opening[0] in text.shape(run) or lines[index][0] <= min(ends) else lines[index][0]
+            )
+    return begins
 
 
 def _is_banner(raw: bytes) -> bool:

@@ -44,7 +44,7 @@ def _is_heading(entry: Entry) -> bool:
     )
 
 
-class _Counter(Struct):
+class _Counter(Struct, frozen=True):
     """Tells the counter of training from those of evaluations and of chores."""
 
     steps: bool  # otherwise there are only epochs
@@ -61,17 +61,22 @@ class _Counter(Struct):
 
 def _main_counter(entries: list[Entry]) -> _Counter:
     """The counter beside the training loss. Failing that, the one that looks most like training."""
-    votes: list[int | None] = []
+    votes = []
     bar = None
     for entry in entries:
         bar = entry if entry.bar and entry.step is not None else bar
         if entry.trains and entry.step is not None:
-            votes.append(entry.total)
+            votes.append(_Counter(True, entry.total, with_loss=True))
+        elif (
+            entry.trains and entry.epoch is not None and entry.epoch % 1 == 0 and "{'loss'" not in entry.text
+        ):
+            votes.append(_Counter(False, with_loss=True))
         elif entry.trains and bar and entry.offset - bar.offset < 1024:
-            votes.append(bar.total)
+            votes.append(_Counter(True, bar.total))
     if votes:
-        total = Counter(reversed(votes[-9:])).most_common(1)[0][0]
-        return _Counter(True, total, with_loss=any(e.trains and e.step is not None for e in entries))
+        # An epoch's summary is no vote against the steps that the same run logs.
+        counted = [vote for vote in votes if vote.steps == any(last.steps for last in votes[-6:])]
+        return Counter(reversed(counted[-9:])).most_common(1)[0][0]
 
     trains = any(entry.trains for entry in entries)
     counters: dict[int | None, list[Entry]] = {}
