@@ -69,6 +69,7 @@ class Failure(Struct):
     traceback: bool = False
     echo: bool = False  # only a consequence of something that the log does not show
     last_word: bool = True  # no ordinary output follows it
+    handled: bool = False  # the job logged it, and may mean to go on
     signal: str | None = None
     offset: int = 0
 

@@ -36,6 +36,7 @@ def blame(errors: list[Error], marks: list[Mark], size: int, over: bool) -> Fail
         traceback=root.traceback,
         echo=cause.depth == Depth.WRAPPER,
         last_word=size - standing[-1].end < 4096,
+        handled=root.logged and not cause.alone,
         signal=cause.signal,
         offset=root.offset,
     )

@@ -8,7 +8,7 @@ from watcher.logs.labels import EVAL, Phase, tokens
 
 _COUNT = r"\d{1,3}(?:[,_]\d{3}){1,4}(?!\d)|\d{1,12}(?:\.\d{1,20})?(?:e\+?\d{1,2}|k\b)?"
 _KEYED = re.compile(
-    r"(?<![a-z_/.=-])(?:(?:train|trainer|time|training|progress|cur|current)[_/])?"
+    r"(?<![a-z_/.-])(?:(?:train|trainer|time|training|progress|cur|current)[_/])?"
     r"(?:(epoch|época|epoche|époque|ep|e(?=\d{1,3} ))|"
     r"(global[_ ]?steps?|num_updates|total_timesteps|g?step|iteration|iter|itr|it|update|episode)|"
     r"(batch(?:_idx|_id)?|steps|iters|iterations|updates))"
@@ -65,7 +65,9 @@ def read_counters(text: str) -> Counters:
                 found.epoch, found.epochs = _number(match[4]), _whole(match[5])
         elif (step := _whole(match[4])) is not None:
             mine = (2 if match[2] else 1) + (2 if match[5] else 0)
-            if mine > rank and (match[2] or match[5] or match[0].startswith(("batch", "cur"))):
+            if mine > rank and (
+                match[2] or match[5] or match[0].startswith(("batch", "cur")) or "loss" in lowered
+            ):
                 rank, found.step, found.total = mine, step, _whole(match[5])
     if found.epoch is not None or found.step is not None:
         found.counted_at = spans[0][0]

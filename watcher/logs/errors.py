@@ -27,6 +27,7 @@ _ASIDES = re.compile(
 _HARMLESS = re.compile(
     r"(?i)warn|retry|retries|ignor|skipp|fall(?:ing|s)? ?back|\bnote\b|continuing|caught|\bW\d{4} "
 )
+_LOGGED = re.compile(r"\b(?:ERROR|WARNING)\b|(?i:retry|ignor|skipp|continuing)")
 _LIBRARIES = re.compile(r"(?:site|dist)-packages|/lib/python\d|^<|/bin/[\w-]+$")
 _MESSAGE_LINES = 14
 
@@ -45,6 +46,7 @@ class Error(Struct):
     uncaught: bool = False
     flushed_late: bool = False  # buffered output may follow it
     aside: bool = False
+    logged: bool = False  # by a handler that caught it
     cause: Cause = EXCEPTION
     line: str = ""  # the one that shows the cause
 
@@ -79,6 +81,7 @@ class _Stream:
         if not (self.error and (self.linked or self.in_frames)):
             self.error = Error(offset, offset, rank=self.rank, traceback=True)
             self.error.aside = any(_ASIDES.search(above) for above in (*self.above[-1:], line))
+            self.error.logged = any(_LOGGED.search(above) for above in (*self.above[-1:], line))
             self.error.uncaught = any(
                 "Error executing job" in above for above in self.above
             )  # Hydra's own handler

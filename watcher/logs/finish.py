@@ -24,7 +24,7 @@ _HINTS = (
     rf"^\W*(?:all |all stages |everything )?{_OVER}\W*(?:$|in |at |after )|\b(?:all done|successfully completed|completed successfully|finished successfully)"
     r"|(?:total )?training (?:time|took)|total (?:time|runtime|elapsed)|(?:evaluation|testing) (?:finished|complete)"
     r"|final (?:model|checkpoint|test|results?|eval|accuracy|score)|(?:model_final|final_model|model_last|final\.p)"
-    r"|peak memory allocated|process group destroyed|\btest(?:ing)? (?:set )?(?:results?|acc|metrics?|loss|score)|best (?:val\w* |test )?(?:acc|epoch|model|score|result)"
+    r"|peak memory allocated|process group destroyed"
 )
 # Written by a tracker, a scheduler or a launcher, and so worth something even where no step could be read.
 _FOOTERS = r"run summary:|\(success\)|state: completed|exits successfully|^successfully completed\.$"
@@ -49,9 +49,14 @@ def find_finish(
         lowered = line[-300:].lower() if "train_runtime" not in line else "train_runtime"
         plain = re.search(_PLAIN, lowered)
         hinted = re.search(_FOOTERS, lowered) or (
-            marks and len(lines) - index < 80 and re.search(_HINTS, _message(lowered))
+            marks
+            and offset > marks[-1].offset
+            and len(lines) - index < 80
+            and re.search(_HINTS, _message(lowered))
         )
-        if not (plain or (hinted and not far_from_end)) or _is_incidental(lowered):
+        if not (plain or (hinted and not far_from_end)) or _is_incidental(
+            lowered, plain.start() if plain else 0
+        ):
             continue
         if marks and offset > marks[-1].offset and earlier.count(text.shape(raw)):
             continue  # it was printed in the middle of the run too
@@ -66,8 +71,12 @@ def _message(line: str) -> str:
     return re.sub(r"^.{0,80}(?:\binfo\b\W*|\d\d:\d\d:\d\d[\d,.]*\W*)", "", line)
 
 
-def _is_incidental(line: str) -> bool:
+def _is_incidental(line: str, at: int) -> bool:
+    """A setting, source code, a sentence, or the end of only a part. `at` is where the telling words are."""
     setting = re.search(
         r"^\s*(?:print|logger|logging|#|self\.)|[:=] ?(?:false|true|none)\b|patience[:=]", line
     )
-    return bool(setting or re.search(_NOT_THE_END, line)) or len(PROSE.intersection(line.split())) > 3
+    return (
+        bool(setting or re.search(_NOT_THE_END, line[max(0, at - 25) :]))
+        or len(PROSE.intersection(line.split())) > 3
+    )

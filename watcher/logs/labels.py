@@ -25,7 +25,7 @@ _NOT_CURRENT = _words("v va te best min max lowest highest minimum maximum prev 
 _WHOLE = TRAIN | _words(
     "total tot all overall sum lm batch step iter current cur curr raw actor metrics reduced the is with"
 )
-_AVERAGED = _words("avg average mean ave running smooth smoothed ema moving epoch final last global")
+_AVERAGED = _words("avg average aver mean ave running smooth smoothed ema moving epoch final last global")
 _NOT_A_VALUE = _words(
     "scale scaler scaling weight weights coef coeff coefficient factor lambda alpha beta gamma ratio type fn func "
     "function name ppl perplexity time ms count counter num n std var threshold thresh tolerance window margin "

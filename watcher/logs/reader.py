@@ -5,7 +5,7 @@ from msgspec import Struct
 from watcher.job import Patterns
 from watcher.logs import text
 from watcher.logs.blame import blame
-from watcher.logs.entries import Vocabulary
+from watcher.logs.entries import Entry, Vocabulary
 from watcher.logs.errors import Error, find_errors
 from watcher.logs.excerpt import DEEP_TAIL, Excerpt
 from watcher.logs.finish import find_finish
@@ -36,7 +36,7 @@ def read_log(source: Source, request: Request, start: int = 0, read_to: int | No
     errors = _errors(excerpt, hits.errors, request.patterns.failed)
     entries = excerpt.entries()
     marks = find_marks(entries)
-    begins = _this_run(excerpt, marks, errors)
+    begins = _this_run(excerpt, entries, marks, errors)
     entries = [entry for entry in entries if entry.offset >= begins]
     marks = [mark for mark in marks if mark.offset >= begins] or find_marks(entries)
 
@@ -88,9 +88,9 @@ def _errors(excerpt: Excerpt, hits: list[int], failed: str | None) -> list[Error
     return errors
 
 
-def _this_run(excerpt: Excerpt, marks: list[Mark], errors: list[Error]) -> int:
+def _this_run(excerpt: Excerpt, entries: list[Entry], marks: list[Mark], errors: list[Error]) -> int:
     """Where the latest run begins, in a log that runs have been appended to."""
-    begins = run_start(marks) or excerpt.start
+    begins = run_start(entries, marks) or excerpt.start
     deaths = [error.end for error in errors if error.certain and error.offset >= begins]
     ends = deaths + [mark.offset for mark in marks[-1:]]
     head, tail = excerpt.head.lines(0, 2048)[:12], excerpt.tail

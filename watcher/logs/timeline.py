@@ -115,14 +115,16 @@ def steps_restart(marks: list[Mark]) -> bool:
     )
 
 
-def run_start(marks: list[Mark]) -> int | None:
-    """The offset of the last mark at which the count went back."""
+def run_start(entries: list[Entry], marks: list[Mark]) -> int | None:
+    """The offset of the last mark at which the count went back, or began to count to another total."""
     restart = steps_restart(marks)
     for index in range(len(marks) - 1, 0, -1):
         before, mark = marks[index - 1], marks[index]
         # Ranks interleave, so a count that goes back for a line or two is no new run.
         if all(_is_before(later, before, restart) for later in (mark, *marks[index + 2 : index + 3])):
             return mark.offset
+    if marks and any(entry.trains and entry.total and entry.offset < marks[0].offset for entry in entries):
+        return marks[0].offset
     return None
 
 

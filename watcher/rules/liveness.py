@@ -39,7 +39,8 @@ def error(case: Case) -> Iterator[Alert]:
 def _is_stuck_on_error(case: Case) -> bool:
     failure = case.log.failure
     fatal = failure and (
-        failure.certain or (failure.last_word and (failure.traceback or failure.cause == "gpu_oom"))
+        failure.certain
+        or (failure.last_word and not failure.handled and (failure.traceback or failure.cause == "gpu_oom"))
     )
     return bool(case.running and fatal and case.seen.now - case.log.modified >= _STILL)
 
