@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Callable
+from itertools import groupby
 
 from watcher import render
 from watcher.filters import markup
@@ -15,7 +16,10 @@ Paragraph = tuple[str, bool]  # its text, and whether it is code
 
 
 def paragraphs(body: str) -> list[Paragraph]:
-    return [(textwrap.dedent(text), text.startswith(" ")) for text in body.split("\n\n") if text.strip()]
+    """Indented paragraphs are code, and those that follow each other share one block."""
+    texts = [text for text in body.split("\n\n") if text.strip()]
+    groups = groupby(texts, lambda text: text.startswith(" "))
+    return [(textwrap.dedent("\n\n".join(group)), is_code) for is_code, group in groups]
 
 
 def fitted(name: str, message: Message, limit: int) -> str:

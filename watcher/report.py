@@ -99,9 +99,7 @@ def build(job: Job, seen: Snapshot, verdict: Verdict) -> tuple[Report, charts.Ch
         alerts=[
             AlertReport(a.rule, a.severity, a.cause, a.summary, a.evidence, a.advice) for a in verdict.alerts
         ],
-        progress=log.progress
-        if verdict.ending.state == "running"
-        else msgspec.structs.replace(log.progress, eta_seconds=None),
+        progress=msgspec.structs.replace(log.progress, eta_seconds=verdict.time_left),
         metrics={name: _number(latest.get(name)) for name in ("loss", "alpha", "grad_norm", *latest)},
         sparkline=charts.sparkline(log.series["loss"].points) if "loss" in log.series else "",
         alpha_limit=job.thresholds.alpha,

@@ -56,6 +56,7 @@ class Verdict(Struct):
     notes: list[str] = []
     run: str = ""
     restarts: int = 0
+    time_left: float | None = None
 
     @property
     def status(self) -> Severity:

@@ -48,6 +48,7 @@ def judge(job: Job, seen: Snapshot, history: Past) -> Verdict:
     verdict = Verdict(
         case.ending, alerts, notes=list(sight.notes(case)), run=history.run, restarts=history.restarts
     )
+    verdict.time_left = liveness.time_left(case) if case.running else None
     if seen.past:
         verdict.held = _held(case) - set(job.mute)
     return verdict
