@@ -50,26 +50,25 @@ def _pictures(charts: dict[int, tuple[Chart, Job]]) -> dict[int, bytes]:
         key: png for key, png in guard.calls(fetches, seconds=4, overall=10) if isinstance(png, bytes)
     }
     drawings = [key for key in charts if key not in pictures]
-    for _, index, png in guard.steps(
-        {None: [partial(picture.draw, charts[key][0]) for key in drawings]}, 15, 30
-    ):
+    for index, _, png in guard.steps([[partial(picture.draw, charts[key][0])] for key in drawings], 15, 30):
         if isinstance(png, bytes):
             pictures[drawings[index]] = png
     return pictures
 
 
 def _send(parcel: Parcel, pictures: dict[int, bytes]) -> Iterator[None]:
-    notifier = open_notifier(parcel.keeper.job, parcel.target)
-    for batch in parcel.batches:
-        notifier.send(compose(parcel.keeper.job, batch, parcel.dropped, pictures.get(id(lead(batch).chart))))
-        yield None
+    job = parcel.keeper.job
+    with job.variables():
+        notifier = open_notifier(job, parcel.target)
+        for batch in parcel.batches:
+            notifier.send(compose(job, batch, parcel.dropped, pictures.get(id(lead(batch).chart))))
+            yield None
 
 
 def open_notifier(job: Job, target: Target) -> Notifier:
-    """Call it in a child: it moves to the job's folder, and takes the job's variables."""
+    """Call it in a child: it moves to the job's folder."""
     from importlib.metadata import entry_points
 
-    os.environ.update({**job.environment, **os.environ})
     with suppress(OSError):
         os.chdir(job.path.parent)
     known = entry_points(group="watcher.notifiers")
@@ -88,13 +87,14 @@ def unusable_targets(job: Job) -> list[str]:
     checks = [partial(_try_to_open, job, target) for target in job.notify]
     return [
         f"{job.notify[index].label}: {redact(result.why, job.secrets)}"
-        for _, index, result in guard.steps({None: checks}, SEND_SECONDS)
+        for _, index, result in guard.steps([checks], SEND_SECONDS)
         if result
     ]
 
 
 def _try_to_open(job: Job, target: Target) -> None:
-    open_notifier(job, target)
+    with job.variables():
+        open_notifier(job, target)
 
 
 def compose(job: Job, events: list[Event], dropped: int, png: bytes | None) -> Message:

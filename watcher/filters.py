@@ -1,6 +1,5 @@
 """The filters that templates can use."""
 
-import html
 import json
 import re
 from collections.abc import Callable, Mapping
@@ -54,7 +53,7 @@ def gpu(card: Mapping[str, Any]) -> str:
 
 def markup(text: str) -> str:
     """The three entities that Slack and Telegram know."""
-    return html.escape(text, quote=False)
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
 def fence(text: str) -> str:

@@ -9,7 +9,7 @@ import pickle
 import selectors
 import signal
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -21,6 +21,7 @@ from watcher.errors import describe
 
 PROBE_SECONDS = 10.0
 _AT_ONCE = 4
+_SHARING = 25
 _PATIENCE = 0.2  # a child that takes longer is probably waiting, so the next one starts beside it
 
 K = TypeVar("K")
@@ -41,23 +42,33 @@ def calls(
     functions: Mapping[K, Callable[[], T]], seconds: float = PROBE_SECONDS, overall: float = 60
 ) -> Iterator[tuple[K, T | Failed]]:
     """Run functions side by side."""
-    for key, _, result in steps({key: [function] for key, function in functions.items()}, seconds, overall):
-        yield key, result
+    return stream(
+        {key: partial(_in_turn, [function]) for key, function in functions.items()}, seconds, overall
+    )
 
 
 def steps(
-    tasks: Mapping[K, Sequence[Callable[[], T]]], seconds: float = PROBE_SECONDS, overall: float = 60
-) -> Iterator[tuple[K, int, T | Failed]]:
-    """Run each task's steps in order in one child. After a step fails, a new child takes the rest."""
+    tasks: Sequence[Sequence[Callable[[], T]]], seconds: float = PROBE_SECONDS, overall: float = 60
+) -> Iterator[tuple[int, int, T | Failed]]:
+    """Run each task's steps in order, and yield each result with the numbers of its task and its step.
+
+    Tasks share a child, which is far cheaper, until a step fails. Then each of the rest gets its own.
+    """
     end = time.monotonic() + overall
-    done = dict.fromkeys(tasks, 0)
-    while left := {
-        key: partial(_in_turn, tasks[key][done[key] :]) for key in tasks if done[key] < len(tasks[key])
-    }:
-        for key, result in stream(left, seconds, end - time.monotonic()):
-            if done[key] < len(tasks[key]):
-                done[key] += 1
-                yield key, done[key] - 1, result
+    left = [(task, step) for task in range(len(tasks)) for step in range(len(tasks[task]))]
+    sharing = _SHARING
+    while left:
+        queues: dict[int, deque[tuple[int, int]]] = defaultdict(deque)
+        for task, step in left:
+            queues[task // sharing].append((task, step))
+        work = {
+            key: partial(_in_turn, [tasks[task][step] for task, step in queue])
+            for key, queue in queues.items()
+        }
+        for key, result in stream(work, seconds, end - time.monotonic()):
+            if queues[key]:
+                yield *queues[key].popleft(), result
+        left, sharing = [place for queue in queues.values() for place in queue], 1
 
 
 def _in_turn(functions: Sequence[Callable[[], T]]) -> Iterator[T]:

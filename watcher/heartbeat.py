@@ -1,6 +1,5 @@
 """Tells an outside service that the watcher works, whatever the job's health."""
 
-import os
 from collections.abc import Sequence
 from functools import partial
 
@@ -19,9 +18,9 @@ def beat(jobs: Sequence[Job]) -> list[str | None]:
 def _ping(job: Job) -> None:
     import httpx
 
-    os.environ.update({**job.environment, **os.environ})
     try:
-        status = httpx.get(job.heartbeat or "", timeout=8, follow_redirects=True).status_code
+        with job.variables():
+            status = httpx.get(job.heartbeat or "", timeout=8, follow_redirects=True).status_code
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise WatcherError(type(error).__name__) from None  # its text may hold the address
     if status >= 400:

@@ -1,8 +1,10 @@
 """The job file as one typed schema. A key's annotation holds the reader that turns YAML into its value."""
 
+import os
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -175,6 +177,17 @@ class Job(Struct, frozen=True, kw_only=True):
         if isinstance(self.chart, bool):
             return ("loss", "alpha") if self.chart else ()
         return tuple("alpha" if name == "α" else name for name in self.chart)
+
+    @contextmanager
+    def variables(self) -> Iterator[None]:
+        """Puts those of `env_file` into the environment for a while: a proxy or a token may be among them."""
+        added = {name: value for name, value in self.environment.items() if name not in os.environ}
+        os.environ.update(added)
+        try:
+            yield
+        finally:
+            for name in added:
+                del os.environ[name]
 
     @property
     def secrets(self) -> list[str]:

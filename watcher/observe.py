@@ -28,7 +28,7 @@ def observe(
     _ask_slurm([(job, seen) for job, seen in usable if job.on_slurm])
 
     names = list(_PROBES)
-    tasks = {index: [partial(_probe, name, *usable[index]) for name in names] for index in range(len(usable))}
+    tasks = [[partial(_probe, name, job, seen) for name in names] for job, seen in usable]
     for index, step, result in guard.steps(tasks):
         seen = usable[index][1]
         if isinstance(result, guard.Failed):
@@ -47,7 +47,6 @@ def observe(
 
 def _probe(name: str, job: Job, seen: Snapshot) -> object:
     """Runs in the child, whose copy of the snapshot the later probes read."""
-    os.environ.update({**job.environment, **os.environ})
     value = _PROBES[name](job, seen)
     setattr(seen, name, value)
     return value
@@ -168,14 +167,11 @@ def _volumes(job: Job, seen: Snapshot) -> list[Volume]:
 
 
 def _artifacts(job: Job, seen: Snapshot) -> list[Artifact]:
-    over = seen.live is False or (
-        seen.live is None and seen.log and (seen.log.finish or seen.log.pacing.complete)
-    )
-    return (
-        [outputs.read_artifact(name, os.environ) for name in job.expect]
-        if over or seen.exit_code == 0
-        else []
-    )
+    says_so = seen.exit_code == 0 or (seen.log and (seen.log.finish or seen.log.pacing.complete))
+    if not job.expect or seen.live or (seen.live is None and not says_so):
+        return []
+    with job.variables():
+        return [outputs.read_artifact(name, os.environ) for name in job.expect]
 
 
 # By the field of the snapshot that each fills, in the order that they need each other.

@@ -14,8 +14,8 @@ from watcher.jobfile import loader
 def load_all(names: Sequence[str], config: Path | None) -> list[Job]:
     """Each file, and each YAML file in each folder, once. One that hangs or is bad does not stop the next."""
     found: dict[Path, Job] = {}
-    tasks = {None: [partial(_load, absolute(name), config) for name in names]}
-    for _, index, result in guard.steps(tasks, overall=30):
+    tasks = [[partial(_load, absolute(name), config)] for name in names]
+    for index, _, result in sorted(guard.steps(tasks, overall=30), key=lambda done: done[0]):
         path = absolute(names[index])
         for job in [_unusable(path, result.why)] if isinstance(result, guard.Failed) else result:
             found.setdefault(job.path, job)

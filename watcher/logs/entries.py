@@ -22,7 +22,7 @@ _SETTINGS = re.compile(
 _SETTING_NAMES = frozenset(
     ("batch_size", "epochs", "num_epochs", "seed", "weight_decay", "max_steps", "r", "dropout")
 )
-_GENERATED = re.compile(
+_GENERATED = (
     r"(?i)\b(?:samples?|prompts?|completions?|generat\w+|responses?|answer|question|text|output|predictions?|"
     r"""content|assistant|user)(?: #?\d+| text)?['"\]]?(?:\s?[:=>]\s*|(?<=\])\s)"""
     r"""(?:(["'])(?=[^\d.-]).*?(?:(?<!\\)\1(?=\s*(?:[,}|]|$))|$)|(?=[^\W\d]|<).*)"""
@@ -42,7 +42,7 @@ _GENERATED_CUES = (
     "assistant",
     "user",
 )
-_ANNOUNCED = re.compile(
+_ANNOUNCED = (
     r"(?:nan|non-finite|invalid|infinite) (?:or inf\w* )?loss(?: value)?(?: (?:was |is )?(?:detect|encounter|found|at |during)|, terminat|!)"
     r"|loss (?:is|became|becomes|has become|went) (?:nan|inf|not finite|non-finite)|found nan in local forward loss"
     r"|(?:detected|encountered) (?:a )?(?:nan|non-finite) (?:in )?loss|nan (?:detected|encountered|found) in (?:the )?loss"
@@ -88,7 +88,7 @@ def parse(offset: int, text: str, vocabulary: Vocabulary) -> Entry:
         text = re.sub(r" {3,}", "  ", text)
     line, lowered = text, text.lower()
     if any(cue in lowered for cue in _GENERATED_CUES):
-        line = _GENERATED.sub("", text)
+        line = re.sub(_GENERATED, "", text)
     counters = read_counters(line)
     entry = Entry(
         offset,
@@ -170,7 +170,7 @@ def _kind(label: Label, vocabulary: Vocabulary, evaluating: bool) -> Kind:
 def _add_announcement(entry: Entry, lowered: str, words: set[str]) -> None:
     """`Loss is nan, stopping training` says the same as `loss=nan`."""
     known = any(value.kind == "loss" and not math.isfinite(value.number) for value in entry.values)
-    if not known and _ANNOUNCED.search(lowered) and _HEDGES.isdisjoint(words) and len(words & PROSE) < 3:
+    if not known and re.search(_ANNOUNCED, lowered) and _HEDGES.isdisjoint(words) and len(words & PROSE) < 3:
         entry.values.append(Value("loss (announced)", "part", math.nan))
         entry.trains = True
 

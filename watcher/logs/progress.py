@@ -2,7 +2,6 @@
 
 import re
 from itertools import pairwise
-from statistics import median_low
 
 from watcher.logs.entries import Entry
 from watcher.logs.timeline import Mark, steps_restart
@@ -84,7 +83,7 @@ class _Scale:
         """How far the run moves between two progress lines."""
         places = [place for mark in marks[-12:] if (place := self.done(mark)) is not None]
         gaps = [after - before for before, after in pairwise(places) if after > before]
-        return median_low(gaps) if gaps else 0
+        return sorted(gaps)[(len(gaps) - 1) // 2] if gaps else 0
 
 
 def _is_complete(marks: list[Mark], scale: _Scale, interval: float, entries: list[Entry]) -> bool:

@@ -1,7 +1,6 @@
 """What the process table says about a process and its family."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -12,14 +11,14 @@ import psutil
 from watcher.snapshot import Identity, Member
 
 _MOST_MEMBERS = 256
-_HELPERS = (
-    ("loader worker", r"^pt_data_worker|--multiprocessing-fork|multiprocessing\.spawn"),
-    ("fork server", r"multiprocessing\.forkserver"),
-    ("resource tracker", r"resource_tracker|semaphore_tracker|^torch_shm_manag"),
-    ("compile worker", r"compile_worker"),
-    ("tracker", r"^wandb-|wandb service"),
-    ("tee", r"^tee "),
-)
+_HELPERS = {
+    "loader worker": ("pt_data_worker", "--multiprocessing-fork"),
+    "fork server": ("multiprocessing.forkserver",),
+    "resource tracker": ("resource_tracker", "semaphore_tracker", "torch_shm_manag"),
+    "compile worker": ("compile_worker",),
+    "tracker": ("^wandb-", "wandb service"),
+    "tee": ("^tee ",),
+}
 
 
 def members_of(processes: dict[int, psutil.Process], depths: dict[int, int] | None = None) -> list[Member]:
@@ -79,10 +78,8 @@ def _targets(pid: int) -> Iterator[str]:
 
 def helper_role(process: psutil.Process) -> str | None:
     with suppress(psutil.Error):
-        words = f"{process.name()} {command_of(process)}"
-        for role, pattern in _HELPERS:
-            if re.search(pattern, words):
-                return role
+        words = f"^{process.name()} {command_of(process)}"
+        return next((role for role, cues in _HELPERS.items() if any(cue in words for cue in cues)), None)
     return None
 
 

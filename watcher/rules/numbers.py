@@ -1,9 +1,8 @@
 """Rules on what the log's numbers say."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import dropwhile, pairwise, takewhile
-from statistics import median
 
 from watcher import units
 from watcher.rules.case import Case
@@ -19,6 +18,12 @@ _SCALER_SETTLES = 100  # steps in which fp16's loss scale may still be too high
 
 def _trailing(points: list[Point], holds: Callable[[Point], bool]) -> list[Point]:
     return list(takewhile(holds, reversed(points)))[::-1]
+
+
+def median(values: Iterable[float]) -> float:
+    """`statistics` would cost each tick more to import than the rules take to run."""
+    ordered = sorted(values)
+    return ordered[len(ordered) // 2]
 
 
 def _not_finite(point: Point) -> bool:
