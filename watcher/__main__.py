@@ -1,18 +1,24 @@
 """The `watcher` command."""
 
 import gc
+import os
 import sys
+from contextlib import suppress
+from typing import NoReturn
 
 
-def main() -> int:
-    # A tick lives for a fifth of a second, and collecting during its imports would cost a fifth of that.
+def main() -> NoReturn:
+    # A tick lives for a fifth of a second. Collecting garbage during its imports, and taking the
+    # interpreter apart at its end, would add a third to that.
     gc.disable()
     from watcher import cli
 
     code = cli.main(sys.argv[1:])
-    gc.freeze()
-    return code
+    with suppress(OSError):
+        sys.stderr.flush()
+        sys.stdout.flush()
+    os._exit(code)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -6,7 +6,7 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from importlib import import_module
 from typing import NoReturn
 
@@ -16,6 +16,7 @@ from watcher.files import absolute
 from watcher.redact import redact
 
 UNKNOWN = 3
+_LONGEST_TICK = 280
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,7 +36,8 @@ def _typed(parse: Callable[[str], object]) -> Callable[[str], object]:
     return convert
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(only: str | None = None) -> argparse.ArgumentParser:
+    """`only` spares a tick the cost of describing the other commands."""
     parser = _Parser(
         prog="watcher",
         description="Watches a training job from outside, and sends one message when something happens.",
@@ -47,7 +49,9 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     duration, size = _typed(units.parse_duration), _typed(units.parse_size)
 
-    def command(name: str, summary: str) -> Callable[..., argparse.Action]:
+    def command(name: str, summary: str) -> Callable[..., object]:
+        if only not in (None, name):
+            return lambda *_flags, **_settings: None
         add = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False).add_argument
         add(
             "--config",
@@ -138,13 +142,15 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(words: Sequence[str]) -> int:
+def main(words: list[str]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    parser = build_parser()
+    parser = build_parser("check" if words[:1] == ["check"] else None)
     arguments = parser.parse_args(words, argparse.Namespace(parser=parser))
-    if arguments.command != "check":
+    if arguments.command == "check":
+        signal.alarm(_LONGEST_TICK)  # all else has a deadline of its own, but the memory's disk may hang too
+    else:
         gc.enable()
     try:
         code: int = import_module(f"watcher.commands.{arguments.command}").run(arguments)

@@ -41,6 +41,20 @@ def progress(known: Mapping[str, Any]) -> str:
     return ", ".join(parts)
 
 
+def process(known: Mapping[str, Any], state: str) -> str:
+    """`12345 exited with status 1 after 2h 14m`"""
+    code, seconds = known["exit_code"], known["seconds"]
+    how = "running" if state == "running" else "has ended" if code is None else f"exited with status {code}"
+    age = f" {'for' if state == 'running' else 'after'} {units.duration(seconds)}" if seconds else ""
+    return f"{known['pid'] or ''} {how}{age}".strip()
+
+
+def allocation(job: Mapping[str, Any]) -> str:
+    """`4821 RUNNING on n[1-2], limit 4h`"""
+    limit = f", limit {units.duration(job['limit_seconds'])}" if job["limit_seconds"] else ""
+    return f"{job['id']} {job['state']}" + (f" on {job['nodes']}" if job["nodes"] else "") + limit
+
+
 def gpu(card: Mapping[str, Any]) -> str:
     """`RTX 2080 Ti, 0.3 of 11.0 GiB, 41 °C`"""
     parts = [(card["name"] or "not readable").removeprefix("NVIDIA ").removeprefix("GeForce ")]
@@ -75,7 +89,7 @@ def label(text: str) -> str:
     return text.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
 
 
-_OWN = (clock, wrap, progress, gpu, markup, fence, unmarkdown, json_text, label)
+_OWN = (clock, wrap, progress, process, allocation, gpu, markup, fence, unmarkdown, json_text, label)
 FILTERS: dict[str, Callable[..., str]] = {
     function.__name__: function for function in (*_OWN, clip, units.size, units.duration, units.number)
 }

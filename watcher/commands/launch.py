@@ -46,7 +46,7 @@ def run(arguments: Namespace) -> int:
 
     _make_files(job, log)
     tick = [*cron.own_command(), "check", str(path), "--quiet", "--state", str(memory.default_folder())]
-    tick += ["--wait-for-lock", "200", *(["--config", str(arguments.config)] if arguments.config else [])]
+    tick += ["--wait-for-lock", "120", *(["--config", str(arguments.config)] if arguments.config else [])]
     plan = supervisor.Plan(words, str(log), keys["exit_file"], tick)
     register = partial(_register, arguments, path, keys)
     if not arguments.wait:

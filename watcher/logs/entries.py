@@ -14,10 +14,25 @@ NUMBER = (
     r"|[-+]?(?:(?:nan|NaN|Nan|inf|Inf)(?:inity)?(?![a-z_/-])|(?:NAN|INF)(?![A-Za-z_/-]))(?:\.0+)?"
 )
 _NUMBERS = re.compile(rf"(?<![\w.])(?=[-+.\dnNiI])({NUMBER})")
-_SETTINGS = re.compile(
-    r"(?:Namespace|Config|Arguments|Args|Loss|Mixup|Options)\(|^\W*(?:def|return|self\.|print\(|import|if|#) "
-    r"|(?i:\b(?:config|configuration|cfg|args|arguments|options|settings|(?:hyper|h)-?param\w*)\W{0,2}[:={])"
-    r"|\s--[a-z]\w+[ =]"
+_SETTINGS = (
+    r"(?:namespace|config|arguments|args|mixup|options)\(|loss\(\w+=|^\W*(?:def|return|self\.|print\(|import|if|#) "
+    r"|\b(?:config|configuration|cfg|args|arguments|options|settings|(?:hyper|h)-?param\w*)\W{0,2}[:={]|\s--[a-z]\w+[ =]"
+)
+_SETTING_CUES = (
+    "(",
+    "def ",
+    "return ",
+    "self.",
+    "import ",
+    "if ",
+    "#",
+    "config",
+    "cfg",
+    "arg",
+    "option",
+    "setting",
+    "param",
+    " --",
 )
 _SETTING_NAMES = frozenset(
     ("batch_size", "epochs", "num_epochs", "seed", "weight_decay", "max_steps", "r", "dropout")
@@ -141,7 +156,9 @@ def _is_setting(line: str, labels: list[Label], entry: Entry) -> bool:
     if entry.bar or entry.total is not None:
         return False
     named = sum(label.name in _SETTING_NAMES for label in labels)
-    return (named > 1 and entry.step is None) or bool(_SETTINGS.search(line[:200]))
+    start = line[:200].lower()
+    suspect = any(cue in start for cue in _SETTING_CUES) and re.search(_SETTINGS, start)
+    return (named > 1 and entry.step is None) or bool(suspect)
 
 
 def _is_value(label: Label, number: str, following: str, last: bool, entry: Entry) -> bool:

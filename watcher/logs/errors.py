@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from watcher.logs import text
 from watcher.logs.causes import EXCEPTION, Cause, identify
+from watcher.logs.excerpt import Excerpt
 
 _HEADER = re.compile(r"Traceback \(most recent call last\)(?::\s*$|:?\s*[─━]|:(?=\[|Traceback))")
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)(?:,? in (\S+))?|│ (\S+\.py):(\d+) in (\S+)')
@@ -30,6 +31,7 @@ _HARMLESS = re.compile(
 _LOGGED = re.compile(r"\b(?:ERROR|WARNING)\b|(?i:retry|ignor|skipp|continuing)")
 _LIBRARIES = re.compile(r"(?:site|dist)-packages|/lib/python\d|^<|/bin/[\w-]+$")
 _MESSAGE_LINES = 14
+_PASSAGE = 12 * 1024
 
 
 class Error(Struct):
@@ -143,6 +145,22 @@ class _Stream:
         elif self.error and self.lines_left >= 0:
             self.error.messages.append(line)
             self.error.end = offset
+
+
+def errors_around(excerpt: Excerpt, hits: list[int], failed: str | None) -> list[Error]:
+    """The errors in the passages where the screen found something."""
+    spans: list[list[int]] = []
+    for hit in sorted(hits):
+        if spans and hit - _PASSAGE <= spans[-1][1]:
+            spans[-1][1] = hit + _PASSAGE
+        else:
+            spans.append([hit - _PASSAGE, hit + _PASSAGE])
+    errors = [
+        error for start, end in spans for error in find_errors(excerpt.block(start, end).lines(), failed)
+    ]
+    for error in errors[-3:]:  # to see whether training went on
+        excerpt.take_around(error.offset - 1)
+    return errors
 
 
 def find_errors(passage: Iterable[text.Line], failed: str | None = None) -> list[Error]:

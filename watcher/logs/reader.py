@@ -4,11 +4,8 @@ from msgspec import Struct
 
 from watcher.job import Patterns
 from watcher.logs import text
-from watcher.logs.blame import blame
 from watcher.logs.entries import Entry, Vocabulary
-from watcher.logs.errors import Error, find_errors
 from watcher.logs.excerpt import DEEP_TAIL, Excerpt
-from watcher.logs.finish import find_finish
 from watcher.logs.metrics import read_metrics
 from watcher.logs.progress import read_progress
 from watcher.logs.screen import Hits, Screen
@@ -17,7 +14,6 @@ from watcher.logs.timeline import Mark, find_marks, run_start
 from watcher.snapshot import Cursor, Log
 
 _CATCH_UP_SECONDS = 4
-_PASSAGE = 12 * 1024
 
 
 class Request(Struct, frozen=True):
@@ -33,19 +29,29 @@ def read_log(source: Source, request: Request, start: int = 0, read_to: int | No
     hits = _screen(excerpt, request, read_to)
     for offset in hits.values:
         excerpt.take_around(offset)
-    errors = _errors(excerpt, hits.errors, request.patterns.failed)
+    errors = []
+    if hits.errors:  # a healthy tick does not pay for loading what reads errors and endings
+        from watcher.logs import blame
+        from watcher.logs import errors as error_reader
+
+        errors = error_reader.errors_around(excerpt, hits.errors, request.patterns.failed)
     entries = excerpt.entries()
     marks = find_marks(entries)
-    begins = _this_run(excerpt, entries, marks, errors)
+    begins = _this_run(
+        excerpt, entries, marks, [(error.offset, error.end) for error in errors if error.certain]
+    )
     entries = [entry for entry in entries if entry.offset >= begins]
     marks = [mark for mark in marks if mark.offset >= begins] or find_marks(entries)
 
     log = read_metrics(entries, marks, request.vocabulary, read_to or 0)
     log.progress, log.pacing = read_progress(marks, entries, excerpt.head.lowered)
-    log.failure = blame(
-        [error for error in errors if error.offset >= begins], marks, source.size, request.over
-    )
+    if errors:
+        log.failure = blame.blame(
+            [error for error in errors if error.offset >= begins], marks, source.size, request.over
+        )
     if request.over or log.failure or log.pacing.complete:
+        from watcher.logs.finish import find_finish
+
         log.finish = find_finish(excerpt.tail, begins, marks, log.progress, request.patterns.finished)
     log.modified, log.tail = source.modified, _last_lines(excerpt)
     log.cursors = [_cursor(excerpt, hits.end, start)]
@@ -73,25 +79,10 @@ def _screen(excerpt: Excerpt, request: Request, read_to: int | None) -> Hits:
     return hits
 
 
-def _errors(excerpt: Excerpt, hits: list[int], failed: str | None) -> list[Error]:
-    spans: list[list[int]] = []
-    for hit in sorted(hits):
-        if spans and hit - _PASSAGE <= spans[-1][1]:
-            spans[-1][1] = hit + _PASSAGE
-        else:
-            spans.append([hit - _PASSAGE, hit + _PASSAGE])
-    errors = [
-        error for start, end in spans for error in find_errors(excerpt.block(start, end).lines(), failed)
-    ]
-    for error in errors[-3:]:  # to see whether training went on
-        excerpt.take_around(error.offset - 1)
-    return errors
-
-
-def _this_run(excerpt: Excerpt, entries: list[Entry], marks: list[Mark], errors: list[Error]) -> int:
+def _this_run(excerpt: Excerpt, entries: list[Entry], marks: list[Mark], fatal: list[tuple[int, int]]) -> int:
     """Where the latest run begins, in a log that runs have been appended to."""
     begins = run_start(entries, marks) or excerpt.start
-    deaths = [error.end for error in errors if error.certain and error.offset >= begins]
+    deaths = [end for start, end in fatal if start >= begins]
     ends = deaths + [mark.offset for mark in marks[-1:]]
     head, tail = excerpt.head.lines(0, 2048)[:12], excerpt.tail
     opening = [text.shape(raw) for _, raw in head if _is_banner(raw)][:2]

@@ -4,7 +4,7 @@ import re
 
 from watcher.logs.entries import NUMBER
 
-_CELL = re.compile(rf"(?:{NUMBER})(?:/\d+|[a-zA-Z%]{{0,3}})|\d[\d:. TZ+-]+|-*|N/A|None|True|False")
+_CELL = rf"(?:{NUMBER})(?:/\d+|[a-zA-Z%]{{0,3}})|\d[\d:. TZ+-]+|-*|N/A|None|True|False"
 _DELIMITERS = (",", ";", "\t", "|", "│", "┃")
 _PREFIX = re.compile(r"^(?:\[\w* ?\d+\]:|\d+: )\s?")
 
@@ -28,7 +28,7 @@ class Table:
         # A plain table may have more cells than its header names, but a torn row has fewer.
         if len(cells) < len(self.names) or (self.delimiter and any(cells[len(self.names) :])):
             return None
-        numeric = [bool(_CELL.fullmatch(cell)) for cell in cells]
+        numeric = [bool(re.fullmatch(_CELL, cell)) for cell in cells]
         if not (all(numeric) or (self.delimiter and sum(numeric) * 2 > len(cells))):
             return None
         named = [f"{name}={cell}" for name, cell in zip(self.names, cells, strict=False) if name and cell]

@@ -103,9 +103,15 @@ def _failure(seen: Snapshot, history: Past) -> Failure | None:
     if logged and logged.cause == "killed" and not code:
         code = 128 + signal.SIGKILL
     oom_before, oom_now = history.oom, seen.ram.oom if seen.ram else None
-    if oom_before and oom_now and oom_now.kills > oom_before.kills and code in (None, 128 + signal.SIGKILL):
-        if not (logged and logged.certain and not logged.signal) and not (code is None and _good_end(seen)):
-            return _from_cause(by_id("host_oom"), "the job's cgroup counted a kill by the OOM killer")
+    explained = (logged and logged.certain and not logged.signal) or (code is None and _good_end(seen))
+    if (
+        oom_before
+        and oom_now
+        and oom_now.kills > oom_before.kills
+        and code in (None, 128 + signal.SIGKILL)
+        and not explained
+    ):
+        return _from_cause(by_id("host_oom"), "the job's cgroup counted a kill by the OOM killer")
     is_root = (
         logged
         and logged.traceback
