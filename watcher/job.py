@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from msgspec import Struct, field
 
 from watcher import units
-from watcher.jobfile.readers import File, Many, Named, Off, Plugin, Scalar, Section, Switch, nearest
+from watcher.keys.readers import File, Many, Named, Off, Plugin, Scalar, Section, Switch, nearest
 from watcher.redact import secrets_in
 from watcher.verdict import RULE_IDS, Severity
 

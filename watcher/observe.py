@@ -105,15 +105,20 @@ def _log(job: Job, seen: Snapshot) -> Log | None:
     patterns = list(job.log) or (allocation and allocation.logs) or remembered
     if not patterns or (allocation and not allocation.started and allocation.state != "FORGOTTEN"):
         return None
-    named = [name for name in (*job.curves, *job.thresholds.metrics) if name not in ("loss", "alpha")]
-    request = Request(
-        Vocabulary(job.names.loss, job.names.alpha, tuple(dict.fromkeys(named))),
-        job.patterns,
-        job.thresholds.alpha,
-        over=not seen.live,
-    )
     started = seen.started if seen.live else None
-    return read_logs(patterns, request, past.cursors if past else None, started, _began_since(seen))
+    return read_logs(
+        patterns,
+        log_request(job, over=not seen.live),
+        past.cursors if past else None,
+        started,
+        _began_since(seen),
+    )
+
+
+def log_request(job: Job, over: bool) -> Request:
+    named = [name for name in (*job.curves, *job.thresholds.metrics) if name not in ("loss", "alpha")]
+    vocabulary = Vocabulary(job.names.loss, job.names.alpha, tuple(dict.fromkeys(named)))
+    return Request(vocabulary, job.patterns, job.thresholds.alpha, over)
 
 
 def _began_since(seen: Snapshot) -> bool:

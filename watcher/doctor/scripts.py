@@ -7,7 +7,7 @@ from pathlib import Path
 from watcher.doctor import Finding, configs, python, shell
 from watcher.errors import WatcherError, describe
 from watcher.files import read_small
-from watcher.jobfile.document import decode
+from watcher.keys.document import decode
 from watcher.probes.outputs import hub_token
 
 

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from watcher.errors import WatcherError, describe
 from watcher.files import absolute, read_small
 from watcher.job import Job, Target
-from watcher.jobfile import document
-from watcher.jobfile.document import Node
-from watcher.jobfile.readers import Reading, Rejected, Schema, Section
+from watcher.keys import document
+from watcher.keys.document import Node
+from watcher.keys.readers import Reading, Rejected, Schema, Section
 
 _JOB = Section(Job)
 _RUNNERS = ("pid", "pid_file", "slurm", "slurm_name")

@@ -35,7 +35,7 @@ def blame(errors: list[Error], marks: list[Mark], size: int, over: bool) -> Fail
         certain=any(error.certain for error in standing),
         traceback=root.traceback,
         echo=cause.depth == Depth.WRAPPER,
-        last_word=size - standing[-1].end < 4096,
+        last_word=size - standing[-1].end < 8192,
         handled=root.logged and not cause.alone,
         signal=cause.signal,
         offset=root.offset,

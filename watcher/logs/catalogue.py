@@ -42,7 +42,7 @@ _SMALLER_EVALUATION = (
     "it ran out during evaluation: lower per_device_eval_batch_size, and set eval_accumulation_steps",
     'or train with no evaluation (eval_strategy="no")',
 )
-_RETRIED = ("retry", "retrying", "skipping", "warning", "trying ")
+_RETRIED = ("retry", "skipping", "warning")
 
 EXCEPTION = Cause(
     "exception", "", (), ("start at the line of your own code that the traceback names",), (), general=True

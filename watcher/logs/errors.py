@@ -29,6 +29,7 @@ _HARMLESS = re.compile(
     r"(?i)warn|retry|retries|ignor|skipp|fall(?:ing|s)? ?back|\bnote\b|continuing|caught|\bW\d{4} "
 )
 _LOGGED = re.compile(r"\b(?:ERROR|WARNING)\b|(?i:retry|ignor|skipp|continuing)")
+_ORDINARY = re.compile(r"\bloss\W{1,4}\d|%\||\bINFO\b|Warning: ")  # no part of an exception's message
 _LIBRARIES = re.compile(r"(?:site|dist)-packages|/lib/python\d|^<|/bin/[\w-]+$")
 _MESSAGE_LINES = 14
 _PASSAGE = 12 * 1024
@@ -132,7 +133,7 @@ class _Stream:
         return False
 
     def _outside(self, offset: int, line: str) -> None:
-        self.lines_left -= 1
+        self.lines_left = min(self.lines_left - 1, -1 if _ORDINARY.search(line) else _MESSAGE_LINES)
         cause = identify([line], alone=True)[0]
         if cause.alone == "fatal" or (self.lines_left < 0 and not _HARMLESS.search(line)):
             named = _NAMED.search(line) if "Error: " in line or "Exception: " in line else None
@@ -144,7 +145,6 @@ class _Stream:
                 )
         elif self.error and self.lines_left >= 0:
             self.error.messages.append(line)
-            self.error.end = offset
 
 
 def errors_around(excerpt: Excerpt, hits: list[int], failed: str | None) -> list[Error]:

@@ -44,11 +44,6 @@ class Block:
         start = _line_start(self.data, at)
         return self.start + start, self.data[start : _line_end(self.data, at)]
 
-    def before(self, line: Line) -> list[Line]:
-        """The line just above this one, which may give its step or its phase."""
-        at = line[0] - self.start
-        return self.lines(at - 300, at - 1)[-1:] if at else []
-
     def holding(self, needle: bytes, backwards: bool = False) -> Iterator[Line]:
         at = self.lowered.rfind(needle) if backwards else self.lowered.find(needle)
         while at >= 0:
@@ -127,12 +122,16 @@ class Excerpt:
             ]
         return self._parsed[offset]
 
+    def _above(self, offset: int) -> list[Line]:
+        """The line just above, which may give a value its step or its phase."""
+        start = max(self.start, offset - 1024)
+        return text.split(self.source.read(start, offset), start)[start > self.start :][-1:]
+
     def _is_source_code(self, line: Line) -> bool:
         """A traceback quotes the line under each frame."""
         if b"  " not in line[1][:40] or b"=" not in line[1] or b"%" in line[1]:
             return False
-        above = self.source.read(max(0, line[0] - 300), line[0]).rstrip().rpartition(b"\n")[2]
-        return b'File "' in above
+        return any(b'File "' in raw for _, raw in self._above(line[0]))
 
     def _take_first(self, block: Block, count: int) -> None:
         for line in block.lines(0, 80 * count)[:count]:
@@ -193,7 +192,7 @@ class Excerpt:
             if any(map(wanted, entries)):
                 count -= 1
                 if all(entry.step is None for entry in entries):
-                    for above in block.before(line):
+                    for above in self._above(line[0]):
                         self._take(above)
             else:
                 misses[text.shape(line[1])] += 1

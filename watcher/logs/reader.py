@@ -84,7 +84,12 @@ def _this_run(excerpt: Excerpt, entries: list[Entry], marks: list[Mark], fatal: 
     begins = run_start(entries, marks) or excerpt.start
     deaths = [end for start, end in fatal if start >= begins]
     ends = deaths + [mark.offset for mark in marks[-1:]]
-    head, tail = excerpt.head.lines(0, 2048)[:12], excerpt.tail
+    tail = excerpt.tail
+    head = [
+        line
+        for line in excerpt.head.lines(0, 2048)[:12]
+        if line[0] < min([*ends, *(mark.offset for mark in marks[:1])], default=0)
+    ]
     opening = [text.shape(raw) for _, raw in head if _is_banner(raw)][:2]
     if not ends or not any(_is_banner(raw) for _, raw in head[:3]):
         return begins

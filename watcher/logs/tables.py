@@ -25,6 +25,8 @@ class Table:
         cells = _cells(row, self.delimiter)
         if self.delimiter in (";", "\t"):  # as a spreadsheet with a decimal comma saves it
             cells = [re.sub(r"^(-?\d+),(?=\d+(?:[eE]\S+)?$)", r"\1.", cell) for cell in cells]
+        if self.delimiter == "\t":  # empty last cells look like trailing white space
+            cells += [""] * (len(self.names) - len(cells) if len(cells) > 1 else 0)
         # A plain table may have more cells than its header names, but a torn row has fewer.
         if len(cells) < len(self.names) or (self.delimiter and any(cells[len(self.names) :])):
             return None

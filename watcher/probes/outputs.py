@@ -35,11 +35,11 @@ def read_artifact(name: str, environ: Mapping[str, str]) -> Artifact:
 
 
 def _last_write(pattern: str) -> float | None:
-    """Of a file, a glob's matches, or the files in a folder. An empty file has not been saved."""
+    """Of a file, a glob's matches, or the files in a folder."""
     times = []
     for match in map(Path, [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)):
         files = match.rglob("*") if match.is_dir() else [match]
-        times += [file.stat().st_mtime for file in files if file.is_file() and file.stat().st_size]
+        times += [file.stat().st_mtime for file in files if file.is_file()]
     return max(times, default=None)
 
 

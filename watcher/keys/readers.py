@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Protocol
 
 from watcher.files import absolute
-from watcher.jobfile.document import Node
+from watcher.keys.document import Node
 from watcher.redact import clip
 
 Schema = dict[str, Any]
