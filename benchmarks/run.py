@@ -34,9 +34,24 @@ def trainer_line(step: int) -> str:
 
 
 def prose_line(_step: int) -> str:
-    words = (
-        "the of a model said that river when green information finance under between quickly was it".split()
-    )
+    words = [
+        "the",
+        "of",
+        "a",
+        "model",
+        "said",
+        "that",
+        "river",
+        "when",
+        "green",
+        "information",
+        "finance",
+        "under",
+        "between",
+        "quickly",
+        "was",
+        "it",
+    ]
     return " ".join(random.choices(words, k=14)) + ".\n"
 
 
@@ -114,7 +129,7 @@ def figures(bench: Bench, runmedic: str | None, rounds: int):
         bench.check(f"fleet/{index}", "large.log")
     commands = {name: bench.check(name, f"{name}.log") for name in ("small", "large", "steps")}
     report = json.loads(subprocess.check_output([*commands["large"], "--json"], env=bench.env))
-    if f"labels%22:%5B1," not in report["chart_url"] or f",{last}%5D" not in report["chart_url"]:
+    if "labels%22:%5B1," not in report["chart_url"] or f",{last}%5D" not in report["chart_url"]:
         sys.exit("the chart does not cover the whole run")
 
     cost = bench.compare({**commands, "floor": FLOOR}, rounds)

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-slurm bench
+
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: .venv/ready
+	@$(BIN)/python examples/demo.py
+
+test: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -q -n auto
+
+# Needs root: it installs Debian's Slurm, and runs it in a network namespace of its own.
+test-slurm: .venv/ready
+	DB=1 tests/support/slurm_up.sh up
+	tests/support/slurm_up.sh run $(BIN)/pytest -q -m slurm; status=$$?; tests/support/slurm_up.sh down; exit $$status
+
+# Measures an ordinary install, beside a peer that has an environment of its own.
+bench:
+	$(PYTHON) -m venv build/bench && build/bench/bin/pip install --quiet .
+	$(PYTHON) -m venv build/peer && build/peer/bin/pip install --quiet runmedic==0.1.1
+	build/bench/bin/python benchmarks/run.py --runmedic build/peer/bin/runmedic
