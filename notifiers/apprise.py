@@ -2,8 +2,9 @@
 
 import logging
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, cast
 
 import apprise
 from apprise.attachment.memory import AttachMemory
@@ -21,7 +22,6 @@ _PICTURE_SECONDS = 12
 
 class Refused(WatcherError):
     def __init__(self, said: list[str]) -> None:
-        self.text_arrived = any(line.startswith("Sent Slack notification") for line in said)
         self.status = int(found[1]) if (found := re.search(r"error=(\d{3})", " ".join(said))) else None
         super().__init__(said[-1] if said else "the service did not accept the message")
 
@@ -41,20 +41,32 @@ class Apprise:
             raise WatcherError(
                 "apprise does not accept this URL; compare it with the service's page in its manual"
             )
-        self.service: Any = self.apprise[0]
+        self.service = cast(Any, self.apprise[0])
         self.name = str(self.service.service_name)
-        if self.name == "Telegram" and not getattr(self.service, "targets", None):
+        if self.name == "Telegram" and not self.service.targets:
             # apprise would pick whoever wrote to the bot first.
             raise WatcherError("the URL names no chat; write tgram://TOKEN/CHAT_ID")
 
+        self.posts: list[bool] = []
+        if self.name == "Slack" and hasattr(self.service, "_send"):
+            self.service._send = partial(self._note_post, self.service._send)
+
+    def _note_post(self, send: Callable[..., Any], url: str, *arguments: Any, **options: Any) -> Any:
+        """A Slack bot posts and uploads in one call, whose result does not say which of them failed."""
+        answer = send(url, *arguments, **options)
+        if url.endswith("chat.postMessage"):
+            self.posts.append(bool(answer))
+        return answer
+
     def send(self, message: Message) -> None:
+        self.posts.clear()
         if self.name in _CHATS:
             self._send_text_then_picture(message)
             return
         try:
             self._send_whole(message, with_picture=True)
         except Refused as refusal:
-            if refusal.text_arrived:
+            if self.posts and all(self.posts):  # only the upload failed
                 return
             if not (refusal.may_be_the_picture and self._carries_picture(message)):
                 raise
@@ -96,7 +108,6 @@ class Apprise:
             body_format=markup,
             notify_type=_TYPES[message.severity],
             attach=_attachment(png) if png else None,
-            log_level=logging.INFO,
             timeout=25,
         )
         if not result:

@@ -100,6 +100,65 @@ def test_a_new_run_under_the_same_file_has_a_clean_slate(user, job):
     assert [message["state"] for message in user.tick()] == ["gone"]
 
 
+def test_a_seeded_run_that_writes_the_same_bytes_again_is_judged_again(user):
+    for _ in range(2):
+        user.write("train.log", "")
+        user.job(OOM, alive=False, notify=[user.inbox_target], chart="off")
+        assert [message["alerts"][0]["cause"] for message in user.tick()] == ["gpu_oom"]
+
+
+def test_a_crash_and_a_restart_between_two_ticks_is_told(user, job):
+    user.tick()
+    user.append(OOM)
+    user.end(job)
+    user.job(more(20, 40), notify=[user.inbox_target], chart="off")
+    assert [message["summary"] for message in user.tick()] == [
+        "it was started again after a crash: CUDA out of memory"
+    ]
+    assert user.tick() == []
+
+
+def test_a_job_that_removes_its_pid_file_is_still_seen_to_end(user, job):
+    user.write("pid", str(job.pid))
+    user.write("job.yaml", json.dumps({"pid_file": "pid", "log": "train.log", "notify": [user.inbox_target]}))
+    user.tick()
+    user.end(job)
+    os.unlink("pid")
+    assert [message["state"] for message in user.tick()] == ["gone"]
+
+
+def test_with_the_log_alone_each_runs_end_is_told(user):
+    user.write("job.yaml", json.dumps({"log": "train.log", "notify": [user.inbox_target], "chart": "off"}))
+    told = []
+    for text in (steps(), OOM, "noise\n", steps(), OOM):
+        user.append(text)
+        told.append(len(user.tick()))
+    assert told == [0, 1, 0, 0, 1]
+
+
+def test_what_is_new_leads_the_message(user, job):
+    user.append("step 31/1000000 loss=nan\n")
+    user.tick()
+    user.end(job)
+    assert "nothing says how" in user.tick()[0]["summary"]
+
+
+def test_a_secret_in_the_log_stays_out_of_the_memory(user):
+    user.write(".env", "DB_PASSWORD=open.sesame\n")
+    user.job(OOM.replace("Tried", "open.sesame"), alive=False, env_file=".env")
+    user.tick()
+    assert "sesame" not in next(user.state.glob("job-*.json")).read_text()
+
+
+def test_memory_that_can_be_read_but_not_saved_hides_nothing(user, job):
+    user.append(more(31, 31, 2.5))
+    user.tick()
+    done = subprocess.run(
+        f"ulimit -f 0; watcher check job.yaml --json --state {user.state}", shell=True, capture_output=True
+    )
+    assert [sent["target"] for sent in json.loads(done.stdout)["delivery"]] == ["command"]
+
+
 def test_a_finish_stays_a_finish_when_the_log_is_deleted(user, job):
     user.append("Training complete.\n")
     user.end(job)

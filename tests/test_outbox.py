@@ -10,7 +10,7 @@ from watcher import outbox
 from watcher.events import Policy
 from watcher.job import Job, Target
 from watcher.memory import Memory
-from watcher.report import Report
+from watcher.report import AlertReport, Report
 from watcher.snapshot import Ending
 from watcher.verdict import Alert, Verdict
 
@@ -59,6 +59,7 @@ class World:
             status=verdict.status,
             state=verdict.ending.state,
             summary=self.fault or "",
+            alerts=[AlertReport(a.rule, a.severity, None, a.summary, [], []) for a in alerts],
             checked_at=now * 300,
         )
         outbox.post(self.outboxes, JOB, verdict, report, None, Policy())

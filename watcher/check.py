@@ -65,7 +65,7 @@ def _judge(keeper: Keeper, seen: Snapshot, options: Options) -> Outcome:
         memory.past = history.fold(job, seen)
     verdict = judge(job, seen, memory.past)
     if verdict.ending.state in ENDED:
-        memory.past.ending = verdict.ending
+        memory.past.ending = report.masked(verdict.ending, job)
     verdict.notes += keeper.notes()
     told, chart = report.build(job, seen, verdict)
     memory.last = LastTick(seen.now, told.state, told.status, told.summary, told.progress)

@@ -15,7 +15,7 @@ from watcher.errors import WatcherError
 from watcher.job import Job, Target
 from watcher.notifiers import Message, Notifier
 from watcher.outbox import Event, Parcel, lead
-from watcher.redact import clip, redact
+from watcher.redact import clip, redact, secrets_in
 from watcher.verdict import RANK
 
 SEND_SECONDS = 30
@@ -36,7 +36,11 @@ def courier(parcels: list[Parcel]) -> Iterator[tuple[Parcel, str | None]]:
             import_module("apprise").Apprise().add("json://localhost")
     tasks = {parcel: partial(_send, parcel, pictures) for parcel in parcels}
     for parcel, result in guard.stream(tasks, SEND_SECONDS, overall=100):
-        yield parcel, clip(redact(result.why, parcel.keeper.job.secrets), 300) if result else None
+        yield parcel, _safe(result.why, parcel.keeper.job, parcel.target) if result else None
+
+
+def _safe(error: str, job: Job, target: Target) -> str:
+    return clip(redact(error, [*job.secrets, *secrets_in(target.url or "", strictly=True)]), 300)
 
 
 def _pictures(charts: dict[int, tuple[Chart, Job]]) -> dict[int, bytes]:
@@ -86,7 +90,7 @@ def unusable_targets(job: Job) -> list[str]:
     """Why any of the job's targets cannot even be set up. Nothing is sent."""
     checks = [partial(_try_to_open, job, target) for target in job.notify]
     return [
-        f"{job.notify[index].label}: {redact(result.why, job.secrets)}"
+        f"{job.notify[index].label}: {_safe(result.why, job, job.notify[index])}"
         for _, index, result in guard.steps([checks], SEND_SECONDS)
         if result
     ]

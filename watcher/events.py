@@ -37,68 +37,72 @@ class Policy(Struct, frozen=True):
 class Due(Struct, frozen=True):
     kind: Kind
     recovered: tuple[str, ...] = ()
+    new: frozenset[str] = frozenset()  # the rules that lead the message
 
 
 def decide(told: Told, verdict: Verdict, now: float, policy: Policy) -> tuple[Told, Due | None]:
     restarted = verdict.restarts > told.restarts and told.heard_at is not None
     if told.run != verdict.run:
-        config = {rule: level for rule, level in told.firing.items() if rule == "config"}
-        told = Told(verdict.run, config)
+        told = Told(verdict.run, {key: level for key, level in told.firing.items() if key == "config"})
     over = verdict.ending.state in ENDED
-    blind_ticks = told.blind_ticks + 1 if any(alert.rule == "blind" for alert in verdict.alerts) else 0
-    firing = _firing(
-        verdict, policy, mention_blind=blind_ticks >= policy.blind_ticks or "blind" in told.firing
-    )
-    worse = {
-        rule
-        for rule, level in firing.items()
-        if rule not in told.firing or RANK[level] > RANK[told.firing[rule]]
-    }
-    silent = {rule for rule in told.firing if rule not in firing}
-    kept = silent & (verdict.held - told.passed) if not told.ended else silent - {"config"}
-    recovered = tuple(sorted(silent - kept - told.passed))
+    firing = _firing(verdict, policy)
+    blind_ticks = told.blind_ticks + 1 if "blind" in firing else 0
+    worse = {key for key, level in firing.items() if RANK[level] > RANK[told.firing.get(key, "ok")]}
+    if blind_ticks < policy.blind_ticks:
+        worse.discard("blind")
     if told.ended:  # only a grave new fact, or a broken job file, is worth a message after the last
-        worse = {rule for rule in worse if firing[rule] == "critical" or rule == "config"}
+        worse = {key for key in worse if firing[key] == "critical" or key == "config"}
+    silent = told.firing.keys() - firing.keys()
+    held = {key for key in silent - told.passed if key in verdict.held or _rule(key) in verdict.held}
+    kept = silent - {"config"} if told.ended else held
+    recovered = tuple(sorted(silent - kept - told.passed))
 
-    kind: Kind | None = None
     wants_notices = policy.min_severity == "ok"
-    if over and not told.ended:
-        kind, recovered = "end" if wants_notices or firing else None, ()
-    elif worse:
-        kind = "alert"
-    elif recovered:
-        kind = "recovery"
-    elif restarted and wants_notices:
-        kind = "restart"
-    elif _is_due(told.alerted_at, now, policy.remind) and "critical" in firing.values() and not over:
-        kind = "reminder"
-    elif wants_notices and not over and _is_due(told.heard_at, now, policy.status_every):
-        kind = "status"
-    kind = kind or ("status" if policy.always else None)
+    reasons: list[tuple[Kind, object]] = [
+        ("end", over and not told.ended and (wants_notices or firing)),
+        ("alert", worse),
+        ("recovery", recovered and (told.ended or not over)),
+        ("restart", restarted and wants_notices),
+        (
+            "reminder",
+            not over and "critical" in firing.values() and _is_due(told.alerted_at, now, policy.remind),
+        ),
+        (
+            "status",
+            policy.always
+            or (wants_notices and not over and _is_due(told.heard_at, now, policy.status_every)),
+        ),
+    ]
+    kind = next((kind for kind, applies in reasons if applies), None)
 
-    lasting = {alert.rule for alert in verdict.alerts if not alert.passed} | (
-        told.firing.keys() - told.passed
-    )
+    # A message holds everything that fires. Without one, only what had been told stays told.
+    known = firing if kind else {key: level for key, level in firing.items() if key in told.firing}
+    lasting = {alert.key for alert in verdict.alerts if not alert.passed} | (told.firing.keys() - told.passed)
     after = replace(
         told,
-        firing={**{rule: told.firing[rule] for rule in kept}, **firing},
-        passed=frozenset(firing.keys() - lasting),
+        firing={**{key: told.firing[key] for key in kept}, **known},
+        passed=frozenset(known.keys() - lasting),
         blind_ticks=blind_ticks,
         restarts=verdict.restarts,
         ended=told.ended or over,
         alerted_at=now if kind not in (None, "status") else told.alerted_at,
         heard_at=now if kind or told.heard_at is None else told.heard_at,
     )
-    return after, Due(kind, recovered) if kind else None
+    if not kind:
+        return after, None
+    return after, Due(kind, recovered if kind != "end" else (), frozenset(map(_rule, worse)))
 
 
-def _firing(verdict: Verdict, policy: Policy, mention_blind: bool) -> dict[str, Severity]:
-    """Each rule at its worst. A broken job file is told to every target: it means that nothing is watched."""
+def _rule(key: str) -> str:
+    return key.partition(" ")[0]
+
+
+def _firing(verdict: Verdict, policy: Policy) -> dict[str, Severity]:
+    """Each alert at its worst. A broken job file is told to every target: it means that nothing is watched."""
     return {
-        alert.rule: alert.severity
+        alert.key: alert.severity
         for alert in reversed(verdict.alerts)
-        if (RANK[alert.severity] >= RANK[policy.min_severity] or alert.rule == "config")
-        and (alert.rule != "blind" or mention_blind)
+        if RANK[alert.severity] >= RANK[policy.min_severity] or alert.rule == "config"
     }
 
 

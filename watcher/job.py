@@ -75,7 +75,13 @@ _NUMBER = Scalar(units.parse_number)
 _DURATION = Scalar(units.parse_duration)
 _CAPACITY = Off(Scalar(_capacity))
 _HTTP = Off(Scalar(_matching(r"https?://\S+", "write an http:// or https:// address"), secret=True))
-_URL = Scalar(_matching(r"\w[\w+.-]*://.+", "write an apprise URL, such as tgram://TOKEN/CHAT"), secret=True)
+_URL = Scalar(
+    _matching(
+        r"\w[\w+.-]*://(?!.*(?<![^/])\$[A-Z_]{3,}(?:/|$)).+",
+        "write an apprise URL, such as tgram://${TOKEN}/${CHAT}",
+    ),
+    secret=True,
+)
 _SLURM_ID = Scalar(_matching(r"[1-9]\d{0,9}(_\d{1,9})?", "write a job id (4821) or an array task (4821_3)"))
 
 
@@ -192,7 +198,10 @@ class Job(Struct, frozen=True, kw_only=True):
     @property
     def secrets(self) -> list[str]:
         values = [value for target in self.notify for value in (target.url, *target.options.values())]
-        values += [value for name, value in self.environment.items() if re.search("TOKEN|KEY|SECRET", name)]
-        return [
+        parts = [
             part for text in (*values, self.heartbeat) if isinstance(text, str) for part in secrets_in(text)
         ]
+        named = (
+            value for name, value in self.environment.items() if re.search("TOKEN|KEY|SECRET|PASSW", name)
+        )
+        return parts + [value for value in named if len(value) >= 6]

@@ -14,6 +14,7 @@ from msgspec import Struct, field
 
 from watcher import files
 from watcher.errors import WatcherError, describe
+from watcher.events import Told
 from watcher.job import Job
 from watcher.outbox import Outbox
 from watcher.snapshot import Past, Progress, State
@@ -90,6 +91,9 @@ class Keeper:
         self.memory, self._lost = read(self.path) if self.path else (Memory(), None)
         self.memory.job = os.fsencode(job.path).decode(errors="replace")
         self.save()  # a full disk is found now, while the message can still say so
+        if self.trouble:  # what it says of the targets may be stale by now, and must not hide a fault
+            for outbox in self.outboxes.values():
+                outbox.told = Told()
 
     @property
     def outboxes(self) -> dict[str, Outbox]:

@@ -17,6 +17,7 @@ from watcher.logs.source import resolve
 from watcher.probes import gpu, host, outputs, process, slurm
 from watcher.snapshot import Artifact, Log, Past, Process, Ram, Snapshot, Volume
 
+_START_SLACK = 2  # the kernel gives the time of its boot, and so of any start, in whole seconds
 _STALE_EXIT = 120  # survivors and trackers may write to the log for a while after the exit
 
 
@@ -93,10 +94,11 @@ def _process(job: Job, seen: Snapshot) -> Process | None:
         paths = guard.call(partial(_log_paths, job), seconds=2)
         return [Path(pattern) for pattern in job.log] if isinstance(paths, guard.Failed) else paths
 
-    def has_exited() -> bool:
-        return isinstance(job.exit_file and guard.call(partial(_exit_file, job, seen), seconds=2), int)
+    def has_failed() -> bool:
+        code = guard.call(partial(_exit_file, job, seen), seconds=2) if job.exit_file else None
+        return isinstance(code, int) and code != 0  # a wrapper that put the job in the background exits 0
 
-    return process.read_process(job, logs, seen.past, has_exited)
+    return process.read_process(job, logs, seen.past, has_failed)
 
 
 def _log(job: Job, seen: Snapshot) -> Log | None:
@@ -124,21 +126,24 @@ def log_request(job: Job, over: bool) -> Request:
 def _began_since(seen: Snapshot) -> bool:
     """Is all that earlier ticks have read an older run's?"""
     past = seen.past
-    return bool(
-        past
-        and past.run
-        and not seen.continues_run
-        and (past.log_modified or 0) <= (seen.started or seen.now)
-    )
+    if not past or not past.run or seen.continues_run:
+        return False
+    return not seen.started or (past.log_modified or 0) <= seen.started + _START_SLACK
 
 
 def _exit_file(job: Job, seen: Snapshot) -> int | None:
     if not job.exit_file:
         return None
-    bounds = [process.named_pid(job)[1] - 2 if job.pid_file else 0, (seen.started or 0) - 2]
+    bounds = [_written(job.pid_file) - 2, (seen.started or 0) - 2]
+    if seen.past and seen.past.samples and seen.continues_run:  # it was alive then
+        bounds.append(seen.past.samples[-1].at - _STALE_EXIT)
     if not job.launched:  # `launch` names a new file for each run
         bounds += [path.stat().st_mtime - _STALE_EXIT for path in _log_paths(job) if path.exists()]
     return outputs.read_exit_file(Path(job.exit_file), max(bounds))
+
+
+def _written(file: str | None) -> float:
+    return os.path.getmtime(file) if file and os.path.exists(file) else 0
 
 
 def _exit_code(job: Job, seen: Snapshot) -> int | None:

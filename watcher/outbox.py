@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from watcher.chart import Chart
 from watcher.events import Due, Kind, Policy, Told, decide
@@ -72,6 +73,10 @@ def post(
 
 
 def _event(due: Due, report: Report, chart: Chart | None) -> Event:
+    """What is new comes first: on a lock screen, a death under the headline of an old NaN looks like a repeat."""
+    if due.new:
+        alerts = sorted(report.alerts, key=lambda alert: alert.rule not in due.new)
+        report = replace(report, alerts=alerts, summary=alerts[0].summary)
     return Event(report.checked_at, due.kind, report.status, report.summary, due.recovered, report, chart)
 
 

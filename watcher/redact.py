@@ -41,10 +41,13 @@ def redact(text: str, secrets: Iterable[str] = ()) -> str:
     return text
 
 
-def secrets_in(address: str) -> list[str]:
-    """A URL and each of its parts that could be a credential, longest first."""
-    parts = re.split(r"[/:@?&=#\s]+", address)
-    tokens = [part for part in parts if len(part) >= 8 and not part.isalpha() and "." not in part]
+def secrets_in(address: str, strictly: bool = False) -> list[str]:
+    """A URL and each of its parts that could be a credential, longest first.
+
+    A plain word, such as a channel's name, counts only `strictly`: in a log it is also just a word.
+    """
+    parts = re.split(r"[/:@?&=#\s]+", address.partition("://")[2] or address)
+    tokens = [part for part in parts if len(part) >= 8 and (strictly or not (part.isalpha() or "." in part))]
     return sorted({address, *tokens} if "://" in address else tokens, key=len, reverse=True)
 
 

@@ -47,7 +47,7 @@ def explain(path: str, error: Exception) -> str:
 
 def headline(report: Report, kind: str | None = None, recovered: Sequence[str] = ()) -> str:
     """The line that must do on a lock screen."""
-    word, summary = report.status.upper(), report.summary
+    word, summary = (report.alerts[0].severity if report.alerts else report.status).upper(), report.summary
     if kind == "recovery":
         word, summary = (
             "RECOVERED",

@@ -1,7 +1,7 @@
 """The verdict as plain, masked values: what `--json` prints, what templates get, and what an outbox keeps."""
 
 import math
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct, field
@@ -13,6 +13,10 @@ from watcher.snapshot import Log, Member, Progress, Snapshot, State
 from watcher.verdict import Severity, Verdict
 
 _LONGEST_TEXT = 400
+_ALWAYS = ("loss", "alpha", "grad_norm")
+_OWN_WORDS = ("status", "state", "severity", "rule", "cause")
+
+T = TypeVar("T")
 
 
 class AlertReport(Struct):
@@ -73,7 +77,7 @@ class Report(Struct, kw_only=True):
     evidence: list[str] = []  # of a good end
     alerts: list[AlertReport] = []
     progress: Progress = field(default_factory=Progress)
-    metrics: dict[str, float | str | None] = {}
+    metrics: dict[str, float | str | None] = field(default_factory=lambda: dict.fromkeys(_ALWAYS))
     sparkline: str = ""
     alpha_limit: float | None = None
     process: ProcessReport = field(default_factory=ProcessReport)
@@ -100,7 +104,7 @@ def build(job: Job, seen: Snapshot, verdict: Verdict) -> tuple[Report, charts.Ch
             AlertReport(a.rule, a.severity, a.cause, a.summary, a.evidence, a.advice) for a in verdict.alerts
         ],
         progress=msgspec.structs.replace(log.progress, eta_seconds=verdict.time_left),
-        metrics={name: _number(latest.get(name)) for name in ("loss", "alpha", "grad_norm", *latest)},
+        metrics={name: _number(latest.get(name)) for name in (*_ALWAYS, *latest)},
         sparkline=charts.sparkline(log.series["loss"].points) if "loss" in log.series else "",
         alpha_limit=job.thresholds.alpha,
         process=_process(seen),
@@ -124,7 +128,7 @@ def build(job: Job, seen: Snapshot, verdict: Verdict) -> tuple[Report, charts.Ch
         report.slurm = SlurmReport(
             slurm.id, slurm.state, slurm.reason, slurm.nodes, slurm.limit, slurm.restarts
         )
-    report = msgspec.convert(_masked(msgspec.to_builtins(report), job.secrets), Report)
+    report = masked(report, job)
     report.file = redact(str(job.path))
     chart = charts.build(
         job, seen.log, next((alert.offset for alert in verdict.alerts if alert.rule == "nan"), None)
@@ -153,6 +157,11 @@ def _process(seen: Snapshot) -> ProcessReport:
     )
 
 
+def masked(value: T, job: Job) -> T:
+    """A struct with every text in it made safe to show or to store."""
+    return msgspec.convert(_masked(msgspec.to_builtins(value), job.secrets), type(value))
+
+
 def _masked(value: Any, secrets: list[str]) -> Any:
     if isinstance(value, str):
         return clip(redact(value, secrets).replace("\n", " "), _LONGEST_TEXT)
@@ -161,9 +170,6 @@ def _masked(value: Any, secrets: list[str]) -> Any:
     if isinstance(value, dict):
         return {key: item if key in _OWN_WORDS else _masked(item, secrets) for key, item in value.items()}
     return value
-
-
-_OWN_WORDS = ("status", "state", "severity", "rule", "cause")
 
 
 def _without_login(address: str) -> str:

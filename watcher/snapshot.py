@@ -67,7 +67,7 @@ class Failure(Struct):
     advice: list[str]
     certain: bool = False  # the job cannot have survived it
     traceback: bool = False
-    echo: bool = False  # only a consequence of something that the log does not show
+    depth: int = 0  # 0 for a root cause, and more for each remove from it
     last_word: bool = True  # no ordinary output follows it
     handled: bool = False  # the job logged it, and may mean to go on
     signal: str | None = None
@@ -77,6 +77,7 @@ class Failure(Struct):
 class Finish(Struct):
     line: str
     offset: int = 0
+    hint: bool = False  # a wrapper might have said it, whatever happened
 
 
 class Cursor(Struct, frozen=True):
@@ -86,6 +87,8 @@ class Cursor(Struct, frozen=True):
     offset: int
     fingerprint: int
     run_start: int = 0
+    size: int = 0
+    modified: float = 0
 
 
 class Log(Struct):
@@ -97,6 +100,7 @@ class Log(Struct):
     progress: Progress = field(default_factory=Progress)
     pacing: Pacing = field(default_factory=Pacing)
     failure: Failure | None = None
+    outlived: Failure | None = None  # a recent fatal error that steps have followed
     finish: Finish | None = None
     tail: list[str] = []
     cursors: list[Cursor] = []
@@ -206,6 +210,7 @@ class Ram(Struct):
 class Artifact(Struct):
     name: str
     modified: float | None  # None: it is not there
+    unread: str | None = None
 
 
 class Allocation(Struct):
@@ -326,8 +331,11 @@ class Snapshot(Struct):
             return not past.ending and past.members[:1] in ([], [process.members[0].identity])
         if process and process.named:
             return process.named == past.named
-        if past.ending and self.log:  # with the log alone, writing that begins again is a new run
-            return not self.log.rewritten and self.log.modified < (past.log_modified or self.now) + 600
+        if past.ending and (log := self.log):  # with the log alone, training that begins again is a new run
+            is_over = log.finish or log.failure or log.pacing.complete
+            died_again = log.failure and log.failure.certain and log.pacing.activity != past.activity
+            wrote = log.modified - (past.log_modified or log.modified)
+            return not (log.rewritten or wrote > 600 or (wrote > 0 and (died_again or not is_over)))
         return True
 
     @property

@@ -12,11 +12,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+import psutil
 from msgspec import Struct
 
 from watcher.errors import WatcherError, describe
+from watcher.probes.tree import shell_status
 
 _PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+_OBEYS_WITHIN = 120
 _RETRIES = (5, 15, 40, *[60] * 9)  # seconds between tries at the last message
 
 
@@ -47,8 +50,15 @@ def start(plan: Plan) -> "subprocess.Popen[bytes]":
         )
 
 
-def supervise(plan: Plan, job: "subprocess.Popen[bytes]", patient: bool) -> int:
-    """Returns the job's exit status. `patient`: try the last message for a day, and not for ten minutes."""
+def supervise(
+    plan: Plan, job: "subprocess.Popen[bytes]", prepare: Callable[[int], None], attended: bool
+) -> int:
+    """Returns the job's exit status.
+
+    `attended`: signals are passed on to the job, and its last message is tried for ten minutes, not a day.
+    """
+    stops = _pass_signals_to(job) if attended else {}
+    prepare(job.pid)
     over = threading.Event()
 
     def keep_ticking() -> None:
@@ -58,16 +68,20 @@ def supervise(plan: Plan, job: "subprocess.Popen[bytes]", patient: bool) -> int:
             pause = plan.every
 
     threading.Thread(target=keep_ticking, daemon=True).start()
-    code = job.wait()
-    status = 128 - code if code < 0 else code
+    status = shell_status(job.wait())
     over.set()
+    # A trainer that saves and exits 0 when it is told to stop has not finished.
+    obeyed = [128 + number for number, at in stops.items() if time.monotonic() - at < _OBEYS_WITHIN]
     with suppress(OSError):
-        _record(Path(plan.exit_file), status)
-    for pause in (*_RETRIES, *[plan.every] * (288 if patient else 0)):
-        if _tick(plan):
-            break
+        _record(Path(plan.exit_file), status or max(obeyed, default=0))
+    pauses = iter((*_RETRIES, *[plan.every] * (0 if attended else 288)))
+    while True:
+        running, delivered = _tick(plan)
+        # The command may have left the trainer behind it, writing the same log.
+        pause = min(plan.every, 15) if running else None if delivered else next(pauses, None)
+        if pause is None:
+            return status
         time.sleep(pause)
-    return status
 
 
 def _record(path: Path, status: int) -> None:
@@ -77,29 +91,40 @@ def _record(path: Path, status: int) -> None:
         file.truncate()
 
 
-def _tick(plan: Plan) -> bool:
-    """Is nothing left undelivered?"""
-    done = subprocess.run(
-        plan.tick, stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True, check=False
-    )
-    with suppress(OSError):
-        sys.stderr.buffer.write(done.stderr)
-        sys.stderr.flush()
-    return b"not delivered" not in done.stderr
+def _tick(plan: Plan) -> tuple[bool, bool]:
+    """Is the job running, and has all that was due been delivered?"""
+    try:
+        done = subprocess.run(
+            plan.tick, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, start_new_session=True, check=False
+        )
+        report = json.loads(done.stdout)
+    except (OSError, ValueError):
+        return False, False
+    return report["state"] == "running", all(delivery["sent"] for delivery in report["delivery"])
 
 
-def pass_signals_to(job: "subprocess.Popen[bytes]") -> None:
-    """Once the job is over, a signal ends the waiting for its last message, but not the first try."""
+def _pass_signals_to(job: "subprocess.Popen[bytes]") -> dict[int, float]:
+    """Returns when each signal to stop was passed on. After the job's end, a second signal ends the waiting."""
+    stops: dict[int, float] = {}
 
     def pass_on(number: int, _frame: object) -> None:
-        if job.returncode is None:
-            with suppress(ProcessLookupError):
-                os.kill(job.pid, number)
-        else:
+        if job.returncode is not None:
             signal.signal(number, signal.SIG_DFL)
+            return
+        if number not in (signal.SIGUSR1, signal.SIGUSR2):
+            stops[number] = time.monotonic()
+        with suppress(OSError, psutil.Error):
+            # As from a terminal, to the whole group. SIGTERM would cost a trainer the workers that it needs
+            # to stop well, so it goes there only past a shell, which passes on nothing.
+            is_shell = psutil.Process(job.pid).exe().endswith("sh")
+            to_all = number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT) or (
+                number == signal.SIGTERM and is_shell
+            )
+            os.kill(-job.pid if to_all else job.pid, number)
 
     for number in _PASSED_ON:
         signal.signal(number, pass_on)
+    return stops
 
 
 def detach(plan: Plan, prepare: Callable[[int], None]) -> None:
@@ -129,6 +154,9 @@ def main() -> None:
     except OSError as error:
         print(describe(error), flush=True)
         return
-    print(job.pid, flush=True)
-    sys.stdin.read()  # until `launch` has written the job file
-    supervise(plan, job, patient=True)
+
+    def wait_for_job_file(pid: int) -> None:
+        print(pid, flush=True)
+        sys.stdin.read()
+
+    supervise(plan, job, wait_for_job_file, attended=False)

@@ -27,7 +27,7 @@ def parse_number(text: str) -> float:
 
 def parse_count(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,15}", text):
-        raise ValueError("write a whole number")
+        raise ValueError("write a whole number" + (f", or a list: [{text[:30]}]" if "," in text else ""))
     return int(text)
 
 

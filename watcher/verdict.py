@@ -47,6 +47,11 @@ class Alert(Struct):
     advice: list[str] = []
     passed: bool = False  # it was over before anyone looked, so no recovery will follow
     offset: int | None = None  # where in the log it began
+    subject: str = ""  # where one rule watches several things, each is told on its own
+
+    @property
+    def key(self) -> str:
+        return f"{self.rule} {self.subject}".strip()
 
 
 class Verdict(Struct):

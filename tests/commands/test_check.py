@@ -97,7 +97,7 @@ def test_a_pattern_that_never_ends_costs_only_its_own_job(user):
 
 
 def test_a_line_of_50_mb(user):
-    user.job(steps() + "x" * 50_000_000 + "\n" + NAN)
+    user.job(steps() + NAN + "x" * 50_000_000 + "\n")
     assert rules(user.check()) == {"nan": "critical"}
 
 

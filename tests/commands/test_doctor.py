@@ -6,7 +6,7 @@ import pytest
 from support.user import TELEGRAM
 
 IDLE = "gpu\nmemory 24000 0\n"
-BUSY = f"gpu\nmemory 24000 9000\nproc 1 9000\n"
+BUSY = "gpu\nmemory 24000 9000\nproc 1 9000\n"
 
 
 def examine(user, scenario, *flags, built_for="12.4", sees=True):
@@ -30,7 +30,7 @@ def examine(user, scenario, *flags, built_for="12.4", sees=True):
         (IDLE, [], "ok", "fp16 and bf16"),
         (IDLE + "capability 7.5", [], "ok", "no bf16"),
         (IDLE, ["--need", "40GB"], "critical", "is needed"),
-        (BUSY, [], "critical", f"PID 1 ("),
+        (BUSY, [], "critical", "PID 1 ("),
         (IDLE + BUSY, [], "warning", "GPU 1 is in use"),
         (IDLE + "throttle 0x40", [], "warning", "thermal"),
     ],

@@ -16,7 +16,7 @@ while not os.path.exists("go"):
 exec(open("go").read())
 """
 COMMAND = ["--", sys.executable, "train.py"]
-BUSY = f"gpu\nmemory 80000 9000\nproc 1 9000\n"
+BUSY = "gpu\nmemory 80000 9000\nproc 1 9000\n"
 IDLE = "gpu\nmemory 80000 0\n"
 
 
@@ -90,6 +90,26 @@ def test_wait_gives_the_jobs_status_and_passes_signals_on(user, ending, status, 
     assert (waiting.wait(100), [rules(message) for message in user.inbox()]) == (status, [alerts])
 
 
+def test_a_trainer_that_exits_0_when_told_to_stop_has_not_finished(user):
+    user.write("train.py", "import signal; signal.signal(15, lambda *_: exit())" + TRAIN)
+    waiting = user.start("watcher", "launch", "--wait", *COMMAND, log=False)
+    launched(user)
+    waiting.terminate()
+    assert (waiting.wait(100), [message["state"] for message in user.inbox()]) == (0, ["failed"])
+
+
+def test_a_trainer_that_its_script_left_behind_is_followed(user):
+    waiting = user.start(
+        "watcher", "launch", "--wait", "--", "sh", "-c", f"{sys.executable} train.py &", log=False
+    )
+    until(lambda: any('"state":"running"' in file.read_text() for file in user.state.glob("*.json")))
+    go(user, "raise MemoryError")
+    assert (waiting.wait(100), [message["alerts"][0]["cause"] for message in user.inbox()]) == (
+        0,
+        ["host_oom"],
+    )
+
+
 def test_an_older_run_in_the_same_log_is_kept_and_is_no_evidence(user):
     user.write("old.log", "step 1/9 loss=nan\n")
     done = user.run(
@@ -117,7 +137,7 @@ def test_an_older_run_in_the_same_log_is_kept_and_is_no_evidence(user):
 @pytest.mark.parametrize(
     ("scenario", "devices", "flags", "refusal"),
     [
-        (BUSY, None, [], f"in use by PID 1"),
+        (BUSY, None, [], "in use by PID 1"),
         (BUSY, None, ["--force"], None),
         (BUSY + IDLE, None, [], "GPU 0 is in use"),
         (BUSY + IDLE, "1", [], None),

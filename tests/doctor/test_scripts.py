@@ -26,6 +26,8 @@ ARGS = "args = SFTConfig('out', eval_strategy='steps')\n"
         ("a.yaml", "a: 3.0e-4\nb: '3e-4'\nc: !!float 3e-4\nlr: 3e-4", ["a.yaml:4: PyYAML reads 3e-4"]),
         ("a.json", '{"lr": 3e-4}', []),
         ("a.sh", "python -u train.py \\\n --lr 1 2>&1 | head -n 5", [":1: training is piped into head"]),
+        ("a.sh", "timeout 4h conda run -n x python -u train.py | head", ["head"]),
+        ("a.sh", "python summarize_runs.py | head\ncat <<EOF\npython train.py | head\nEOF\n", []),
         ("a.sh", "\ntorchrun train.py |& tee log", [":2: training is piped into tee"]),
         ("a.sh", "A=1 nohup nice -n 5 python3 train.py > log &", ["without -u", "nice", "nohup"]),
         (

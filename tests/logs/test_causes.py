@@ -53,6 +53,8 @@ def test_the_root_is_blamed_however_far_above_its_echoes(noise):
         (TIMEOUT + SUMMARY, "distributed"),
         (ranked(1, OOM) + steps(31, 31) + SUMMARY, "gpu_oom"),
         (raised("mylib.Abort"), "exception"),
+        (" 3%|▎  | 30/1000 [00:30<16:10, 1.0it/s]" + OOM + steps(31, 35), "gpu_oom"),
+        ("run.sh: worker ended by signal 9\n", "killed"),
         (raised("ValueError: bad") + "wrapper: all stages done\nTraining finished\n", "exception"),
         (raised("ImportError: no apex", "setup") + raised("ValueError: bad"), "exception"),
         (raised("ImportError: no apex") + raised("FileNotFoundError: data"), "file_not_found"),
@@ -100,6 +102,7 @@ def test_advice_is_as_exact_as_the_evidence(ending, words):
 
 
 def test_standard_error_in_a_file_of_its_own():
+    assert look(TIMEOUT + SUMMARY, ranked(1, OOM), alive=False).alerts[0].cause == "gpu_oom"
     report = look(steps(), OOM, alive=False)
     assert (report.alerts[0].cause, report.progress.step, report.tail[-1]) == (
         "gpu_oom",

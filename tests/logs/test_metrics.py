@@ -46,6 +46,19 @@ YOLO = """\
         ("step 5 loss 0.5\nValidation: step 5 loss 0.9\nTest set: Average loss: 0.8\n", 0.5, 5, None),
         ("step 5 loss 0.5\nVAL - Epoch 1:\n  Loss: 0.9\n", 0.5, 5, None),
         ("step 5 loss 0.5\nSample: the loss = 9.5 when alpha = 3\n", 0.5, 5, None),
+        ("tenant-7 step 5 nan_batches=0 best=inf dev=cuda:0 config=base user=bob loss=0.5\n", 0.5, 5, None),
+        ("2026-03-01 10:00:00 - test - INFO - ### Step 5 time=12ms loss=0.5\n", 0.5, 5, None),
+        ("Training loss (for one batch) at step 5: 0.5\n", 0.5, 5, None),
+        ("step 5 losses: {'recon': 0.5, 'kl': 0.1}\n", 0.5, 5, None),
+        (
+            '{"step": 5, "loss": 0.5, "split": "train"}\n{"step": 5, "loss": NaN, "split": "val"}\n',
+            0.5,
+            5,
+            None,
+        ),
+        ("step 4 loss=5.1e-03\nstep 5 loss=4.9", 0.0051, 4, None),
+        ("# step,top-1 acc,loss\n5,0.9,0.5\n", 0.5, 5, None),
+        ("".join(f"node1: {line}\n" for line in YOLO.splitlines()), 1.153, 4, 8),
         (YOLO, 1.153, 4, 8),
     ],
 )
@@ -120,6 +133,14 @@ def test_other_bars_are_not_training():
     )
     report = look(text, alive=False)
     assert (report.progress.step, report.progress.total, report.state) == (12, 120, "gone")
+
+
+def test_a_long_evaluation_hides_nothing():
+    training = (
+        "\r 30%|███  | 30/100 [00:30<01:10, 1.0it/s]\r{'loss': '0', 'grad_norm': 'nan', 'epoch': '0.3'}\n"
+    )
+    report = look(training + "\r 79%|████ | 79/100 [00:01<00:01, 9.0it/s]\x1b[A\n" * 40_000)
+    assert (report.progress.step, fired(report)) == (30, {"nan": "critical"})
 
 
 def test_a_large_log_is_sampled_over_its_whole_length():

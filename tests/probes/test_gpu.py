@@ -1,6 +1,5 @@
 """The real binding, on a stand-in driver."""
 
-
 import pytest
 from support.user import rules
 
@@ -17,6 +16,8 @@ FULL = "gpu\nmemory 1000 990\n"
         (FULL + "proc {pid} none", {"vram": "warning"}),
         (FULL + f"proc {OTHER} 990\n" + MINE, {}),
         (FULL + f"proc {HOST} 990", {"vram": "warning"}),
+        (FULL, {"vram": "warning"}),
+        ("gpu", {"cpu_only": "warning"}),
         (FULL + "fail *RunningProcesses* 3", {"vram": "warning"}),
         (FULL + f"proc {OTHER} 990", {"cpu_only": "warning"}),
         ("fail *RunningProcesses_v3 13\n" + MINE, {}),
@@ -60,7 +61,7 @@ def test_in_a_container_cuda_visible_devices_decides(user, monkeypatch):
 
 def test_the_gpus_key(user):
     user.gpus(FULL)
-    for gpus, alerts in (([], set()), ([0], {"vram", "cpu_only"}), ([3], {"blind", "cpu_only"})):
+    for gpus, alerts in (([], set()), ([0], {"vram"}), ([3], {"blind", "cpu_only"})):
         user.job(gpus=gpus)
         assert set(rules(user.check())) == alerts
 

@@ -15,7 +15,7 @@ from watcher.probes import discover, slurm
 
 _NO_LOG = (
     "its output goes to {sink}, so there is no log to read: NaN, α, hangs and the cause of a crash cannot be seen, "
-    "and the job may die when {sink} closes. If it writes a log of its own, add that as `log`. "
+    "and a job can die when its terminal or pipe closes. If it writes a log of its own, add that as `log`. "
     "Next time, start it with `watcher launch -- CMD`."
 )
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+from msgspec.structs import replace
 
 from watcher import cron, files, memory, schedule, supervisor
 from watcher.commands import say, warn
@@ -30,32 +31,31 @@ _TITLE = "Written by `watcher launch`."
 
 def run(arguments: Namespace) -> int:
     words = arguments.words
+    if re.match(r"\w+=", words[0]):  # as a shell would take it
+        words = ["env", *words]
     if not shutil.which(words[0]):
         raise WatcherError(f"{words[0]}: there is no such command, or it is not executable")
     path, log, keys = _settings(arguments)
     job = loader.load(path, arguments.config, text=writer.job_text(_TITLE, keys))
-    schedule.require_usable(job)
-    if job.gpus != () and (reason := why_not_ready(read_driver(), _devices(words), arguments.need, job.gpus)):
+    schedule.require_usable(replace(job, errors=tuple(_as_flags(error, path) for error in job.errors)))
+    if job.gpus != () and (reason := why_not_ready(read_driver(), _devices(words), arguments.need)):
         if not arguments.force:
             raise WatcherError(
-                f"not started: {reason}\nChoose a free GPU with CUDA_VISIBLE_DEVICES, lower --need, or add --force."
+                f"not started: {reason}\n`watcher doctor` says what to do about it, and --force starts the job anyway."
             )
         warn(reason)
     if not job.notify:
         warn("WARNING: " + schedule.NO_CHANNEL.format(config=arguments.config or loader.default_config()))
 
     _make_files(job, log)
-    tick = [*cron.own_command(), "check", str(path), "--quiet", "--state", str(memory.default_folder())]
+    tick = [*cron.own_command(), "check", str(path), "--json", "--state", str(memory.default_folder())]
     tick += ["--wait-for-lock", "120", *(["--config", str(arguments.config)] if arguments.config else [])]
     plan = supervisor.Plan(words, str(log), keys["exit_file"], tick)
     register = partial(_register, arguments, path, keys)
     if not arguments.wait:
         supervisor.detach(plan, register)
         return 0
-    process = supervisor.start(plan)
-    supervisor.pass_signals_to(process)
-    register(process.pid)
-    return supervisor.supervise(plan, process, patient=False)
+    return supervisor.supervise(plan, supervisor.start(plan), register, attended=True)
 
 
 def _settings(arguments: Namespace) -> tuple[Path, Path, dict[str, Any]]:
@@ -94,6 +94,12 @@ def _settings(arguments: Namespace) -> tuple[Path, Path, dict[str, Any]]:
         "launched": True,
     }
     return path, log, {**own, **given, "name": name}
+
+
+def _as_flags(error: str, path: Path) -> str:
+    """The job file has not been written, so its lines mean nothing to the user."""
+    error = re.sub(rf"^{re.escape(str(path))}:\d+: ", "--set ", error)
+    return re.sub(r"^--set (\w+): (.*)indent it under `(\w+):`", r"--set \1: \2write \3.\1", error)
 
 
 def _from_here(value: Any) -> Any:
@@ -141,7 +147,7 @@ def _register(arguments: Namespace, path: Path, keys: dict[str, Any], pid: int) 
         + (f"; {', '.join(t.label for t in job.notify)} will be told." if job.notify else ".")
     )
     say(
-        f"  Follow   tail -f {shlex.quote(os.path.relpath(job.log[0]))}\n  Check    watcher check {shown} --notify never\n  Stop     kill {pid}"
+        f"  Follow   tail -f {shlex.quote(os.path.relpath(job.log[0]))}\n  Check    watcher check {shown} --notify never\n  Stop     kill -- -{pid}"
     )
     if arguments.no_install:
         return

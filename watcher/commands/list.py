@@ -14,7 +14,7 @@ from watcher.check import Options, tick
 from watcher.commands import say
 from watcher.jobfile import loader
 from watcher.report import Report
-from watcher.snapshot import ENDED, Progress, State
+from watcher.snapshot import Progress, State
 from watcher.verdict import Severity
 
 
@@ -68,7 +68,7 @@ def rows(look: bool) -> list[Row]:
         now = reports.get(entry.job)
         # Before its first tick, a job is timed from its installation, which leaves an empty memory.
         since = kept.last.at if kept.last else file.stat().st_mtime if file and file.exists() else None
-        end_is_known = not file or not job.notify or bool(kept.last and kept.last.state in ENDED)
+        end_is_known = not file or not job.notify or bool(kept.past.ending or job.errors)
         found.append(
             Row(
                 job=job.name,

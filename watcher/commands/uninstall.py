@@ -27,7 +27,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _ended(installed: list[Row]) -> list[Row]:
-    over = [row for row in installed if row.state in ENDED]
+    over = [row for row in installed if row.state in ENDED or not os.path.lexists(row.file)]
     for row in over:
         if not row.told:
             warn(f"{row.job} is over, but stays until that has been delivered")

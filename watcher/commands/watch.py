@@ -4,9 +4,9 @@ import signal
 import time
 from argparse import Namespace
 
-from watcher import memory, render
+from watcher import delivery, memory, render
 from watcher.check import Options, tick
-from watcher.commands import say
+from watcher.commands import say, warn
 from watcher.commands.check import complain, exit_code, tidy
 from watcher.errors import WatcherError
 from watcher.jobfile.finder import load_all
@@ -22,13 +22,16 @@ def run(arguments: Namespace) -> int:
         raise WatcherError(
             "no job can be used:\n  " + "\n  ".join(error for job in jobs for error in job.errors)
         )
+    for job in jobs:
+        for problem in delivery.unusable_targets(job):
+            warn(f"{job.name}: {problem}")
     while True:
         began = time.monotonic()
         outcomes = tick(jobs, options)
         tidy(outcomes)
         complain(outcomes, unattended=True)
         for outcome in outcomes:
-            sent = ", ".join(delivery.target for delivery in outcome.report.delivery if delivery.sent)
+            sent = ", ".join(result.target for result in outcome.report.delivery if result.sent)
             say(
                 f"{time.strftime('%H:%M:%S')} {render.headline(outcome.report)}"
                 + (f" (sent to {sent})" if sent else "")

@@ -1,6 +1,6 @@
 """Whether the GPUs are ready. Pure: `doctor` and `launch` both judge by it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from watcher import units
 from watcher.doctor import Finding
@@ -48,18 +48,20 @@ def obstacles(gpu: Gpu, need: int) -> list[str]:
         found.append(f"GPU {gpu.index} has uncorrected ECC errors")
     if users := [user for user in gpu.occupants or [] if not _is_desktop(user)]:
         found.append(f"GPU {gpu.index} is in use by {', '.join(map(_named, users))}")
+    if not gpu.occupants and (gpu.utilization or 0) > 50:
+        found.append(
+            f"GPU {gpu.index} is {gpu.utilization}% busy, with processes that cannot be seen from here"
+        )
     if gpu.total_bytes and (free := gpu.total_bytes - (gpu.used_bytes or 0)) < need:
         found.append(f"GPU {gpu.index} has {units.size(free)} free, and {units.size(need)} is needed")
     return found
 
 
-def why_not_ready(driver: Driver, devices: str | None, need: int, named: Sequence[int] | None) -> str | None:
+def why_not_ready(driver: Driver, devices: str | None, need: int) -> str | None:
     """A job that is not pinned may take any card, so all must be free."""
     if driver.unread:
         return driver.unread
     cards = visible(driver.gpus, devices)
-    if named and devices is None:
-        cards = [gpu for gpu in cards if gpu.index in named]
     if driver.gpus and not cards and devices not in (None, "", "-1"):
         return f"CUDA_VISIBLE_DEVICES={devices} names no GPU of this machine's"
     return "; ".join(obstacle for gpu in cards for obstacle in obstacles(gpu, need)) or None

@@ -21,12 +21,16 @@ _PREFIXES = (
     "stdbuf",
     "sudo",
     "uv",
-    "run",
+    "timeout",
+    "conda",
+    "poetry",
     "then",
     "do",
     "if",
 )
-_TRAINS = re.compile(r"train|tun(?:e|ing)|sft|dpo|grpo|ppo|main|run|fit|distill")
+_TRAINS = re.compile(
+    r"train|finetun|distill|(?<![a-z])(?:tune|sft|dpo|grpo|ppo|main|fit)(?![a-z])|^run(?![a-z])"
+)
 
 
 def find(text: str) -> Iterator[Found]:
@@ -55,6 +59,11 @@ def find(text: str) -> Iterator[Found]:
 def _commands(text: str) -> Iterator[tuple[int, list[str]]]:
     """Each logical line's words, with the number of its first line."""
     number = 1
+    text = re.sub(
+        r"""(?ms)(<<-? ?['"]?(\w+)[^\n]*)(.*?^\s*\2$)""",
+        lambda here: here[1] + "\n" * here[3].count("\n"),
+        text,
+    )
     for line in re.findall(r"(?:\\\r?\n|[^\n])*\n?", text):
         lexer = shlex.shlex(re.sub(r"\\\r?\n", " ", line), posix=True, punctuation_chars=True)
         lexer.whitespace_split = True
@@ -73,9 +82,10 @@ def _program(words: list[str]) -> tuple[list[str], list[str]]:
     """The wrappers, their options and the assignments in front; then the command itself."""
     names = [word.rpartition("/")[2] if "=" not in word else word for word in words]
     at = next(
-        (at for at, name in enumerate(names) if name not in _PREFIXES and not re.match(r"-|\d+$|\w+=", name)),
-        len(words),
+        (at for at, name in enumerate(names) if name in _LAUNCHERS or re.fullmatch(r"python[\d.]*", name)), 0
     )
+    if at and names[0] not in _PREFIXES and "=" not in names[0]:
+        at = 0  # only an argument, as in `which python`
     return names[:at], names[at : at + 1] + words[at + 1 :]
 
 

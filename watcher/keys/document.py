@@ -71,7 +71,7 @@ def _explain(error: yaml.MarkedYAMLError, text: str, file: Path) -> str:
     for index in marks:
         if re.match(r" *\t", lines[index]):
             return f"{file}:{index + 1}: a tab as indentation; use spaces"
-        if re.search(r"[\[{].*\$\{|: +[*@%`]", lines[index]):
+        if re.search(r"[\[{].*\$\{|: +[*@%`]", lines[index][:500]):
             return f"{file}:{index + 1}: not valid YAML; put the value in quotes"
     begun = f" (in what begins on line {marks[1] + 1})" if len(set(marks)) > 1 else ""
     return f"{file}:{marks[0] + 1 if marks else 1}: not valid YAML: {error.problem}{begun}"

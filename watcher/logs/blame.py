@@ -34,7 +34,7 @@ def blame(errors: list[Error], marks: list[Mark], size: int, over: bool) -> Fail
         advice=list(advice),
         certain=any(error.certain for error in standing),
         traceback=root.traceback,
-        echo=cause.depth == Depth.WRAPPER,
+        depth=int(cause.depth),
         last_word=size - standing[-1].end < 8192,
         handled=root.logged and not cause.alone,
         signal=cause.signal,
@@ -44,7 +44,8 @@ def blame(errors: list[Error], marks: list[Mark], size: int, over: bool) -> Fail
 
 def _stands(error: Error, marks: list[Mark], size: int, over: bool) -> bool:
     """An error that training outlived is not evidence, unless only the last of its output followed."""
-    if not advanced_after(marks, error.end):
+    # One rank's death is certain, whatever the others print before they notice.
+    if advanced_after(marks, error.end) <= (1 if error.uncaught and error.rank else 0):
         return True
     abrupt = error.flushed_late or (error.certain and error.cause.depth in (Depth.SIGNAL, Depth.OUTSIDE))
     abrupt = abrupt or error.cause.signal == "SIGINT"

@@ -347,6 +347,7 @@ CAUSES = (
             "sigsegv received",
             "signals.sigsegv",
             "caught signal 11",
+            "by signal 11\n",
         ),
         ("run with PYTHONFAULTHANDLER=1 to see where; rebuild compiled extensions against this torch",),
         ("run.sh: line 4: 77 Segmentation fault (core dumped) python train.py",),
@@ -450,6 +451,7 @@ CAUSES = (
             "+  killed  ",
             "signal 9 (killed)",
             "exit code 137",
+            "by signal 9\n",
         ),
         (
             "look for the kernel's OOM killer in `dmesg -T` or `journalctl -k`",
@@ -655,7 +657,7 @@ CAUSES = (
     Cause(
         "file_not_found",
         "the command or its script does not exist",
-        ("can't open file", ": command not found", "execve():"),
+        ("can't open file", ": command not found", "execve():", "nohup: failed to run"),
         ("check the path; a relative one starts at the job's working directory",),
         ("python: can't open file '/work/trian.py': [Errno 2]",),
         ("command: python train.py",),

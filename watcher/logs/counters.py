@@ -5,12 +5,13 @@ import re
 from msgspec import Struct
 
 from watcher.logs.labels import EVAL, Phase, tokens
+from watcher.logs.text import unprefixed
 
 _COUNT = r"\d{1,3}(?:[,_]\d{3}){1,4}(?!\d)|\d{1,12}(?:\.\d{1,20})?(?:e\+?\d{1,2}|k\b)?"
 _KEYED = re.compile(
     r"(?<![a-z_/.-])(?:(?:train|trainer|time|training|progress|cur|current)[_/])?"
     r"(?:(epoch|época|epoche|époque|ep|e(?=\d{1,3} ))|"
-    r"(global[_ ]?steps?|num_updates|total_timesteps|g?step|iteration|iter|itr|it|update|episode)|"
+    r"(global[_ ]?steps?|num_updates|total_timesteps|[g_]?step|iteration|iter|itr|it|update|episode)|"
     r"(batch(?:_idx|_id)?|steps|iters|iterations|updates))"
     r"""(?:\(\w+\)| num(?:ber)?| no\.)?[\s'":=#\[(|]*"""
     rf"({_COUNT})(?:\]?\s*(?:/|of|out of)\s*\[?\s*({_COUNT})(?![\d/]))?(?![\d:]*:\d|[a-z%_]|\.\w)"
@@ -18,7 +19,8 @@ _KEYED = re.compile(
 _TOTAL = re.compile(r"""\b(?:total|max)_(?:steps|iters)['":= ]+(\d{1,12})""")
 _BRACKETED = re.compile(rf"[\[(]\s*({_COUNT})\s*/\s*({_COUNT})\s*(?:[\])]|\()")
 _BAR = re.compile(
-    r"(?:(?<![\d.])\d+%(?:\|[^|]*\||\s*[━╸╺─]*)|[━╸╺─]\s|^(?=\s*\d+/\d+ +(?:\[[=>.]+\]|━|- \d+m?s))|\|[^|]{0,80}\|(?= \d+/\d+ \[))"
+    r"(?:(?<![\d.])\d+%(?:\|[^|]*\||\s*[━╸╺─]*)|[━╸╺─]\s|"
+    r"(?<![\d/])(?=\d+/\d+ +(?:\[[=>.]+\]|━|- \d+m?s))|\|[^|]{0,80}\|(?= \d+/\d+ \[))"
     r"\s*(\d[\d.]{0,12})([kMGT]i?B?)?/(\d[\d.]{0,12}|\?)([kMGT]i?B?)?"
     r"|(?<![\d./])(\d{1,12})[a-z]{2,8} \[\d+:\d\d, "
 )
@@ -35,7 +37,6 @@ class Counters(Struct):
     epochs: int | None = None
     bar: bool = False
     phase: Phase | None = None
-    counted_at: int | None = None  # where in the line the first counter stands
 
 
 def _number(text: str) -> float:
@@ -69,8 +70,6 @@ def read_counters(text: str) -> Counters:
                 match[2] or match[5] or match[0].startswith(("batch", "cur")) or "loss" in lowered
             ):
                 rank, found.step, found.total = mine, step, _whole(match[5])
-    if found.epoch is not None or found.step is not None:
-        found.counted_at = spans[0][0]
     if found.step is not None and not found.total and "_" in text and (total := _TOTAL.search(lowered)):
         found.total = _whole(total[1])
     if "/" in text or "[" in text:
@@ -78,6 +77,8 @@ def read_counters(text: str) -> Counters:
             _read_bar(found, bar, text)
         elif found.total is None:
             _read_brackets(found, lowered, spans)
+    if found.step is None and "] [" in text and (bare := re.search(r"\] \[(\d{1,12})\] ", text)):
+        found.step = int(bare[1])  # as JAX's metric writers print it
     if found.total is not None and (found.total == 0 or (found.step or 0) > found.total * 2):
         found.total = None
     return found
@@ -91,14 +92,13 @@ def _read_brackets(found: Counters, lowered: str, taken: list[tuple[int, int]]) 
         found.epoch, found.epochs = pairs.pop(0)
     if pairs and found.step in (None, pairs[0][0]) and (found.epoch is not None or "loss" in lowered):
         found.step, found.total = pairs[0]
-        found.counted_at = min(free[0].start(), found.counted_at or len(lowered))
 
 
 def _read_bar(found: Counters, bar: re.Match[str], text: str) -> None:
-    label = re.sub(r"^(?:\[[^\]]*\]:?|\([^)]*\)|\d+:|\s)+", "", text[: bar.start()])
+    label = re.sub(r"^(?:\[[^\]]*\]:?|\([^)]*\)|\s)+", "", unprefixed(text[: bar.start()]))
     words = [word for word in tokens(label) if word not in _NEUTRAL_BARS]
     step, total = _whole(bar[1] or bar[5]), _whole(bar[3])
-    found.bar, found.counted_at = True, 0
+    found.bar = True
     if not EVAL.isdisjoint(words) and "loss" not in label.lower():
         found.phase = "eval"
     elif bar[2] or bar[4] or re.search(r"B/s|(?:examples|files|obj)/s", text):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from watcher.logs import text
+from watcher.logs import phrases, text
 from watcher.logs.causes import EXCEPTION, Cause, identify
 from watcher.logs.excerpt import Excerpt
 
@@ -121,10 +121,14 @@ class _Stream:
             if len(self.error.frames) < 400:
                 self.error.frames.append(line.strip())
             return True
-        name = line.partition(":")[0].rpartition(".")[2]
-        closes = not self.first_frame and _CLOSING.match(line) and not name.islower() and not name.isupper()
+        name = (dotted := line.partition(":")[0]).rpartition(".")[2]
+        closes = (
+            not self.first_frame
+            and _CLOSING.match(line)
+            and (name != dotted or not (name.islower() or name.isupper()))
+        )
         named = None if closes else _NAMED.search(line)
-        if closes or named or re.match(r"[\w.]+\.(?:error|timeout|gaierror): ", line):
+        if closes or named:
             self.error.closing = line[named.start() :] if named else line
             self.error.messages.append(self.error.closing)
             self.error.end, self.in_frames, self.lines_left = offset, False, _MESSAGE_LINES
@@ -134,6 +138,7 @@ class _Stream:
 
     def _outside(self, offset: int, line: str) -> None:
         self.lines_left = min(self.lines_left - 1, -1 if _ORDINARY.search(line) else _MESSAGE_LINES)
+        line = phrases.plain(line)
         cause = identify([line], alone=True)[0]
         if cause.alone == "fatal" or (self.lines_left < 0 and not _HARMLESS.search(line)):
             named = _NAMED.search(line) if "Error: " in line or "Exception: " in line else None

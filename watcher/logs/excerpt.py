@@ -5,9 +5,10 @@ whatever the screen found.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from watcher.logs import tables, text
+from watcher.logs.block import Block
 from watcher.logs.entries import Entry, Vocabulary, parse
 from watcher.logs.labels import phase_of
 from watcher.logs.source import Source
@@ -15,59 +16,12 @@ from watcher.logs.text import Line
 
 HEAD = 64 * 1024
 TAIL = 512 * 1024
-DEEP_TAIL = 16 * 1024 * 1024
+DEEPEST = 64 * 1024 * 1024  # how far above the end the last step is looked for
 SAMPLES = 40
 RECENT = 24  # the latest values of the loss, with none left out
 _BLOCK = 2048
 _WIDE_BLOCK = 64 * 1024
 _LAST_LINES = 32 * 1024
-
-
-class Block:
-    """Some of a log, to be searched without being split into lines."""
-
-    def __init__(self, source: Source, start: int, end: int, floor: int) -> None:
-        data = source.read(start, end)
-        self.start = start
-        if start > floor and 0 <= (cut := _line_end(data, 0)) < min(len(data), text.LONGEST):
-            data, self.start = data[cut + 1 :], start + cut + 1
-        if end < source.size and (cut := _line_start(data, len(data))) > 0:
-            data = data[:cut]
-        self.data, self.lowered = data, data.lower()
-
-    def lines(self, start: int = 0, end: int | None = None) -> list[Line]:
-        start = _line_start(self.data, max(0, start))
-        end = len(self.data) if end is None else _line_end(self.data, end)
-        return text.split(self.data[start:end], self.start + start)
-
-    def line_at(self, at: int) -> Line:
-        start = _line_start(self.data, at)
-        return self.start + start, self.data[start : _line_end(self.data, at)]
-
-    def holding(self, needle: bytes, backwards: bool = False) -> Iterator[Line]:
-        at = self.lowered.rfind(needle) if backwards else self.lowered.find(needle)
-        while at >= 0:
-            offset, raw = self.line_at(at)
-            yield offset, raw
-            start = offset - self.start
-            at = (
-                self.lowered.rfind(needle, 0, start)
-                if backwards
-                else self.lowered.find(needle, start + len(raw) + 1)
-            )
-
-
-def _line_start(data: bytes, at: int) -> int:
-    floor = max(0, at - text.LONGEST // 2)
-    found = max(data.rfind(b"\n", floor, at), data.rfind(b"\r", floor, at))
-    return found + 1 if found >= 0 or not floor else data.find(b" ", floor, at) + 1 or floor
-
-
-def _line_end(data: bytes, at: int) -> int:
-    ceiling = min(len(data), at + text.LONGEST)
-    newline = data.find(b"\n", at, ceiling)
-    ceiling = newline if newline >= 0 else ceiling
-    return found if (found := data.find(b"\r", at, ceiling)) >= 0 else ceiling
 
 
 class Excerpt:
@@ -80,11 +34,23 @@ class Excerpt:
         self.head = self.block(start, start + HEAD)
         self.tail = self.block(source.size - TAIL, source.size)
         self._take_first(self.head, 12)
-        self._take_last()
-        if not self.found_progress and self.tail.start > start:
-            self.tail = self.block(source.size - DEEP_TAIL, source.size)
-            self._take_last()
+        self.last_trained = self._find_training()
         self._take_samples()
+
+    def _find_training(self) -> Block:
+        """The last block in which the run trains. An evaluation, or noise, may have filled the tail."""
+        expects_loss = any(entry.trains for entries in self._parsed.values() for entry in entries)
+        cues = (self._loss,) if expects_loss else (self._loss, b"epoch", b"step", b"iter", b"%|")
+        block, tries = self.tail, 6
+        while True:
+            if block is self.tail or any(cue in block.lowered for cue in cues):
+                tries -= 1
+                found = self._take_last(block)
+                if any(entry.trains or (not expects_loss and _counts_training(entry)) for entry in found):
+                    return block
+            if not tries or block.start <= max(self.start, self.source.size - DEEPEST):
+                return block
+            block = self.block(block.start - TAIL, block.start)
 
     def block(self, start: int, end: int) -> Block:
         return Block(self.source, max(start, self.start), end, self.start)
@@ -116,11 +82,25 @@ class Excerpt:
     def _take(self, line: Line) -> list[Entry]:
         offset, raw = line
         if offset not in self._parsed:
-            parts = [] if self._is_source_code(line) else text.unglue(text.clean(raw))
+            parts = [] if self._is_source_code(line) or self._is_torn(line) else text.unglue(text.clean(raw))
             self._parsed[offset] = [
                 parse(offset + index, part, self.vocabulary) for index, part in enumerate(parts)
             ]
+            for entry in self._parsed[offset]:
+                if entry.bar and not entry.phase and raw.rstrip().endswith(b"\x1b[A"):
+                    entry.phase = "eval"  # a nameless bar that is drawn under another
         return self._parsed[offset]
+
+    def _is_torn(self, line: Line) -> bool:
+        """A last line that stops short of the one above it: `alpha=3.5` may be about to get its `e-03`."""
+        offset, raw = line
+        if offset + len(raw) < self.source.size or raw[-1:] in b"\r\n":
+            return False
+        begun = text.shape(raw)
+        return any(
+            above.endswith(b"\n") and begun != (whole := text.shape(above)) and whole.startswith(begun)
+            for _, above in self._above(offset)
+        )
 
     def _above(self, offset: int) -> list[Line]:
         """The line just above, which may give a value its step or its phase."""
@@ -143,8 +123,8 @@ class Excerpt:
             for needle in (b"epoch", b"%|"):
                 self._take_holding(block, needle, _counts_training, 2)
 
-    def _take_last(self) -> None:
-        tail, times = self.tail, Counter[bytes]()
+    def _take_last(self, tail: Block) -> list[Entry]:
+        times = Counter[bytes]()
         budget = _LAST_LINES // 2
         for line in reversed(tail.lines(len(tail.data) - _LAST_LINES)):
             shape = text.shape(line[1])
@@ -158,14 +138,13 @@ class Excerpt:
             self._take_holding(tail, needle, lambda entry: bool(entry.values), 4, backwards=True)
         for needle in (b"epoch", b"step", b"iter", b"%|"):
             self._take_holding(tail, needle, _counts_training, 3, backwards=True)
-        taken = (
+        return [
             entry for offset, entries in self._parsed.items() if offset >= tail.start for entry in entries
-        )
-        self.found_progress = any(entry.trains or _counts_training(entry) for entry in taken)
+        ]
 
     def _take_samples(self) -> None:
         size = self.source.size - self.start
-        sparse = self._loss in self.tail.lowered
+        sparse = self._loss in self.last_trained.lowered
         for index in range(1, SAMPLES):
             at = self.start + size * index // SAMPLES
             block = self.block(at, at + _BLOCK)

@@ -8,32 +8,38 @@ from msgspec import Struct
 
 Kind = Literal["loss", "average", "part", "alpha", "grad_norm", "other"]
 Phase = Literal["train", "eval", "aside"]
+LOSS_KINDS = ("loss", "average", "part")
 
 
-def _words(text: str) -> frozenset[str]:
+def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_LOSS = _words("loss losses perte pérdida perdida verlust 损失")
-_LOSS_LIKE = _words("cost nll ce xent mse bce objective")
-TRAIN = _words("train training trained trn tr fit")
-EVAL = _words(
+_LOSS = word_set("loss losses perte pérdida perdida verlust 损失")
+_LOSS_LIKE = word_set("cost nll ce xent mse bce objective")
+TRAIN = word_set("train training trained trn tr fit")
+EVAL = word_set(
     "val valid validation validating validate valing vali eval evals evaluation evaluating evaluate test testing "
     "validated evaluated tested tests tst dev holdout heldout sanity predict predicting prediction inference"
 )
-_NOT_CURRENT = _words("v va te best min max lowest highest minimum maximum prev previous initial old target")
-_WHOLE = TRAIN | _words(
+_NOT_CURRENT = word_set(
+    "v va te best min max lowest highest minimum maximum prev previous initial old target"
+)
+_WHOLE = TRAIN | word_set(
     "total tot all overall sum lm batch step iter current cur curr raw actor metrics reduced the is with"
 )
-_AVERAGED = _words("avg average aver mean ave running smooth smoothed ema moving epoch final last global")
-_NOT_A_VALUE = _words(
+_AVERAGED = word_set("avg average aver mean ave running smooth smoothed ema moving epoch final last global")
+_NOT_A_VALUE = word_set(
     "scale scaler scaling weight weights coef coeff coefficient factor lambda alpha beta gamma ratio type fn func "
     "function name ppl perplexity time ms count counter num n std var threshold thresh tolerance window margin "
     "mask tokens delta diff change improved improvement decreased increased spike spikes nan inf chunk size eps "
     "smoothing temperature patience every freq interval backward forward calc multiplier w start"
 )
+_HAS_ITS_OWN_ALPHA = word_set(
+    "lora lo ra focal mixup cutmix kd distill distillation ema dirichlet loss with using"
+)
 # Ordinary words that no label needs.
-PROSE = _words(
+PROSE = word_set(
     "a an the is was were are be been that this these which when if because we you i it's my your our their "
     "would should could will may might must than but so not has have had from about"
 )
@@ -41,8 +47,12 @@ PROSE = _words(
 _SEPARATORS = re.compile(r"""[|,;{}\[\]()<>\t'"*│]|\s[-/~]+\s|\s\s|[:=]|\.\s|\.\.""")
 _WRAPPER = re.compile(r"(?:np\.|tf\.)?(?:[Tt]ensor|\w{0,6}[Aa]rray|float\d\d)\(\[{0,3}$")
 _UNIT = re.compile(r"[(\[][\w /%]{0,12}[)\]]$")
+# A logger's name, a quoted value, and what `val_metrics={` has after its first word.
+_NO_PHASE = re.compile(r"""^.*\b(?:INFO|DEBUG|WARNING)\b|: ['"]\w+['"]|(?:_\w+)?=?(?=\W{0,3}\{)|\b[Bb]est$""")
+# The unit of the number before, and the word that an earlier key has as its value.
+_LEFT_OVER = re.compile(r"^(?:[^\s=:]{1,10}| (?:\w+/\w{1,4}|m?s|secs?|[KMG]i?B|tokens|%))(?= )|=[^\s=]+(?= )")
 _TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
-_NOISE = _words("INFO DEBUG WARNING root wandb")
+_NOISE = word_set("INFO DEBUG WARNING root wandb")
 
 
 class Label(Struct, frozen=True):
@@ -60,9 +70,9 @@ def tokens(text: str) -> list[str]:
 
 
 def phase_of(text: str) -> Phase | None:
-    """From the last word that stands alone: `test.py` and `val_acc` name no phase, but `val_metrics={` does."""
-    text = re.sub(r"_\w+(?=\W{0,4}\{)", "", text)
-    for word in reversed(re.findall(r"(?<![\w./-])[a-z]+(?![\w/-]|\.\w)", text.lower())):
+    """From the last word that stands alone. `test.py`, `dev=cuda` and `"run": "test"` name no phase."""
+    text = _NO_PHASE.sub("", text)
+    for word in reversed(re.findall(r"(?<![\w./=-])[a-z]+(?![\w/=-]|\.\w)", text.lower())):
         if word in EVAL or word == "best":
             return "eval"
         if word in TRAIN:
@@ -71,9 +81,9 @@ def phase_of(text: str) -> Phase | None:
 
 
 @lru_cache(maxsize=4096)
-def read_label(text: str) -> Label:
-    """`text` runs from the number before, or from the start of the line, to this number."""
-    text = text[-160:]
+def read_label(text: str, first: bool = True) -> Label:
+    """`text` runs to this number from the one before or, if it is the `first`, from the start of the line."""
+    text = _LEFT_OVER.sub("= |", ("\n" if first else "") + text[-160:]).lstrip("\n")
     before = _UNIT.sub("", _WRAPPER.sub("", text).rstrip(" \t'\"*([.->→:=：|│")).rstrip()
     after = text[len(before) :]
     phrase = _SEPARATORS.split(before)[-1]
@@ -98,7 +108,7 @@ def _kind(name: str, parts: list[str]) -> Kind:
         return "other"
     if parts[-1] in ("alpha", "α"):
         stem = re.split(r"[/ ]", name.lower())
-        qualified = len(stem) > 1 and " " in name and stem[-2] not in TRAIN | _WHOLE | _AVERAGED
+        qualified = not _HAS_ITS_OWN_ALPHA.isdisjoint(parts)
         return "alpha" if stem[-1] in ("alpha", "α", "train_alpha") and not qualified else "other"
     if "".join(parts).endswith(("gradnorm", "gnorm", "gradientnorm")):
         return "grad_norm"
@@ -111,7 +121,9 @@ def _kind(name: str, parts: list[str]) -> Kind:
         parts[:at] + ([parts[at][:-4]] if parts[at] not in _LOSS else []),
         [part for part in parts[at + 1 :] if part != "value"],
     )
-    if not _NOT_A_VALUE.isdisjoint(suffix) or not _words("lambda weight w num n nan use").isdisjoint(prefix):
+    if not _NOT_A_VALUE.isdisjoint(suffix) or not word_set("lambda weight w num n nan use").isdisjoint(
+        prefix
+    ):
         return "other"
     trailing = re.split(r"(?i)loss(?:es)?\S*", name)[-1].lower().split()
     if trailing[-1:] in (["step"], ["epoch"], ["iter"], ["batch"]) or not all(

@@ -1,6 +1,6 @@
 """Reads all of a job's logs, across rotation, as one."""
 
-from pathlib import Path
+from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
@@ -10,6 +10,7 @@ from watcher.logs.source import Source, opened, resolve, rotated
 from watcher.snapshot import Cursor, Log, Series
 
 _CLOCK_SLACK = 10
+_RANKS_WAIT = 3600  # a file that fell silent longer before the others is an older run's
 
 
 def read_logs(
@@ -20,21 +21,22 @@ def read_logs(
     for pattern in patterns:
         try:
             path = resolve(pattern)
-            cursor = next((cursor for cursor in cursors or [] if cursor.path == str(path)), None)
+            matching = [cursor for cursor in cursors or [] if _matches(cursor, pattern)]
+            cursor = max(matching, key=lambda cursor: cursor.path == str(path), default=None)
             with opened(path) as source:
                 logs.append(_read_one(source, request, cursor, cursors is not None, started, new_run))
         except (OSError, WatcherError) as error:
             unread.append(describe(error))
-            kept += [
-                cursor
-                for cursor in cursors or []
-                if Path(cursor.path).match(pattern) or cursor.path == pattern
-            ]
+            kept += [cursor for cursor in cursors or [] if _matches(cursor, pattern)]
     if not logs:
         raise WatcherError("; ".join(unread))
     log = _combine(logs)
     log.unread, log.cursors = unread, log.cursors + kept
     return log
+
+
+def _matches(cursor: Cursor, pattern: str) -> bool:
+    return cursor.path == pattern or fnmatchcase(cursor.path, pattern)
 
 
 def _read_one(
@@ -48,13 +50,19 @@ def _read_one(
     if started and max(source.modified, source.changed) < started - _CLOCK_SLACK:
         # Nothing has been written since the process began, so all of it is an older run's.
         return replace(read_log(source, request, source.size, source.size), modified=started)
-    if cursor and source.continues(cursor):
+    # A seeded run that is started again writes the very same bytes.
+    repeated = cursor and new_run and source.size == cursor.size and source.modified > cursor.modified
+    if cursor and cursor.path == str(source.path) and source.continues(cursor) and not repeated:
         return read_log(source, request, cursor.offset if new_run else cursor.run_start, cursor.offset)
     log = read_log(source, request, 0, 0 if memory else None)
     log.rewritten = cursor is not None
-    if cursor and not new_run and (moved := rotated(cursor)):
+    if cursor and not new_run and (moved := rotated(cursor, besides=source.path)):
         with opened(moved) as old:
-            _prepend(read_log(old, request, cursor.run_start, cursor.offset), log, old.size)
+            earlier = read_log(old, request, cursor.run_start, cursor.offset)
+        if not source.size:  # the job may go on writing the file that it has open, whatever its name
+            return replace(earlier, cursors=[replace(earlier.cursors[0], path=cursor.path)])
+        if old.size > cursor.size:
+            _prepend(earlier, log, old.size)
     return log
 
 
@@ -82,16 +90,16 @@ def _combine(logs: list[Log]) -> Log:
     with_loss = max(logs, key=lambda log: len(log.series["loss"].points) if "loss" in log.series else 0)
     leading = max(logs, key=lambda log: (_knows(log), log is with_loss))
     trained_until = max((log.modified for log in logs if log.pacing.began), default=0)
-    failing = [
-        log
+    failures = [
+        (log.failure, log)
         for log in logs
-        if log.failure and trained_until - log.modified < (60 if log.failure.certain else _CLOCK_SLACK)
+        if log.failure
+        and trained_until - log.modified < (_RANKS_WAIT if log.failure.certain else _CLOCK_SLACK)
     ]
-    failed = max(
-        failing,
-        key=lambda log: bool(log.failure and log.failure.certain and not log.failure.echo),
-        default=None,
+    failure, failed = min(
+        failures, key=lambda pair: (not pair[0].certain, pair[0].depth), default=(None, None)
     )
+    finishes = [log.finish for log in logs if log.finish and trained_until - log.modified < _RANKS_WAIT]
     pacing = replace(leading.pacing, activity=" ".join(sorted(log.pacing.activity for log in logs)))
     return Log(
         modified=logs[-1].modified,
@@ -108,8 +116,8 @@ def _combine(logs: list[Log]) -> Log:
         names=[name for log in logs for name in log.names],
         progress=leading.progress,
         pacing=pacing,
-        failure=failed.failure if failed else None,
-        finish=next((log.finish for log in logs if log.finish), None),
+        failure=failure,
+        finish=min(finishes, key=lambda finish: finish.hint, default=None),
         tail=(failed or max(logs, key=lambda log: (bool(log.tail), log.modified))).tail,
         cursors=[cursor for log in logs for cursor in log.cursors],
         rewritten=any(log.rewritten for log in logs),

@@ -1,9 +1,11 @@
 """Entries to series: the training loss, its parts, α, the gradient norm and what the job names."""
 
+import re
 from bisect import bisect_right
 from collections import defaultdict
+from itertools import pairwise
 
-from watcher.logs.entries import Entry, Value, Vocabulary
+from watcher.logs.entries import ANNOUNCED, Entry, Value, Vocabulary
 from watcher.logs.labels import closeness, tokens
 from watcher.logs.timeline import Mark
 from watcher.snapshot import Log, Point, Series
@@ -44,16 +46,28 @@ def read_metrics(entries: list[Entry], marks: list[Mark], vocabulary: Vocabulary
     for wanted in vocabulary.others:
         named = [(closeness(wanted, name), len(found), found) for (_, name), found in by_name.items()]
         close, _, found = max(named, key=lambda item: item[:2], default=(0, 0, []))
-        chosen[wanted] = chosen.get(wanted) or (_logged(found, entries) if close else [])
+        chosen[wanted] = chosen.get(wanted) or (found if close else [])
     names = [name for (_, name), found in by_name.items() if any(e.trains or e.counts for e, _ in found)]
     return Log(
         series={name: series(found) for name, found in chosen.items() if found},
         other_losses=[series(found) for found in losses[1:]],
-        steady_loss=bool(losses)
-        and losses[0][0][1].kind != "part"
-        and _NOISY.isdisjoint(tokens(" ".join(names))),
+        steady_loss=bool(losses) and _is_steady(losses, names),
         names=names[:200],
     )
+
+
+def _is_steady(losses: list[_Found], names: list[str]) -> bool:
+    """Is the loss one that ought to fall? One part of several need not, nor need the loss of RL."""
+    words = tokens(" ".join(names))
+    is_whole = losses[0][0][1].kind != "part" or len(losses) == 1
+    return is_whole and not _is_running_sum(losses[0]) and (_NOISY.isdisjoint(words) or "chosen" in words)
+
+
+def _is_running_sum(found: _Found) -> bool:
+    """It rises with nearly every line, and by less each time in proportion."""
+    values = [value.number for _, value in found]
+    rises = sum(after > before > 0 for before, after in pairwise(values))
+    return len(values) > 7 and rises >= 0.85 * (len(values) - 1) and values[-1] < 1.3 * values[-2]
 
 
 def _merit(found: _Found, entries: list[Entry]) -> tuple[object, ...]:
@@ -64,7 +78,8 @@ def _merit(found: _Found, entries: list[Entry]) -> tuple[object, ...]:
     tier = _TIERS[value.kind] + 0.5 * ("total" in tokens(value.name))
     often = min(len(found), 8)
     return (
-        "(announced)" not in value.name,
+        value.name != ANNOUNCED,
+        not ("total" in value.name.lower() and _is_running_sum(found)),
         recurs,
         not stale,
         tier,
@@ -80,15 +95,23 @@ def _recency(found: _Found) -> int:
 
 def _logged(found: _Found, entries: list[Entry]) -> _Found:
     """Without settings: a value that stands alone counts if training is under way, or if it changes."""
-    began = next((entry.offset for entry in entries if entry.trains or entry.step), None)
+    training = [entry for entry in entries if entry.trains]
+    began = next(
+        (entry.offset for entry in training if entry.counts), training[0].offset if training else None
+    )
+    began = next((entry.offset for entry in entries if entry.step), None) if began is None else began
+    changes = len({value.number for _, value in found}) > 1
 
     def is_logged(entry: Entry, value: Value) -> bool:
-        if entry.trains or entry.step is not None or (entry.epoch is not None and len(entry.values) < 8):
+        if entry.trains or (
+            entry.counts
+            and (len(found) > 1 or (entry.step is not None if began is None else entry.offset > began))
+        ):
             return True
-        if value.number.is_integer() and f"{value.number:.0f}." not in entry.text:
-            return False
+        if re.search(r"(?:alpha|α)\W+\d+(?![\d.e])", entry.text):
+            return False  # a whole number
         if began is not None:
             return entry.offset > began
-        return "α" in value.name or len({value.number for _, value in found}) > 1
+        return not re.search(r"^\s| = ", entry.text) and ("α" in value.name or changes)
 
     return [(entry, value) for entry, value in found if is_logged(entry, value)]

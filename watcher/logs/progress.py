@@ -1,21 +1,24 @@
 """How far the run is, how fast it goes, and whether it has reached its last step."""
 
 import re
+from contextlib import suppress
 from itertools import pairwise
 
+from watcher import units
 from watcher.logs.entries import Entry
+from watcher.logs.labels import LOSS_KINDS
 from watcher.logs.timeline import Mark, steps_restart
 from watcher.snapshot import Pacing, Progress
 
 _ASSIGNED = r"""['"]?[ .]*[:= ][ '"]*(\d[\d,_]*)(?![.\d]*[1-9e])"""
+_KEY_START = r"(?:^|(?<=[^\w -])|(?<=\W )|(?<=--)|(?<=\n))"  # not the end of `warmup steps`
 _DECLARED_STEPS = (
-    r"(?<![a-z_])(?:total optimization steps|(?:max|total|num|train)[_ -](?:train(?:ing)?[_ -])?"
-    r"(?:steps|iters?|iterations|updates?)|steps)" + _ASSIGNED
+    rf"(?:(?<![a-z_])(?:total optimization steps|(?:max|total|num|train)[_ -](?:train(?:ing)?[_ -])?"
+    rf"(?:steps|iters?|iterations|updates?))|{_KEY_START}steps){_ASSIGNED}"
 )
 _DECLARED_EPOCHS = (
-    r"(?<![a-z_])(?<!warmup.)(?:(?:max|total|num|n|nb|number of|num_train|train)[_ -]?epochs?|epochs)"
-    + _ASSIGNED
-    + r"|training for (\d+) epochs"
+    rf"(?:(?<![a-z_])(?:max|total|num|n|nb|number of|num_train)[_ -]?epochs?|\btrain_epochs|{_KEY_START}epochs){_ASSIGNED}"
+    r"|training for (\d+) epochs"
 )
 _SPAN = r"(?:(\d+) days?, )?((?:\d+:)?\d+:\d\d)"
 _STAMP = r"(?<!\d)(?:\d{4}[-/])?(\d\d)[-/]?(\d\d)[ T_]+(\d\d):(\d\d):(\d\d)"
@@ -37,14 +40,25 @@ def read_progress(marks: list[Mark], entries: list[Entry], head: bytes) -> tuple
         progress.epochs = _declared(_DECLARED_EPOCHS, head, last.epoch)
     scale = _Scale(progress, pacing.per_epoch, entries)
 
-    pacing.at_zero = last.entry.bar and not any(mark.step or mark.entry.trains for mark in marks)
-    pacing.at_zero = pacing.at_zero and (last.epoch or 0) <= 1 and (last.step is not None or not last.epoch)
-    pacing.began = not pacing.at_zero
+    trains = any(entry.trains for entry in entries)
+    first_lap = not trains and (last.epoch or 0) <= 1 and first.epoch == last.epoch
+    pacing.at_zero = (
+        first_lap
+        and last.entry.bar
+        and not any(mark.step for mark in marks)
+        and (last.step == 0 or not last.epoch)
+    )
+    only_a_heading = (first_lap and last.step is None and not last.entry.bar) or (
+        len(marks) == 1 and last.place == (None, None)
+    )
+    # A nameless bar that has run out with no loss beside it may have been loading data.
+    a_chore = not trains and last.entry.bar and not last.entry.phase and last.step == last.entry.total
+    pacing.began = not (pacing.at_zero or only_a_heading or a_chore)
     done, interval = scale.done(last), scale.interval(marks)
     if done is not None and scale.whole:
         progress.fraction = min(1.0, done / scale.whole)
         pacing.fraction_at_start = min(1.0, max(0.0, (scale.done(first) or 0) - interval) / scale.whole)
-        pacing.complete = _is_complete(marks, scale, interval, entries)
+        pacing.complete = pacing.began and _is_complete(marks, scale, interval)
     if done is not None and interval:
         pacing.lines = max(1.0, (done - (scale.done(first) or 0)) / interval + 1)
     _add_times(progress, pacing, marks, scale, interval)
@@ -86,12 +100,15 @@ class _Scale:
         return sorted(gaps)[(len(gaps) - 1) // 2] if gaps else 0
 
 
-def _is_complete(marks: list[Mark], scale: _Scale, interval: float, entries: list[Entry]) -> bool:
+def _is_complete(marks: list[Mark], scale: _Scale, interval: float) -> bool:
     """Has the last line that the loop would print been printed?"""
     last = marks[-1]
     left = (scale.whole or 0) - (scale.done(last) or 0)
-    if last.entry.bar and last.entry.phase is None and not any(entry.trains for entry in entries):
-        return False  # a nameless bar with no loss beside it may have been loading data
+    outer = re.search(
+        r"(?i)\b(?:fold|trial|seed|stage|round|task)\W{0,2}(\d{1,6})/(\d{1,6})", last.entry.text
+    )
+    if outer and int(outer[1]) < int(outer[2]):
+        return False
     if last.step is None or not scale.in_steps:
         return (
             left <= 0
@@ -112,10 +129,11 @@ def _ran_out(marks: list[Mark], scale: _Scale) -> bool:
 
 def _declared(pattern: str, head: bytes, reached: float) -> int | None:
     """A total that the log's settings give, if the run has not passed it."""
-    cue = b"epoch" if "epoch" in pattern else b"_" if b"step" not in head else b"step"
-    matches = re.finditer(pattern.encode(), head) if cue in head else ()
-    totals = (int(re.sub(rb"\D", b"", match[match.lastindex or 0])[:15]) for match in matches)
-    return next((total for total in totals if total >= reached and total > 0), None)
+    totals = [
+        int(re.sub(rb"\D", b"", found[found.lastindex or 0])[:15])
+        for found in re.finditer(pattern.encode(), head)
+    ]
+    return next((total for total in reversed(totals) if total >= max(reached, 1)), None)
 
 
 def _add_times(progress: Progress, pacing: Pacing, marks: list[Mark], scale: _Scale, interval: float) -> None:
@@ -125,12 +143,17 @@ def _add_times(progress: Progress, pacing: Pacing, marks: list[Mark], scale: _Sc
         pace = _printed_pace(last.entry.text)
     if pace:
         progress.seconds_per_step = pace if scale.in_steps else None
-        pacing.line_gap = pace * (interval or 1)
+        pacing.line_gap = pace * (interval or (scale.done(last) if last.entry.trains else 1) or 1)
     done = scale.done(last)
     if pace and scale.whole and done is not None:
         progress.eta_seconds = max(0.0, scale.whole - done) * pace
     elif not scale.per_epoch and (eta := re.search(rf"(?i)(?:<|\beta:? *){_SPAN}", last.entry.text)):
         progress.eta_seconds = _seconds(eta)
+    elif not scale.per_epoch and (
+        eta := re.search(r"(?i)\beta\W+((?:\d{1,4} ?[dhms] ?){1,4})\b", last.entry.text)
+    ):
+        with suppress(ValueError):
+            progress.eta_seconds = units.parse_duration(eta[1].strip())
     now, start = _clock(last, scale), _clock(marks[0], scale)
     if now is not None and start is not None and now >= start:
         pacing.elapsed = now if last.entry.bar and not scale.per_epoch else now - start
@@ -173,13 +196,20 @@ def _seconds(span: re.Match[str]) -> float:
 
 
 def _activity(marks: list[Mark], entries: list[Entry]) -> str:
-    """A retry count or a clock is not in it."""
-    moving = [
-        e for e in entries if e.trains or ((e.bar or e.phase == "eval") and (e.counts or e.values or e.bar))
-    ]
-    parts: list[object] = [marks[-1].place if marks else None]
-    if moving:
-        last = moving[-1]
-        amount = re.search(r"[\d.]+[kMGT]?i?B?/", last.text) if last.bar else None
-        parts += [last.epoch, last.step, amount[0] if amount else last.offset]
-    return " ".join(map(str, parts))
+    """The latest step, loss, and count towards an end. A retry count or a clock is not in it."""
+    losses = (
+        [value.number for value in entry.values if value.kind in LOSS_KINDS]
+        for entry in reversed(entries)
+        if entry.trains
+    )
+    counts = (
+        (
+            entry.epoch,
+            entry.step,
+            re.findall(r"(?<![\d./])[\d.]{1,12}(?:[kMGT]i?B?)?(?:/\d|%|K \.)", entry.text),
+        )
+        for entry in reversed(entries)
+        if not re.search(r"(?i)retr[yi]|attempt|wait", entry.text)
+    )
+    count = next((count for count in counts if count != (None, None, [])), None)
+    return str((marks[-1].place if marks else None, next(losses, None), count))[:300]

@@ -88,8 +88,8 @@ class Screen:
                         start + at * length // len(shapes[index]) for at in inside[:1] + inside[1:][-1:]
                     ]
         hits.values += [hits.end + at for at in self._high_alphas(chunk)]
-        if self._failed and (match := self._failed.search(chunk.replace(b"\r", b"\n"))):
-            hits.errors.append(hits.end + match.start())
+        if self._failed and (match := self._failed.search(plain := _plain(chunk))):
+            hits.errors.append(hits.end + match.start() * len(chunk) // len(plain))
         if len(self._seen) > 5000:  # prose never repeats, and memory must stay flat
             self._seen, self._odd_values, self._errors = set(), set(), set()
 
@@ -118,6 +118,10 @@ class Screen:
             value, at = max(((float(match[1]), match.start()) for match in matches), default=(None, 0))
             if value is not None and self._alpha_limit is not None and value > self._alpha_limit:
                 yield at
+
+
+def _plain(chunk: bytes) -> bytes:
+    return re.sub(rb"\x1b\[[\d;]*m", b"", chunk).replace(b"\r", b"\n") + b"\n"
 
 
 def _odd_values(text: bytes) -> Iterator[int]:

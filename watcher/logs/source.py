@@ -68,11 +68,11 @@ def opened(path: Path) -> Iterator[Source]:
         yield source
 
 
-def rotated(cursor: Cursor) -> Path | None:
+def rotated(cursor: Cursor, besides: Path) -> Path | None:
     """Where the log that a cursor was in has been moved or copied to."""
     path = Path(cursor.path)
     for sibling in sorted(path.parent.glob(f"{glob.escape(path.stem)}*"))[:50]:
         with suppress(OSError, WatcherError), opened(sibling) as source:
-            if sibling != path and cursor.offset and source.continues(cursor):
+            if sibling != besides and cursor.offset and source.continues(cursor):
                 return sibling
     return None

@@ -3,10 +3,10 @@
 import re
 
 from watcher.logs.entries import NUMBER
+from watcher.logs.text import unprefixed
 
 _CELL = rf"(?:{NUMBER})(?:/\d+|[a-zA-Z%]{{0,3}})|\d[\d:. TZ+-]+|-*|N/A|None|True|False"
 _DELIMITERS = (",", ";", "\t", "|", "│", "┃")
-_PREFIX = re.compile(r"^(?:\[\w* ?\d+\]:|\d+: )\s?")
 
 
 class Table:
@@ -19,7 +19,7 @@ class Table:
 
     def pairs(self, text: str) -> str | None:
         """The row as `name=value` text, or None if it is no row of this table."""
-        row, bar = _PREFIX.sub("", text), ""
+        row, bar = unprefixed(text), ""
         if self.delimiter is None and (glued := re.search(r":\s+(?=\d+%)", row)):
             row, bar = row[: glued.start()], row[glued.end() :]
         cells = _cells(row, self.delimiter)
@@ -45,12 +45,10 @@ def _cells(text: str, delimiter: str | None) -> list[str]:
 
 def header(text: str, cues: tuple[str, ...]) -> Table | None:
     """The table that this line heads, if it is a list of names with one of the cues among them."""
+    text = unprefixed(text).removeprefix("# ")
     lowered = text.lower()
-    if not any(cue in lowered for cue in cues) or re.search(
-        r"[=:{]|(?<![\w@.(-])\d", _PREFIX.sub("", text)[:60]
-    ):
+    if not any(cue in lowered for cue in cues) or any(mark in text for mark in "=:{"):
         return None
-    text = _PREFIX.sub("", text)
     delimiter = max(_DELIMITERS, key=text.count)
     if delimiter in text:
         names = _cells(text, delimiter)
@@ -60,5 +58,9 @@ def header(text: str, cues: tuple[str, ...]) -> Table | None:
     else:
         spaced = re.split(r"\s{2,}", text.strip())
         table = Table(spaced if len(spaced) > 1 else text.split(), None)
-    short = all(len(name.split()) <= 4 for name in table.names)
+    short = all(
+        len(name.split()) <= 4
+        and not re.search(r"^[-+.]?\d|\d\.\d+$|^(?:epoch|step) \d", name.lower().replace("@0.", ""))
+        for name in table.names
+    )
     return table if short and (len(table.names) > 1 or lowered.strip() in cues) else None

@@ -8,6 +8,10 @@ LONGEST = 4096  # a longer line is read in pieces, so that no pattern ever meets
 _ESCAPES = re.compile(r"\x1b(?:\[[0-9;:?]*[ -/]?[@-~]|\][^\x07\x1b]{0,500}(?:\x07|\x1b\\)|\([A-Z]|[=>78M])")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ufeff]+")
 _BAR_END = re.compile(r"(?:/s|s/\w{2,8})(?:, [^\]]{0,500})?\](?= *[^\s\]])")
+_PREFIX = re.compile(
+    r"^(?:\[[\w ,]{0,12}\d\](?:<\w+>)?: ?|[\w.-]{0,30}\d(?:: | +\| )|\[pod/[\w/.-]+\] "
+    r"|\d{4}-\d\d-\d\d[T ][\d:.,+]{8,24}Z? )"
+)
 _VARYING = b"0123456789 .-+#=>\xe2\x94\x95\x96" + bytes(range(0x80, 0x90)) + b"\xb8\xba"  # with bar glyphs
 
 Line = tuple[int, bytes]  # where it starts in the file, and its bytes
@@ -42,6 +46,11 @@ def clean(raw: bytes) -> str:
         text = raw.decode("utf-8", "replace")
     text = text.rstrip()
     return text if text.isprintable() else _CONTROLS.sub("", _ESCAPES.sub("", text)).rstrip()
+
+
+def unprefixed(text: str) -> str:
+    """Without the rank, host or time stamp that a launcher puts before each line."""
+    return _PREFIX.sub("", text)
 
 
 def unglue(text: str) -> list[str]:

@@ -115,7 +115,7 @@ def steps_restart(marks: list[Mark]) -> bool:
     )
 
 
-def run_start(entries: list[Entry], marks: list[Mark]) -> int | None:
+def count_went_back(entries: list[Entry], marks: list[Mark]) -> int | None:
     """The offset of the last mark at which the count went back, or began to count to another total."""
     restart = steps_restart(marks)
     for index in range(len(marks) - 1, 0, -1):

@@ -148,6 +148,14 @@ def visible(gpus: list[Gpu], devices: str | None) -> list[Gpu]:
     ]
 
 
+def _may_hold_the_job(gpu: Gpu) -> bool:
+    if gpu.occupants is None:
+        return True
+    # Some drivers show a container no processes at all.
+    held_by_nobody = not gpu.occupants and (gpu.used_bytes or 0) > (gpu.total_bytes or 0) / 10
+    return held_by_nobody or any(not user.exists and not user.graphics for user in gpu.occupants)
+
+
 def of_job(gpus: list[Gpu], pids: set[int], devices: str | None, remembered: list[int]) -> list[Gpu]:
     """Those that list one of the job's processes. Failing that, those that might, as in a container."""
     listing = [gpu for gpu in gpus if any(user.pid in pids for user in gpu.occupants or [])]
@@ -156,5 +164,5 @@ def of_job(gpus: list[Gpu], pids: set[int], devices: str | None, remembered: lis
     return [
         gpu
         for gpu in visible(gpus, devices)
-        if gpu.occupants is None or any(not user.exists and not user.graphics for user in gpu.occupants)
+        if _may_hold_the_job(gpu) or (gpu.ecc_errors and gpu.index in remembered)
     ]

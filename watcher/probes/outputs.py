@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from urllib.parse import quote
 
-from watcher.errors import WatcherError
+from watcher.errors import WatcherError, describe
 from watcher.files import absolute, read_small
 from watcher.probes.tree import shell_status
 from watcher.snapshot import Artifact
@@ -31,7 +31,10 @@ def read_exit_file(path: Path, not_before: float) -> int | None:
 
 
 def read_artifact(name: str, environ: Mapping[str, str]) -> Artifact:
-    return Artifact(name, _last_commit(name, environ) if name.startswith(HUB) else _last_write(name))
+    try:
+        return Artifact(name, _last_commit(name, environ) if name.startswith(HUB) else _last_write(name))
+    except (OSError, WatcherError) as error:
+        return Artifact(name, None, describe(error))
 
 
 def _last_write(pattern: str) -> float | None:

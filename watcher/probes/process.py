@@ -30,11 +30,16 @@ _REUSE_SLACK = 30  # a process begins before the file that names it is written, 
 Logs = Callable[[], list[Path]]
 
 
-def read_process(job: Job, logs: Logs, past: Past | None, has_exited: Callable[[], bool]) -> Process | None:
+def read_process(job: Job, logs: Logs, past: Past | None, has_failed: Callable[[], bool]) -> Process | None:
     """None if the job names no process, and none writes its log."""
-    pid, written = named_pid(job)
-    named = f"{pid}@{written}" if job.pid_file else str(pid or "")
     seen = past.members if past else []
+    try:
+        pid, written = _named_pid(job)
+        named = f"{pid}@{written}" if job.pid_file else str(pid or "")
+    except FileNotFoundError:
+        if not past or not seen:
+            raise
+        pid, written, named = seen[0].pid, 0.0, past.named  # many a job removes its PID file as it ends
     if seen and seen[0].host != this_boot()[1] and past and not past.ending and past.named == named:
         raise WatcherError(f"the job was seen on {seen[0].host}, and cannot be judged from another machine")
     result = Process(pid or (seen[0].pid if seen else 0), named, written)
@@ -44,7 +49,7 @@ def read_process(job: Job, logs: Logs, past: Past | None, has_exited: Callable[[
         top: psutil.Process | None = known
     else:
         top = _find(pid, written, logs, result, strict=same_run)
-        if not top and not (same_run and pid) and not has_exited():
+        if not top and not (same_run and pid) and not has_failed():
             top = _follow(logs(), result, besides=seen)
     if top:
         with suppress(psutil.NoSuchProcess):
@@ -55,7 +60,7 @@ def read_process(job: Job, logs: Logs, past: Past | None, has_exited: Callable[[
     return result if pid or result.alive or same_run else None
 
 
-def named_pid(job: Job) -> tuple[int | None, float]:
+def _named_pid(job: Job) -> tuple[int | None, float]:
     """The PID, and when the file that names it was written."""
     if not job.pid_file:
         return job.pid, job.written

@@ -77,6 +77,6 @@ def _held(case: Case) -> set[str]:
         unseen.add(":metrics")
     if case.log.failure:
         unseen.add(":failure")
-    near = {alert.rule for alert in _apply(replace(case, margin=RECOVERY_MARGIN)) if not alert.passed}
+    near = {alert.key for alert in _apply(replace(case, margin=RECOVERY_MARGIN)) if not alert.passed}
     blind = {rule.__name__ for rule, needs in RULES.items() if unseen.intersection(needs)}
     return near | blind | {"vram"}  # allocators keep what they take, so VRAM is told once a run

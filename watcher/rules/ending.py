@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from watcher import units
 from watcher.job import Job
-from watcher.logs.causes import Cause, by_id
+from watcher.logs.causes import Cause, Depth, by_id
 from watcher.rules.case import where
 from watcher.snapshot import Allocation, Ending, Failure, Log, Past, Snapshot
 
@@ -74,8 +74,17 @@ def _from_evidence(job: Job, seen: Snapshot, history: Past) -> Ending:
         "a kill by the kernel (out of memory), a reboot or a closed terminal leaves no trace: see `dmesg -T`",
         "`watcher launch`, or an `exit_file`, records how a job ends",
     ]
+    earlier = (
+        [f"more steps followed this, unless they were buffered: {log.outlived.evidence[0]}"]
+        if log.outlived
+        else []
+    )
     return Ending(
-        "gone", f"it is over{where(log)}, and nothing says how", advice=advice[: 1 if job.launched else 2]
+        "gone",
+        f"it is over{where(log)}, and nothing says how",
+        None,
+        earlier,
+        advice[: 1 if job.launched else 2],
     )
 
 
@@ -93,7 +102,8 @@ def _outweighs(failure: Failure, seen: Snapshot, good: str | None) -> bool:
         return True
     log = seen.log or Log()
     went_on = log.finish and log.finish.offset > failure.offset and log.pacing.complete
-    return failure.traceback and seen.exit_code != 0 and not went_on
+    only_hinted = log.finish and log.finish.hint and not log.pacing.complete and failure.last_word
+    return bool(failure.traceback or only_hinted) and seen.exit_code != 0 and not went_on
 
 
 def _failure(seen: Snapshot, history: Past) -> Failure | None:
@@ -112,21 +122,21 @@ def _failure(seen: Snapshot, history: Past) -> Failure | None:
         and not explained
     ):
         return _from_cause(by_id("host_oom"), "the job's cgroup counted a kill by the OOM killer")
-    is_root = (
-        logged
-        and logged.traceback
-        and not logged.signal
-        and not logged.echo
-        and logged.cause != "distributed"
-    )
+    is_root = logged and logged.traceback and not logged.signal and logged.depth == Depth.ROOT
     if allocation and told and not (logged and is_root and logged.certain and told.id != "host_oom"):
         return _from_cause(told, f"Slurm: job {allocation.id} is {allocation.state}")
     if not seen.exit_code:
         bare = allocation and allocation.state == "FAILED"
         return logged or (_from_cause(by_id("exception"), "Slurm: FAILED", "it failed") if bare else None)
     by_status = _BY_STATUS.get(seen.exit_code)
-    if logged and (logged.certain or not by_status or logged.last_word) and not (logged.echo and by_status):
+    if (
+        logged
+        and (logged.certain or not by_status or logged.last_word)
+        and not (logged.depth == Depth.WRAPPER and by_status)
+    ):
         return replace(logged, certain=True)
+    if seen.log and seen.log.outlived and not by_status:  # buffered steps were written after it
+        return seen.log.outlived
     words = f"it exited with status {seen.exit_code}"
     if by_status:
         return _from_cause(by_status, words, words)

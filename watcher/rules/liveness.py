@@ -9,6 +9,8 @@ from watcher.rules.ending import advise, ask_for_time, broken_link
 from watcher.verdict import Alert, Severity
 
 _STILL = 60
+_PREPARATION = 3600
+_LONGEST_UNTIMED = 30 * 86400
 _FIRST_STEP = [
     "output may be buffered: run with `python -u`",
     "it may still be downloading, tokenising or compiling: `py-spy dump --pid PID` shows where it is",
@@ -24,6 +26,15 @@ def alive(case: Case) -> Iterator[Alert]:
         yield Alert(
             "alive", severity, ending.summary, ending.cause, ending.evidence, ending.advice, bool(link)
         )
+    elif (crash := case.log.outlived) and _was_replaced(case) and crash.signal not in ("SIGINT", "SIGTERM"):
+        summary = f"it was started again after a crash: {crash.summary}"
+        yield Alert("alive", "warning", summary, crash.cause, crash.evidence, crash.advice, passed=True)
+
+
+def _was_replaced(case: Case) -> bool:
+    """Has a new run begun, while the one before it was running at the last tick?"""
+    past = case.seen.past
+    return bool(past and past.members and not past.ending and not case.seen.continues_run)
 
 
 def error(case: Case) -> Iterator[Alert]:
@@ -31,7 +42,7 @@ def error(case: Case) -> Iterator[Alert]:
         summary = f"{failure.summary}{case.where()}, and the process hangs on"
         advice = [
             *advise(case.job, case.seen, failure),
-            "the other ranks wait for the dead one: end them, then start again",
+            "what is left of it will wait for ever: end it, then start again",
         ]
         yield Alert("error", "critical", summary, failure.cause, failure.evidence, advice)
 
@@ -122,15 +133,24 @@ def time_left(case: Case) -> float | None:
     return took * (1 - progress.fraction) / made if made >= 0.02 and took >= 1 else None
 
 
+def _run_began(case: Case) -> float:
+    """Where it is not known, a guess on the early side: a file of this run's must not look old."""
+    seen, elapsed = case.seen, case.log.pacing.elapsed
+    if seen.started:
+        return seen.started
+    named = (seen.process and seen.process.written) or case.job.written
+    first_step = (case.log.modified or seen.now) - (elapsed or 0)
+    # A job file may serve many runs, and then says nothing of when this one began.
+    earliest = first_step - (_PREPARATION if elapsed is not None else _LONGEST_UNTIMED)
+    return max(min(named, first_step) - 60, earliest if not case.job.pid_file else 0)
+
+
 def expect(case: Case) -> Iterator[Alert]:
     if case.ending.state != "finished":
         return
-    # Each guess at the start is too late, if anything, so the earliest is the best.
-    guesses = [case.seen.process.written if case.seen.process else None, case.job.written]
-    guesses += [case.log.modified - (case.log.pacing.elapsed or 0)] if case.seen.log else []
-    began = case.seen.started or min(guess for guess in guesses if guess is not None) - 60
+    began = _run_began(case)
     for artifact in case.seen.artifacts:
-        if artifact.modified is not None and artifact.modified >= began - 2:
+        if artifact.unread or (artifact.modified is not None and artifact.modified >= began - 2):
             continue
         on_hub = artifact.name.startswith("hf://")
         name = artifact.name if on_hub else artifact.name.removeprefix(f"{case.job.path.parent}/")

@@ -64,10 +64,14 @@ def cpu_only(case: Case) -> Iterator[Alert]:
     if not (case.running and seen.process and driver and not driver.unread and case.log.pacing.began):
         return
     usable = [card for card in driver.gpus if card.name]
-    listed = any(
-        user.pid in seen.pids or not user.exists for card in seen.gpus for user in card.occupants or []
-    )
-    if usable and not listed and all(card.occupants is not None for card in seen.gpus):
+    # It has trained on a GPU, or is done: a job may well let go of its card before it ends.
+    excused = (case.history.gpus and not case.job.gpus) or case.log.pacing.complete
+    might_be_on = [
+        card
+        for card in seen.gpus
+        if not card.occupants or any(u.pid in seen.pids or not u.exists for u in card.occupants)
+    ]
+    if usable and not excused and not any(card.occupants != [] or card.used_bytes for card in might_be_on):
         advice = [
             "run `watcher doctor` in the job's environment; check CUDA_VISIBLE_DEVICES and the model's device",
             "if the job is meant for the CPU, set `gpus: []`",

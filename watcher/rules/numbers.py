@@ -1,10 +1,12 @@
 """Rules on what the log's numbers say."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import dropwhile, pairwise, takewhile
 
 from watcher import units
+from watcher.logs.entries import ANNOUNCED
 from watcher.rules.case import Case
 from watcher.snapshot import Point, Series
 from watcher.verdict import Alert
@@ -35,7 +37,7 @@ def nan(case: Case) -> Iterator[Alert]:
     watched = [series for series in (loss, *case.log.other_losses, case.series("alpha")) if series]
     for series in watched:
         streak = _trailing(series.points, _not_finite)
-        if streak and not (series in case.log.other_losses and _outlived(series.last, loss)):
+        if streak and not (series in case.log.other_losses and _outlived(series, loss)):
             summary = f"{_name(series)} is {units.number(series.last.value)}{case.where(streak[0])}"
             yield Alert(
                 "nan",
@@ -73,13 +75,13 @@ def nan(case: Case) -> Iterator[Alert]:
 
 
 def _name(series: Series) -> str:
-    return series.name.removesuffix(" (announced)")
+    return "loss" if series.name == ANNOUNCED else series.name
 
 
-def _outlived(point: Point, loss: Series | None) -> bool:
-    return bool(
-        loss and sum(later.offset > point.offset and not _not_finite(later) for later in loss.points) > 1
-    )
+def _outlived(other: Series, loss: Series | None) -> bool:
+    """A part may have its own line, and so stand just above the finite total of the same step."""
+    later = [point for point in loss.points if point.offset > other.last.offset] if loss else []
+    return sum(not _not_finite(point) for point in later) > (other.name != ANNOUNCED)
 
 
 def _hidden(case: Case) -> list[Point]:
@@ -90,11 +92,12 @@ def _hidden(case: Case) -> list[Point]:
         return []
     if loss and loss.last.value == 0:
         return streak
+    steps = {(point.step, point.epoch) if point.step or point.epoch else point.offset for point in streak}
     settling = len(streak) == len(norms.points) <= 20 and (streak[-1].step or 0) <= _SCALER_SETTLES
-    scaled = (
-        "scale" in streak[-1].line.lower()
+    scaled = re.search(
+        r"(?i)loss.?scale|scaler|\bscale\b", streak[-1].line
     )  # a scaler skips such steps, and one of them spoils an average
-    return streak if len({point.line for point in streak}) >= 3 and not settling and not scaled else []
+    return streak if len(steps) >= 3 and not settling and not scaled else []
 
 
 def alpha(case: Case) -> Iterator[Alert]:
@@ -105,9 +108,7 @@ def alpha(case: Case) -> Iterator[Alert]:
         f"if `{series.name}` is not the α to watch, set `names: {{alpha: NAME}}` or `thresholds: {{alpha: off}}`"
     ]
     if math.isfinite(series.last.value) and case.above(series.last.value, limit):
-        summary = (
-            f"{series.name} is {units.number(series.last.value)}, above {limit},{case.where(series.last)}"
-        )
+        summary = f"{series.name} is {series.last.value:.6g}, above {limit},{case.where(series.last)}"
         yield Alert("alpha", "critical", summary.rstrip(","), evidence=[series.last.line], advice=advice)
         return
     # An excursion that was under way at the last tick has been told already.
@@ -125,30 +126,37 @@ def alpha(case: Case) -> Iterator[Alert]:
         yield Alert("alpha", "warning", summary, evidence=[peak.line], advice=advice, passed=True)
 
 
+def _steps_made(case: Case) -> float:
+    progress = case.log.progress
+    laps = max(0, (progress.epoch or 0) - 1) if case.log.pacing.per_epoch else 0
+    return laps * (progress.total or progress.step or 0) + (progress.step or progress.epoch or 0)
+
+
 def metric(case: Case) -> Iterator[Alert]:
     for name, limit in case.job.thresholds.metrics.items():
-        if (
-            not (series := case.series(name))
-            or (series.last.step or case.log.progress.step or 0) < limit.after
-        ):
+        if not (series := case.series(name)) or _steps_made(case) < limit.after:
             continue
         value = series.last.value
         for side, bound, crosses in (("above", limit.above, case.above), ("below", limit.below, case.below)):
             if bound is not None and crosses(value, bound):
                 summary = f"{name} is {units.number(value)}, {side} {bound:g},{case.where(series.last)}"
-                yield Alert("metric", "warning", summary.rstrip(","), evidence=[series.last.line])
+                yield Alert(
+                    "metric", "warning", summary.rstrip(","), evidence=[series.last.line], subject=name
+                )
 
 
 def diverged(case: Case) -> Iterator[Alert]:
     loss = case.series("loss")
     if not loss or not case.log.steady_loss or _not_finite(loss.last):
         return
-    # A bar that is redrawn repeats its value.
-    points = [
-        b
-        for a, b in pairwise([None, *loss.points])
-        if b and not _not_finite(b) and (not a or a.value != b.value)
-    ]
+    # A bar that is redrawn repeats its value, and so does each rank.
+    points = list(
+        {
+            (p.value, p.epoch, p.offset if p.step is None else p.step): p
+            for p in loss.points
+            if not _not_finite(p)
+        }.values()
+    )
     values = [point.value for point in points]
     if len(values) < 10 or min(values) < 0:
         return
@@ -158,7 +166,14 @@ def diverged(case: Case) -> Iterator[Alert]:
     noise = median(abs(after - before) for before, after in pairwise(calm))
     # Measured against how far the loss has fallen, noise near zero is no rise.
     limit = max(2 * baseline, baseline + 6 * noise, baseline + (levels[0] - baseline) / 4, 0.1)
-    streak = _trailing(points, lambda point: case.above(point.value, limit))
+    smooth = {
+        point: median(values[max(0, at - 2) : at + 1]) for at, point in enumerate(points)
+    }  # one dip is no recovery
+    streak = (
+        _trailing(points, lambda point: case.above(smooth[point], limit))
+        if case.above(max(values[-2:]), limit)
+        else []
+    )
     share = (
         (streak[-1].offset - streak[0].offset) / (points[-1].offset - points[0].offset or 1) if streak else 0
     )

@@ -32,6 +32,8 @@ def unseen(case: Case) -> dict[str, str]:
     if seen.allocation and seen.allocation.state == "FORGOTTEN" and state == "unknown":
         job = case.job.slurm or f"named {case.job.slurm_name}"
         blind["allocation"] = f"it knows no job {job}; with a `log` key, the log is judged instead"
+    if unread := [artifact.unread for artifact in seen.artifacts if artifact.unread]:
+        blind["artifacts"] = "; ".join(unread)
     if state != "finished":
         blind.pop("artifacts", None)
     return blind
@@ -59,6 +61,13 @@ def notes(case: Case) -> Iterator[str]:
     yield from (gpu.note for gpu in seen.gpus if gpu.note)
     if case.log.pacing.began:
         yield from _missing_names(case)
+        if (
+            case.running
+            and job.deadline
+            and case.log.progress.fraction is None
+            and not case.log.progress.eta_seconds
+        ):
+            yield "the log gives no total, so `deadline` cannot be judged"
         if not case.series("loss") and not job.names.loss:
             yield "no training loss has been logged; if it has another name, set `names: {loss: NAME}`"
 
