@@ -29,7 +29,8 @@ def trainer_line(step: int) -> str:
     bar = f"{step * 100 // TOTAL:3}%|{'█' * (step * 10 // TOTAL):10}| {step}/{TOTAL}"
     return (
         f"\r{bar} [{hours}:{seconds // 60:02}:{seconds % 60:02}<99:00:00, 20.00it/s]\r{' ' * 20}\r"
-        f"{{'loss': {loss:.4f}, 'grad_norm': {1 + step % 97 / 100}, 'learning_rate': 2e-05, 'epoch': {step / 4e6:.4f}}}\n"
+        f"{{'loss': {loss:.4f}, 'grad_norm': {1 + step % 97 / 100}, "
+        f"'learning_rate': 2e-05, 'epoch': {step / 4e6:.4f}}}\n"
     )
 
 
@@ -83,28 +84,18 @@ class Bench:
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)
         (folder / "gpu.txt").write_text(f"gpu\nmemory 81559 40000\nproc {pid} 40000\n")
         driver = Path(__file__).parent.parent / "tests/support/fake_nvml.c"
-        subprocess.run(
-            ["gcc", "-shared", "-fPIC", "-O1", "-o", folder / "libnvidia-ml.so.1", driver], check=True
-        )
+        subprocess.run(["gcc", "-shared", "-fPIC", "-O1", "-o", folder / "libnvidia-ml.so.1", driver], check=True)
 
     def check(self, name: str, log: str) -> list[str]:
         job = self.folder / f"{name}.yaml"
         job.parent.mkdir(exist_ok=True)
-        job.write_text(
-            f"pid: {self.pid}\nlog: {self.folder / log}\nthresholds: {{stall: off, startup: off}}\n"
-        )
+        job.write_text(f"pid: {self.pid}\nlog: {self.folder / log}\nthresholds: {{stall: off, startup: off}}\n")
         return [WATCHER, "check", str(job)]
 
     def compare(self, commands: dict[str, list[str]], rounds: int) -> dict[str, tuple[float, float]]:
         """Medians, with the commands taking turns so that noise falls on all alike."""
-        runs = [
-            {name: measure(command, self.env) for name, command in commands.items()}
-            for _ in range(rounds + 1)
-        ]
-        return {
-            name: (statistics.median(run[name][0] for run in runs[1:]), runs[-1][name][1])
-            for name in commands
-        }
+        runs = [{name: measure(command, self.env) for name, command in commands.items()} for _ in range(rounds + 1)]
+        return {name: (statistics.median(run[name][0] for run in runs[1:]), runs[-1][name][1]) for name in commands}
 
     def catch_up(self, name: str, line, size: float) -> tuple[float, float]:
         """MB for each CPU second of the whole tick, and its peak memory."""
@@ -137,19 +128,14 @@ def figures(bench: Bench, runmedic: str | None, rounds: int):
     yield "1 GB log, against the floor (×)", cost["large"][0] / cost["floor"][0], 1.6, True
     yield "1 GB log, against a 1 MB log (×)", cost["large"][0] / cost["small"][0], 1.15, True
     yield "peak memory (MiB)", cost["large"][1], 40, True
-    fleet = bench.compare(
-        {"one": commands["large"], "all": [WATCHER, "check", str(bench.folder / "fleet")]}, 5
-    )
+    fleet = bench.compare({"one": commands["large"], "all": [WATCHER, "check", str(bench.folder / "fleet")]}, 5)
     yield "100 jobs, against one (×)", fleet["all"][0] / fleet["one"][0], 15, True
     if runmedic:
         pair = bench.compare(
             {"we": commands["steps"], "peer": [runmedic, "diagnose", str(bench.folder / "steps.log")]}, 3
         )
         yield "cheaper than runmedic on 50,000 steps (×)", pair["peer"][0] / pair["we"][0], 10, False
-    for name, line, size, target in (
-        ("Trainer", trainer_line, 200 * MB, 150),
-        ("prose", prose_line, 30 * MB, 10),
-    ):
+    for name, line, size, target in (("Trainer", trainer_line, 200 * MB, 150), ("prose", prose_line, 30 * MB, 10)):
         speed, memory = bench.catch_up(name, line, size)
         yield f"catching up on {name} (MB/s)", speed, target, False
         yield "  its peak memory (MiB)", memory, 40, True
@@ -164,14 +150,11 @@ def main() -> int:
     job = subprocess.Popen(["sleep", "3600"])
     try:
         with tempfile.TemporaryDirectory() as folder:
-            for what, value, target, is_most in figures(
-                Bench(Path(folder), job.pid), options.runmedic, options.rounds
-            ):
+            for what, value, target, is_most in figures(Bench(Path(folder), job.pid), options.runmedic, options.rounds):
                 met = value <= target if is_most else value >= target
                 missed |= not met
-                print(
-                    f"{what:45} {value:8.2f}   at {'most' if is_most else 'least'} {target:<5} {'' if met else 'MISSED'}"
-                )
+                bound = f"at {'most' if is_most else 'least'} {target}"
+                print(f"{what:45} {value:8.2f}   {bound}{'' if met else '  MISSED'}")
     finally:
         job.kill()
     return int(missed)

@@ -38,9 +38,7 @@ class Apprise:
             asset=apprise.AppriseAsset(app_id="watcher", image_url_mask="", image_url_logo="")
         )
         if not self.apprise.add(options["url"]) or len(self.apprise) != 1:
-            raise WatcherError(
-                "apprise does not accept this URL; compare it with the service's page in its manual"
-            )
+            raise WatcherError("apprise does not accept this URL; compare it with the service's page in its manual")
         self.service = cast(Any, self.apprise[0])
         self.name = str(self.service.service_name)
         if self.name == "Telegram" and not self.service.targets:
@@ -99,9 +97,7 @@ class Apprise:
         body = dialects.fitted("html.j2" if is_html else "text.j2", message, limit) or title
         self._notify(message, body, "html" if is_html else "text", title, png)
 
-    def _notify(
-        self, message: Message, body: str, markup: str, title: str = "", png: bytes | None = None
-    ) -> None:
+    def _notify(self, message: Message, body: str, markup: str, title: str = "", png: bytes | None = None) -> None:
         result = self.apprise.notify(
             body=body,
             title=title,

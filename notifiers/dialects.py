@@ -34,11 +34,7 @@ def fitted(name: str, message: Message, limit: int) -> str:
 
 def slack(message: Message, with_image: bool) -> str:
     header = _longest(message.title, lambda text: len(markup(text)) <= _SLACK_HEADER)
-    parts = (
-        paragraphs(message.body)
-        if header == message.title
-        else [(message.title, False), *paragraphs(message.body)]
-    )
+    parts = paragraphs(message.body) if header == message.title else [(message.title, False), *paragraphs(message.body)]
     return render.template(
         "slack.j2",
         title=clip(message.title, 250),

@@ -16,9 +16,7 @@ SUPPORT = Path(__file__).parent / "support"
 @pytest.fixture(scope="session")
 def driver_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("driver")
-    subprocess.run(
-        ["gcc", "-shared", "-fPIC", "-o", folder / "libnvidia-ml.so.1", SUPPORT / "fake_nvml.c"], check=True
-    )
+    subprocess.run(["gcc", "-shared", "-fPIC", "-o", folder / "libnvidia-ml.so.1", SUPPORT / "fake_nvml.c"], check=True)
     return folder
 
 
@@ -35,8 +33,7 @@ def real_crontab():
     """The real program, if it can be given a spool of its own in a mount namespace."""
     program = shutil.which("crontab")
     can_mount = (
-        shutil.which("unshare")
-        and not subprocess.run(["unshare", "-m", "true"], capture_output=True).returncode
+        shutil.which("unshare") and not subprocess.run(["unshare", "-m", "true"], capture_output=True).returncode
     )
     return program if can_mount and os.path.isdir(SPOOL) else None
 

@@ -23,22 +23,13 @@ def test_it_spans_the_run_and_marks_the_threshold_and_the_nan():
     text = steps(last=99_000, total=10**6, more=" α=1.2345") + "step 99001/1000000 loss=nan α=1.2\n"
     chart = drawn(text, "name: '\"});alert(1)//" + "é" * 99 + "'")
     labels, [loss, alpha] = chart["data"]["labels"], chart["data"]["datasets"]
-    assert (labels[0], labels[-1], loss["data"][0], loss["data"][-1], alpha["data"][0]) == (
-        1,
-        99_001,
-        2.5,
-        None,
-        1.23,
-    )
+    assert (labels[0], labels[-1], loss["data"][0], loss["data"][-1], alpha["data"][0]) == (1, 99_001, 2.5, None, 1.23)
     assert [line["value"] for line in chart["options"]["annotation"]["annotations"]] == [2.0, 99_001]
 
 
 def test_the_job_chooses_the_curves():
     text = steps(more=" reward=0.5 kl=0.01")
-    assert [curve["label"] for curve in drawn(text, "chart: [reward, kl]")["data"]["datasets"]] == [
-        "reward",
-        "kl",
-    ]
+    assert [curve["label"] for curve in drawn(text, "chart: [reward, kl]")["data"]["datasets"]] == ["reward", "kl"]
     assert look(text, keys="chart: off").chart_url is None
 
 
@@ -63,9 +54,7 @@ def test_the_servers_picture_is_used_unless_it_shows_an_error(user, chat, status
     with HTTPServer(("127.0.0.1", 0), QuickChart) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         user.job(
-            steps() + NAN,
-            quickchart=f"http://127.0.0.1:{server.server_port}",
-            notify=f"ntfy://127.0.0.1:{chat.port}/t",
+            steps() + NAN, quickchart=f"http://127.0.0.1:{server.server_port}", notify=f"ntfy://127.0.0.1:{chat.port}/t"
         )
         report = user.check()
         server.shutdown()

@@ -25,8 +25,7 @@ def test_a_value_an_error_a_crash_and_a_hang():
 
 def test_a_step_that_fails_costs_no_other():
     results = {
-        (task, step): result
-        for task, step, result in guard.steps([[int, hang, float], [hang], [str]], seconds=2)
+        (task, step): result for task, step, result in guard.steps([[int, hang, float], [hang], [str]], seconds=2)
     }
     assert {place: result for place, result in results.items() if not isinstance(result, guard.Failed)} == {
         (0, 0): 0,

@@ -112,9 +112,7 @@ def test_a_crash_and_a_restart_between_two_ticks_is_told(user, job):
     user.append(OOM)
     user.end(job)
     user.job(more(20, 40), notify=[user.inbox_target], chart="off")
-    assert [message["summary"] for message in user.tick()] == [
-        "it was started again after a crash: CUDA out of memory"
-    ]
+    assert [message["summary"] for message in user.tick()] == ["it was started again after a crash: CUDA out of memory"]
     assert user.tick() == []
 
 
@@ -175,11 +173,7 @@ def test_bad_memory_repeats_a_message_and_hides_nothing(user, job, content):
     user.tick()
     memory.file_for(user.state, user.folder / "job.yaml").write_bytes(content)
     [message] = user.tick()
-    assert (rules(message), "begun afresh" in message["notes"][-1], user.tick()) == (
-        {"alpha": "critical"},
-        True,
-        [],
-    )
+    assert (rules(message), "begun afresh" in message["notes"][-1], user.tick()) == ({"alpha": "critical"}, True, [])
 
 
 def test_a_state_folder_that_cannot_be_written_still_sends_and_says_so(user, job):
@@ -192,9 +186,7 @@ def test_a_state_folder_that_cannot_be_written_still_sends_and_says_so(user, job
 
 def test_four_ticks_at_once_tell_a_death_once(user, job):
     user.end(job)
-    ticks = [
-        subprocess.Popen(["watcher", "check", "job.yaml", "--quiet", "--state", user.state]) for _ in range(4)
-    ]
+    ticks = [subprocess.Popen(["watcher", "check", "job.yaml", "--quiet", "--state", user.state]) for _ in range(4)]
     assert ([tick.wait() for tick in ticks], len(user.inbox())) == ([2] * 4, 1)
 
 
@@ -221,11 +213,7 @@ def test_a_long_outage_ends_in_one_digest(user, chat):
     chat.reset()
     user.tick()
     [digest] = chat.delivered()
-    assert [digest.text.count(words) for words in ("alpha is 3", "alpha is 4", "RECOVERED alpha")] == [
-        1,
-        2,
-        2,
-    ]
+    assert [digest.text.count(words) for words in ("alpha is 3", "alpha is 4", "RECOVERED alpha")] == [1, 2, 2]
 
 
 def test_a_tick_killed_in_the_middle_of_a_send_loses_nothing(user, chat):

@@ -70,9 +70,7 @@ class World:
 
     def waiting(self):
         kept = msgspec.json.decode(self.disk, type=Memory).outboxes.values()
-        return {
-            event.summary for box in (*kept, *getattr(self, "outboxes", {}).values()) for event in box.owed
-        }
+        return {event.summary for box in (*kept, *getattr(self, "outboxes", {}).values()) for event in box.owed}
 
     def step(self):
         """Once a tick has begun to act on a fault, that fault must arrive."""
@@ -92,9 +90,7 @@ class World:
                     yield parcel, "down"
                     break
                 self.messages[self.now, parcel.target.key] += 1
-                self.received[parcel.target.key].update(
-                    event.summary for event in batch if event.status == "critical"
-                )
+                self.received[parcel.target.key].update(event.summary for event in batch if event.status == "critical")
                 self.step()
                 yield parcel, None
 
@@ -107,12 +103,7 @@ class World:
         return self
 
     def lost(self):
-        return {
-            (key, fault)
-            for key in KEYS
-            for fault in self.due - self.may_lose
-            if not self.received[key][fault]
-        }
+        return {(key, fault) for key in KEYS for fault in self.due - self.may_lose if not self.received[key][fault]}
 
     def repeated(self):
         return {fault for key in KEYS for fault, times in self.received[key].items() if times > 1}
@@ -160,8 +151,6 @@ def test_an_outbox_stays_small_and_keeps_its_gravest_event():
     box = outbox.Outbox()
     for at in range(1000):
         status = "critical" if at == 7 else "warning"
-        box.add(
-            outbox.Event(at, "alert", status, "", report=Report(job="job", status=status, state="running"))
-        )
+        box.add(outbox.Event(at, "alert", status, "", report=Report(job="job", status=status, state="running")))
     assert (len(box.owed), box.dropped, outbox.lead(box.owed).at) == (200, 800, 7)
     assert sum(event.report is not None for event in box.owed) == 4

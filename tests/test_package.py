@@ -18,10 +18,7 @@ def wheel_of(source, folder):
 
 
 def test_the_wheel_has_every_file_and_works_with_a_strangers_plug_in(user):
-    wheels = [
-        wheel_of(ROOT, user.home / "own"),
-        wheel_of(ROOT / "examples/notifier_plugin", user.home / "theirs"),
-    ]
+    wheels = [wheel_of(ROOT, user.home / "own"), wheel_of(ROOT / "examples/notifier_plugin", user.home / "theirs")]
     packed = {name for name in zipfile.ZipFile(wheels[0]).namelist() if ".dist-info" not in name}
     sources = [
         file
@@ -33,17 +30,7 @@ def test_the_wheel_has_every_file_and_works_with_a_strangers_plug_in(user):
 
     venv = user.home / "venv"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
-    install = [
-        sys.executable,
-        "-m",
-        "pip",
-        "--python",
-        venv / "bin/python",
-        "install",
-        "-q",
-        "--no-index",
-        "--no-deps",
-    ]
+    install = [sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "-q", "--no-index", "--no-deps"]
     subprocess.run([*install, *wheels], check=True)
     # The dependencies are borrowed, so that no server is needed. The checkout does not come with them.
     (next(venv.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
@@ -51,10 +38,7 @@ def test_the_wheel_has_every_file_and_works_with_a_strangers_plug_in(user):
     done = subprocess.run([venv / "bin/watcher", "check", "job.yaml"], capture_output=True, text=True)
     assert (done.returncode, done.stderr, len(user.inbox())) == (2, "", 1)
     picture, text = sorted((user.folder / "alerts").iterdir())
-    assert (text.read_text().splitlines()[0], picture.read_bytes()[:4]) == (
-        done.stdout.splitlines()[0],
-        b"\x89PNG",
-    )
+    assert (text.read_text().splitlines()[0], picture.read_bytes()[:4]) == (done.stdout.splitlines()[0], b"\x89PNG")
 
 
 def test_the_demo(user):

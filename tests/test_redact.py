@@ -27,12 +27,7 @@ def test_tokens_are_masked(line):
 
 
 @pytest.mark.parametrize(
-    "line",
-    [
-        "num_tokens=12345678 loss/token: 0.12345678",
-        "eos_token='<|endoftext|>'",
-        "task-specific-fine-tuning-run",
-    ],
+    "line", ["num_tokens=12345678 loss/token: 0.12345678", "eos_token='<|endoftext|>'", "task-specific-fine-tuning-run"]
 )
 def test_ordinary_text_stays(line):
     assert redact(line) == line

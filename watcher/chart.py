@@ -57,24 +57,14 @@ def _sampled(job: Job, log: Log, nan_offset: int | None, count: int) -> Chart:
         # Where Trainer hides NaN, the zero that it logs is no loss.
         hidden = name == "loss" and onset is not None
         values = [
-            None
-            if hidden and onset and point.offset >= onset.offset and not point.value
-            else _rounded(point.value)
+            None if hidden and onset and point.offset >= onset.offset and not point.value else _rounded(point.value)
             for point in (_nearest(series.points, at.offset) for at in points)
         ]
         finite = [value for value in values if value is not None]
         limit = job.thresholds.alpha if name == "alpha" else None
-        wide = (
-            bool(finite)
-            and min(finite) > 0
-            and max(finite) / min(finite) > 200
-            and not curves
-            and limit is None
-        )
+        wide = bool(finite) and min(finite) > 0 and max(finite) / min(finite) > 200 and not curves and limit is None
         curves.append(
-            Curve(
-                "α" if name == "alpha" and not job.names.alpha else clip(series.name, 24), values, limit, wide
-            )
+            Curve("α" if name == "alpha" and not job.names.alpha else clip(series.name, 24), values, limit, wide)
         )
     unit, labels = _axis(points, log)
     return Chart(clip(redact(job.name), 40), unit, labels, curves, points.index(onset) if onset else None)
@@ -85,9 +75,7 @@ def spread(points: list[Point], count: int) -> list[Point]:
     if len(points) <= count // 2:
         return points
     first, span = points[0].offset, points[-1].offset - points[0].offset
-    return list(
-        dict.fromkeys(_nearest(points, first + span * index // (count - 1)) for index in range(count))
-    )
+    return list(dict.fromkeys(_nearest(points, first + span * index // (count - 1)) for index in range(count)))
 
 
 def _nearest(points: list[Point], offset: int) -> Point:
@@ -152,25 +140,11 @@ def configuration(chart: Chart) -> dict[str, Any]:
     if chart.nan_at is not None:
         label = {"enabled": True, "content": "NaN"}
         lines.append(
-            {
-                "mode": "vertical",
-                "scaleID": "x",
-                "value": labels[chart.nan_at],
-                "borderColor": ALARM,
-                "label": label,
-            }
+            {"mode": "vertical", "scaleID": "x", "value": labels[chart.nan_at], "borderColor": ALARM, "label": label}
         )
-    axes: list[dict[str, Any]] = [
-        {"id": "a", **({"type": "logarithmic"} if chart.curves[0].logarithmic else {})}
-    ]
-    axes += (
-        [{"id": "b", "position": "right", "gridLines": {"display": False}}] if len(chart.curves) > 1 else []
-    )
-    across = {
-        "id": "x",
-        "scaleLabel": {"display": True, "labelString": chart.unit},
-        "ticks": {"maxTicksLimit": 8},
-    }
+    axes: list[dict[str, Any]] = [{"id": "a", **({"type": "logarithmic"} if chart.curves[0].logarithmic else {})}]
+    axes += [{"id": "b", "position": "right", "gridLines": {"display": False}}] if len(chart.curves) > 1 else []
+    across = {"id": "x", "scaleLabel": {"display": True, "labelString": chart.unit}, "ticks": {"maxTicksLimit": 8}}
     options = {
         "title": {"display": True, "text": chart.title},
         "scales": {"xAxes": [across], "yAxes": axes},

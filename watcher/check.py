@@ -34,23 +34,18 @@ def tick(jobs: Sequence[Job], options: Options) -> list[Outcome]:
     sends = options.notify != "never"
     with ExitStack() as locks:
         keepers = [
-            locks.enter_context(closing(Keeper(job, options.state, sends, options.wait_for_lock)))
-            for job in jobs
+            locks.enter_context(closing(Keeper(job, options.state, sends, options.wait_for_lock))) for job in jobs
         ]
         pasts = [keeper.memory.past if options.state else None for keeper in keepers]
         snapshots = observe(jobs, pasts, options.state / "gpu.lock" if options.state and sends else None)
         outcomes = [_judge(keeper, seen, options) for keeper, seen in zip(keepers, snapshots, strict=True)]
         mine = [
-            (keeper, outcome)
-            for keeper, outcome in zip(keepers, outcomes, strict=True)
-            if sends and not keeper.busy
+            (keeper, outcome) for keeper, outcome in zip(keepers, outcomes, strict=True) if sends and not keeper.busy
         ]
         deliveries = outbox.deliver([keeper for keeper, _ in mine], _courier)
     for (keeper, outcome), delivery in zip(mine, deliveries, strict=True):
         outcome.report.delivery = delivery
-        outcome.troubles += [
-            f"not delivered to {sent.target}: {sent.error}" for sent in delivery if not sent.sent
-        ]
+        outcome.troubles += [f"not delivered to {sent.target}: {sent.error}" for sent in delivery if not sent.sent]
         outcome.troubles += [f"the memory cannot be saved: {keeper.trouble}"] if keeper.trouble else []
         outcome.settled = outcome.report.state in ENDED and not keeper.memory.undelivered
     working = [o for _, o in mine if not o.job.errors and all(sent.sent for sent in o.report.delivery)]

@@ -21,9 +21,7 @@ _LONGEST_TICK = 280
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(
-            UNKNOWN, f"{self.prog}: {redact(message)}\nTry `{self.prog} --help`.\n"
-        )  # 2 would mean critical
+        self.exit(UNKNOWN, f"{self.prog}: {redact(message)}\nTry `{self.prog} --help`.\n")  # 2 would mean critical
 
 
 def _typed(parse: Callable[[str], object]) -> Callable[[str], object]:
@@ -67,36 +65,18 @@ def build_parser(only: str | None = None) -> argparse.ArgumentParser:
     add("--name", help="the job's name (default: the script's)")
     add("--log", type=absolute, metavar="FILE", help="the log (default: logs/NAME-TIME.log)")
     add("-o", "--output", type=absolute, metavar="FILE", help="the job file (default: beside the log)")
-    add(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="a key of the job file: thresholds.stall=30m",
-    )
-    add(
-        "--need", type=size, default="6GB", metavar="SIZE", help="free VRAM that the job needs (default: 6GB)"
-    )
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="a key of the job file: thresholds.stall=30m")
+    add("--need", type=size, default="6GB", metavar="SIZE", help="free VRAM that the job needs (default: 6GB)")
     add("--no-install", action="store_true", help="write no crontab entry")
     add("--force", action="store_true", help="start it even on a busy GPU")
     add("--wait", action="store_true", help="stay until the last message, and exit with the job's status")
 
     add = command("check", "Look once, print the report, and send what is due.")
     add("jobs", nargs="+", metavar="JOB", help="a job file, or a folder of them")
-    add(
-        "--format",
-        choices=("text", "json", "prometheus"),
-        default="text",
-        help="of the report (default: text)",
-    )
+    add("--format", choices=("text", "json", "prometheus"), default="text", help="of the report (default: text)")
     add("--json", dest="format", action="store_const", const="json", help="short for --format json")
     add("--output", type=absolute, metavar="FILE", help="replace this file with the report")
-    add(
-        "--notify",
-        choices=("auto", "always", "never"),
-        default="auto",
-        help="`always` sends a healthy status too",
-    )
+    add("--notify", choices=("auto", "always", "never"), default="auto", help="`always` sends a healthy status too")
     add("--state", type=absolute, metavar="DIR", help="remember here, so that each thing is told once")
     add("--quiet", action="store_true", help="print only when the watcher itself failed")
     add("--wait-for-lock", type=float, default=0, help=argparse.SUPPRESS)
@@ -129,9 +109,7 @@ def build_parser(only: str | None = None) -> argparse.ArgumentParser:
 
     add = command("doctor", "Say whether this machine, and these scripts or configs, are ready to train.")
     add("files", nargs="*", metavar="FILE", help="Python, YAML or shell; parsed, never run")
-    add(
-        "--need", type=size, default="6GB", metavar="SIZE", help="free VRAM that the job needs (default: 6GB)"
-    )
+    add("--need", type=size, default="6GB", metavar="SIZE", help="free VRAM that the job needs (default: 6GB)")
     add("--send", action="store_true", help="deliver a test message with a picture")
     add("--json", action="store_true", help="one JSON object")
 

@@ -57,9 +57,7 @@ def line_for(entry: Entry) -> str:
     item.setall(_schedule(entry.every))
     line = str(item.render())
     if len(line.encode()) > _LONGEST_COMMAND:
-        raise WatcherError(
-            f"the entry would be longer than cron's {_LONGEST_COMMAND} bytes; use shorter paths"
-        )
+        raise WatcherError(f"the entry would be longer than cron's {_LONGEST_COMMAND} bytes; use shorter paths")
     return line
 
 

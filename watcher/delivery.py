@@ -24,12 +24,7 @@ _LISTED = 25
 
 
 def courier(parcels: list[Parcel]) -> Iterator[tuple[Parcel, str | None]]:
-    charts = {
-        id(chart): (chart, p.keeper.job)
-        for p in parcels
-        for batch in p.batches
-        if (chart := lead(batch).chart)
-    }
+    charts = {id(chart): (chart, p.keeper.job) for p in parcels for batch in p.batches if (chart := lead(batch).chart)}
     pictures = _pictures(charts)
     if sum(parcel.target.type == "apprise" for parcel in parcels) > 1:
         with suppress(Exception):  # loaded once, for all children; if it cannot be, each of them says so
@@ -46,13 +41,9 @@ def _safe(error: str, job: Job, target: Target) -> str:
 def _pictures(charts: dict[int, tuple[Chart, Job]]) -> dict[int, bytes]:
     """A picture that fails is left out."""
     fetches = {
-        key: partial(picture.fetch, chart, job.quickchart)
-        for key, (chart, job) in charts.items()
-        if job.quickchart
+        key: partial(picture.fetch, chart, job.quickchart) for key, (chart, job) in charts.items() if job.quickchart
     }
-    pictures = {
-        key: png for key, png in guard.calls(fetches, seconds=4, overall=10) if isinstance(png, bytes)
-    }
+    pictures = {key: png for key, png in guard.calls(fetches, seconds=4, overall=10) if isinstance(png, bytes)}
     drawings = [key for key in charts if key not in pictures]
     for index, _, png in guard.steps([[partial(picture.draw, charts[key][0])] for key in drawings], 15, 30):
         if isinstance(png, bytes):
@@ -80,9 +71,7 @@ def open_notifier(job: Job, target: Target) -> Notifier:
         raise WatcherError(
             f"no notifier of type `{target.type}` is installed; there are {', '.join(sorted(known.names))}"
         )
-    notifier: Notifier = known[target.type].load()(
-        {**target.options, **({"url": target.url} if target.url else {})}
-    )
+    notifier: Notifier = known[target.type].load()({**target.options, **({"url": target.url} if target.url else {})})
     return notifier
 
 

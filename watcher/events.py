@@ -63,15 +63,8 @@ def decide(told: Told, verdict: Verdict, now: float, policy: Policy) -> tuple[To
         ("alert", worse),
         ("recovery", recovered and (told.ended or not over)),
         ("restart", restarted and wants_notices),
-        (
-            "reminder",
-            not over and "critical" in firing.values() and _is_due(told.alerted_at, now, policy.remind),
-        ),
-        (
-            "status",
-            policy.always
-            or (wants_notices and not over and _is_due(told.heard_at, now, policy.status_every)),
-        ),
+        ("reminder", not over and "critical" in firing.values() and _is_due(told.alerted_at, now, policy.remind)),
+        ("status", policy.always or (wants_notices and not over and _is_due(told.heard_at, now, policy.status_every))),
     ]
     kind = next((kind for kind, applies in reasons if applies), None)
 

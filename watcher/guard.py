@@ -42,9 +42,7 @@ def calls(
     functions: Mapping[K, Callable[[], T]], seconds: float = PROBE_SECONDS, overall: float = 60
 ) -> Iterator[tuple[K, T | Failed]]:
     """Run functions side by side."""
-    return stream(
-        {key: partial(_in_turn, [function]) for key, function in functions.items()}, seconds, overall
-    )
+    return stream({key: partial(_in_turn, [function]) for key, function in functions.items()}, seconds, overall)
 
 
 def steps(
@@ -61,10 +59,7 @@ def steps(
         queues: dict[int, deque[tuple[int, int]]] = defaultdict(deque)
         for task, step in left:
             queues[task // sharing].append((task, step))
-        work = {
-            key: partial(_in_turn, [tasks[task][step] for task, step in queue])
-            for key, queue in queues.items()
-        }
+        work = {key: partial(_in_turn, [tasks[task][step] for task, step in queue]) for key, queue in queues.items()}
         for key, result in stream(work, seconds, end - time.monotonic()):
             if queues[key]:
                 yield *queues[key].popleft(), result

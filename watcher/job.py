@@ -77,8 +77,7 @@ _CAPACITY = Off(Scalar(_capacity))
 _HTTP = Off(Scalar(_matching(r"https?://\S+", "write an http:// or https:// address"), secret=True))
 _URL = Scalar(
     _matching(
-        r"\w[\w+.-]*://(?!.*(?<![^/])\$[A-Z_]{3,}(?:/|$)).+",
-        "write an apprise URL, such as tgram://${TOKEN}/${CHAT}",
+        r"\w[\w+.-]*://(?!.*(?<![^/])\$[A-Z_]{3,}(?:/|$)).+", "write an apprise URL, such as tgram://${TOKEN}/${CHAT}"
     ),
     secret=True,
 )
@@ -198,10 +197,6 @@ class Job(Struct, frozen=True, kw_only=True):
     @property
     def secrets(self) -> list[str]:
         values = [value for target in self.notify for value in (target.url, *target.options.values())]
-        parts = [
-            part for text in (*values, self.heartbeat) if isinstance(text, str) for part in secrets_in(text)
-        ]
-        named = (
-            value for name, value in self.environment.items() if re.search("TOKEN|KEY|SECRET|PASSW", name)
-        )
+        parts = [part for text in (*values, self.heartbeat) if isinstance(text, str) for part in secrets_in(text)]
+        named = (value for name, value in self.environment.items() if re.search("TOKEN|KEY|SECRET|PASSW", name))
         return parts + [value for value in named if len(value) >= 6]

@@ -101,9 +101,7 @@ class Keeper:
 
     def notes(self) -> list[str]:
         """What the reader of a message should know about the memory."""
-        notes = (
-            [f"the memory cannot be saved, so messages may repeat: {self.trouble}"] if self.trouble else []
-        )
+        notes = [f"the memory cannot be saved, so messages may repeat: {self.trouble}"] if self.trouble else []
         notes += [f"the memory was begun afresh, so a message may repeat: {self._lost}"] if self._lost else []
         return notes + (["another tick is at work on this job, and does the sending"] if self.busy else [])
 

@@ -21,9 +21,7 @@ _START_SLACK = 2  # the kernel gives the time of its boot, and so of any start, 
 _STALE_EXIT = 120  # survivors and trackers may write to the log for a while after the exit
 
 
-def observe(
-    jobs: Sequence[Job], pasts: Sequence[Past | None], gpu_lock: Path | None = None
-) -> list[Snapshot]:
+def observe(jobs: Sequence[Job], pasts: Sequence[Past | None], gpu_lock: Path | None = None) -> list[Snapshot]:
     snapshots = [Snapshot(time.time(), past) for past in pasts]
     usable = [(job, seen) for job, seen in zip(jobs, snapshots, strict=True) if not job.errors]
     _ask_slurm([(job, seen) for job, seen in usable if job.on_slurm])
@@ -66,8 +64,7 @@ def _why(name: str, job: Job, failed: guard.Failed) -> str:
 
 def _ask_slurm(watched: list[tuple[Job, Snapshot]]) -> None:
     queries = [
-        slurm.Query(job.slurm or (seen.past.slurm_id if seen.past else None), job.slurm_name)
-        for job, seen in watched
+        slurm.Query(job.slurm or (seen.past.slurm_id if seen.past else None), job.slurm_name) for job, seen in watched
     ]
     for (_, seen), answer in zip(watched, slurm.read_allocations(queries) if queries else [], strict=True):
         if isinstance(answer, guard.Failed):
@@ -109,11 +106,7 @@ def _log(job: Job, seen: Snapshot) -> Log | None:
         return None
     started = seen.started if seen.live else None
     return read_logs(
-        patterns,
-        log_request(job, over=not seen.live),
-        past.cursors if past else None,
-        started,
-        _began_since(seen),
+        patterns, log_request(job, over=not seen.live), past.cursors if past else None, started, _began_since(seen)
     )
 
 
@@ -155,9 +148,7 @@ def _exit_code(job: Job, seen: Snapshot) -> int | None:
         if (code := _exit_file(job, seen)) is not None:
             break
     runner = seen.allocation or seen.process
-    return max(
-        (known for known in (code, runner.exit_code if runner else None) if known is not None), default=None
-    )
+    return max((known for known in (code, runner.exit_code if runner else None) if known is not None), default=None)
 
 
 def _ram(job: Job, seen: Snapshot) -> Ram | None:
@@ -171,9 +162,7 @@ def _volumes(job: Job, seen: Snapshot) -> list[Volume]:
         return host.read_volumes(job.disks)
     logs = [cursor.path for cursor in seen.log.cursors] if seen.log else []
     cwd = [seen.process.cwd] if seen.process and seen.process.cwd else []
-    return host.read_volumes(
-        [*(name for name in job.expect if not name.startswith(outputs.HUB)), *cwd, *logs]
-    )
+    return host.read_volumes([*(name for name in job.expect if not name.startswith(outputs.HUB)), *cwd, *logs])
 
 
 def _artifacts(job: Job, seen: Snapshot) -> list[Artifact]:

@@ -54,12 +54,7 @@ def lead(events: Sequence[Event]) -> Event:
 
 
 def post(
-    outboxes: dict[str, Outbox],
-    job: Job,
-    verdict: Verdict,
-    report: Report,
-    chart: Chart | None,
-    policy: Policy,
+    outboxes: dict[str, Outbox], job: Job, verdict: Verdict, report: Report, chart: Chart | None, policy: Policy
 ) -> None:
     """Put what is due into each target's outbox."""
     if not job.errors:

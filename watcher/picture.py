@@ -21,16 +21,9 @@ def is_public(address: str) -> bool:
 def fetch(chart: Chart, server: str) -> bytes | None:
     import httpx
 
-    request = {
-        "chart": charts.configuration(chart),
-        "width": WIDTH,
-        "height": HEIGHT,
-        "backgroundColor": "white",
-    }
+    request = {"chart": charts.configuration(chart), "width": WIDTH, "height": HEIGHT, "backgroundColor": "white"}
     try:
-        answer = httpx.post(
-            f"{server.rstrip('/')}/chart", json=request, timeout=2, trust_env=is_public(server)
-        )
+        answer = httpx.post(f"{server.rstrip('/')}/chart", json=request, timeout=2, trust_env=is_public(server))
     except (httpx.HTTPError, httpx.InvalidURL):
         return None
     # An error comes as a picture too.
@@ -55,24 +48,14 @@ def draw(chart: Chart) -> bytes:
     if chart.nan_at is not None:
         left.axvline(chart.nan_at, color=ALARM, linewidth=1)
         box = {"facecolor": "#333", "edgecolor": "none", "boxstyle": "round"}
-        left.text(
-            chart.nan_at,
-            0.5,
-            "NaN",
-            color="white",
-            ha="center",
-            bbox=box,
-            transform=left.get_xaxis_transform(),
-        )
+        left.text(chart.nan_at, 0.5, "NaN", color="white", ha="center", bbox=box, transform=left.get_xaxis_transform())
     ticks = range(0, len(chart.labels), math.ceil(len(chart.labels) / 8))
     left.set_xticks(ticks, [chart.labels[tick] for tick in ticks])
     left.set_xlim(-0.5, len(chart.labels) - 0.5)
     left.set_xlabel(chart.unit)
     left.grid(alpha=0.3)
     left.set_title(_literal(chart.title), pad=24, fontweight="bold")
-    left.legend(
-        handles=drawn, loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=len(drawn), frameon=False
-    )
+    left.legend(handles=drawn, loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=len(drawn), frameon=False)
     image = io.BytesIO()
     figure.savefig(image, format="png")
     return image.getvalue()

@@ -49,10 +49,7 @@ def headline(report: Report, kind: str | None = None, recovered: Sequence[str] =
     """The line that must do on a lock screen."""
     word, summary = (report.alerts[0].severity if report.alerts else report.status).upper(), report.summary
     if kind == "recovery":
-        word, summary = (
-            "RECOVERED",
-            f"{', '.join(recovered)} cleared; {'still: ' if report.alerts else ''}{summary}",
-        )
+        word, summary = ("RECOVERED", f"{', '.join(recovered)} cleared; {'still: ' if report.alerts else ''}{summary}")
     elif kind == "restart":
         word, summary = "REQUEUED", f"it starts again; {summary}"
     elif kind == "reminder":
@@ -62,13 +59,7 @@ def headline(report: Report, kind: str | None = None, recovered: Sequence[str] =
 
 def report_text(report: Report, own: str | None = None, **event: Any) -> str:
     """`own` is the user's template. If it fails, the built-in one stands in, and says so."""
-    variables = {
-        "event": None,
-        "chat": False,
-        "headline": headline(report),
-        **msgspec.to_builtins(report),
-        **event,
-    }
+    variables = {"event": None, "chat": False, "headline": headline(report), **msgspec.to_builtins(report), **event}
     if own:
         try:
             if text := redact(compile_own(own).render(variables)).strip():

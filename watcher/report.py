@@ -100,24 +100,14 @@ def build(job: Job, seen: Snapshot, verdict: Verdict) -> tuple[Report, charts.Ch
         state=verdict.ending.state,
         summary=verdict.alerts[0].summary if verdict.alerts else verdict.ending.summary,
         evidence=verdict.ending.evidence if verdict.ending.state == "finished" else [],
-        alerts=[
-            AlertReport(a.rule, a.severity, a.cause, a.summary, a.evidence, a.advice) for a in verdict.alerts
-        ],
+        alerts=[AlertReport(a.rule, a.severity, a.cause, a.summary, a.evidence, a.advice) for a in verdict.alerts],
         progress=msgspec.structs.replace(log.progress, eta_seconds=verdict.time_left),
         metrics={name: _number(latest.get(name)) for name in (*_ALWAYS, *latest)},
         sparkline=charts.sparkline(log.series["loss"].points) if "loss" in log.series else "",
         alpha_limit=job.thresholds.alpha,
         process=_process(seen),
         gpus=[
-            GpuReport(
-                g.index,
-                g.name,
-                g.used_bytes,
-                g.total_bytes,
-                seen.vram_of_job(g),
-                g.temperature,
-                g.utilization,
-            )
+            GpuReport(g.index, g.name, g.used_bytes, g.total_bytes, seen.vram_of_job(g), g.temperature, g.utilization)
             for g in seen.gpus
         ],
         tail=log.tail,
@@ -125,14 +115,10 @@ def build(job: Job, seen: Snapshot, verdict: Verdict) -> tuple[Report, charts.Ch
         checked_at=round(seen.now, 3),
     )
     if slurm := seen.allocation:
-        report.slurm = SlurmReport(
-            slurm.id, slurm.state, slurm.reason, slurm.nodes, slurm.limit, slurm.restarts
-        )
+        report.slurm = SlurmReport(slurm.id, slurm.state, slurm.reason, slurm.nodes, slurm.limit, slurm.restarts)
     report = masked(report, job)
     report.file = redact(str(job.path))
-    chart = charts.build(
-        job, seen.log, next((alert.offset for alert in verdict.alerts if alert.rule == "nan"), None)
-    )
+    chart = charts.build(job, seen.log, next((alert.offset for alert in verdict.alerts if alert.rule == "nan"), None))
     if chart and job.quickchart:
         report.chart_url = charts.url(chart, _without_login(job.quickchart))
     return report, chart

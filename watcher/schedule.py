@@ -10,7 +10,7 @@ from watcher.job import Job
 from watcher.jobfile import loader
 from watcher.probes.outputs import HUB, hub_token
 
-NO_DAEMON = "no cron daemon is running, so the entry will not tick; start one (`sudo service cron start`), or use `watcher watch`"
+NO_DAEMON = "no cron daemon is running, so nothing will tick; run `sudo service cron start`, or use `watcher watch`"
 NO_CHANNEL = "no channel is set, so nobody will be told; put `notify:` into the job file or into {config}"
 
 _CRON_PATH = "/usr/bin:/bin"
@@ -25,12 +25,7 @@ def entry_for(job: Job, config: Path | None, every: float, state: Path | None) -
     lost = list(under_cron.errors)
     if not lost and under_cron.notify != job.notify:
         lost = ["the channel comes from a variable that only this shell has, or has another value for"]
-    if (
-        "HF_TOKEN" in os.environ
-        and _asks_hub(job)
-        and "HF_TOKEN" not in job.environment
-        and not _has_token(bare)
-    ):
+    if "HF_TOKEN" in os.environ and _asks_hub(job) and "HF_TOKEN" not in job.environment and not _has_token(bare):
         lost.append("`expect` asks the Hub, and HF_TOKEN is set only in this shell")
     if lost:
         raise WatcherError(
@@ -57,26 +52,18 @@ def _variables(job: Job) -> dict[str, str]:
         if (job.on_slurm or name != "SLURM_CONF") and (_asks_hub(job) or not name.startswith("HF_"))
     ]
     variables = {
-        name: value
-        for name in wanted
-        if (value := os.environ.get(name)) and "@" not in value.partition("://")[2]
+        name: value for name in wanted if (value := os.environ.get(name)) and "@" not in value.partition("://")[2]
     }
     commands = ["squeue", "sacct"] if job.on_slurm else []
     commands += ["crontab"] if job.launched else []
     commands += [
-        str(run[0])
-        for target in job.notify
-        if isinstance(run := _words(target.options.get("run")), list) and run
+        str(run[0]) for target in job.notify if isinstance(run := _words(target.options.get("run")), list) and run
     ]
     found = (shutil.which(name) for name in commands if "/" not in name)
-    if folders := [
-        folder for path in found if path and (folder := os.path.dirname(path)) not in _CRON_PATH.split(":")
-    ]:
+    if folders := [folder for path in found if path and (folder := os.path.dirname(path)) not in _CRON_PATH.split(":")]:
         variables["PATH"] = ":".join([*dict.fromkeys(folders), _CRON_PATH])
     libraries = os.environ.get("LD_LIBRARY_PATH", "").split(":")
-    if folders := [
-        folder for folder in libraries if folder and os.path.exists(f"{folder}/libnvidia-ml.so.1")
-    ]:
+    if folders := [folder for folder in libraries if folder and os.path.exists(f"{folder}/libnvidia-ml.so.1")]:
         variables["LD_LIBRARY_PATH"] = folders[0]
     return variables
 

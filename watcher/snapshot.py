@@ -237,15 +237,7 @@ class Allocation(Struct):
 
     @property
     def running(self) -> bool:
-        return self.state in (
-            "RUNNING",
-            "COMPLETING",
-            "SUSPENDED",
-            "STOPPED",
-            "SIGNALING",
-            "RESIZING",
-            "STAGE_OUT",
-        )
+        return self.state in ("RUNNING", "COMPLETING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "STAGE_OUT")
 
     @property
     def doomed(self) -> bool:

@@ -50,9 +50,7 @@ def start(plan: Plan) -> "subprocess.Popen[bytes]":
         )
 
 
-def supervise(
-    plan: Plan, job: "subprocess.Popen[bytes]", prepare: Callable[[int], None], attended: bool
-) -> int:
+def supervise(plan: Plan, job: "subprocess.Popen[bytes]", prepare: Callable[[int], None], attended: bool) -> int:
     """Returns the job's exit status.
 
     `attended`: signals are passed on to the job, and its last message is tried for ten minutes, not a day.
@@ -117,9 +115,7 @@ def _pass_signals_to(job: "subprocess.Popen[bytes]") -> dict[int, float]:
             # As from a terminal, to the whole group. SIGTERM would cost a trainer the workers that it needs
             # to stop well, so it goes there only past a shell, which passes on nothing.
             is_shell = psutil.Process(job.pid).exe().endswith("sh")
-            to_all = number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT) or (
-                number == signal.SIGTERM and is_shell
-            )
+            to_all = number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT) or (number == signal.SIGTERM and is_shell)
             os.kill(-job.pid if to_all else job.pid, number)
 
     for number in _PASSED_ON:

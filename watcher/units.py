@@ -87,13 +87,9 @@ def number(value: float | str) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
-def place(
-    step: int | None, total: int | None = None, epoch: float | None = None, epochs: int | None = None
-) -> str:
+def place(step: int | None, total: int | None = None, epoch: float | None = None, epochs: int | None = None) -> str:
     """Where a run stands: `epoch 3 of 6, step 22 of 40`. Empty if that is not known."""
     counters = (("epoch", epoch, epochs), ("step", step, total))
     return ", ".join(
-        f"{name} {count:,.10g}" + (f" of {end:,}" if end else "")
-        for name, count, end in counters
-        if count is not None
+        f"{name} {count:,.10g}" + (f" of {end:,}" if end else "") for name, count, end in counters if count is not None
     )

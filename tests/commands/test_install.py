@@ -43,9 +43,7 @@ def test_a_real_cron_daemon_delivers_and_has_nothing_to_mail(user, crontab):
         .replace(b" # watcher:", f" >{user.folder}/mail 2>&1; touch {user.folder}/done # ".encode())
     )
     crontab(f"HOME={user.home}\n".encode() + line)
-    private = (
-        f"mount --bind {user.spool} {SPOOL} && mount -t tmpfs none /run && mount -t tmpfs none /etc/cron.d"
-    )
+    private = f"mount --bind {user.spool} {SPOOL} && mount -t tmpfs none /run && mount -t tmpfs none /etc/cron.d"
     daemon = shutil.which("cron") or "/usr/sbin/cron"
     user.start(
         "unshare",
@@ -112,12 +110,8 @@ def test_list_and_uninstall_ended(user, crontab):
     user.tick()
     rows = [json.loads(line) for line in user.run("list", "--json").stdout.splitlines()]
     assert [
-        (row["job"], row["state"], row["progress"]["step"], row["overdue"], row["undelivered"])
-        for row in rows
-    ] == [
-        ("live", "running", 30, True, 0),
-        ("dead", "finished", 1000, False, 0),
-    ]
+        (row["job"], row["state"], row["progress"]["step"], row["overdue"], row["undelivered"]) for row in rows
+    ] == [("live", "running", 30, True, 0), ("dead", "finished", 1000, False, 0)]
     assert "cron is not ticking" in user.run("list").stdout.splitlines()[1]
     user.run("uninstall", "--ended")
     assert (b"live.yaml" in crontab(), crontab().count(b"\n")) == (True, 1)
@@ -125,9 +119,7 @@ def test_list_and_uninstall_ended(user, crontab):
 
 def test_an_entry_in_the_first_format_is_still_known(user, crontab):
     user.job(name="sft")
-    crontab(
-        f"*/5 * * * * A=b /bin/watcher check {user.folder}/job.yaml --quiet # watcher:0123456789abcdef\n".encode()
-    )
+    crontab(f"*/5 * * * * A=b /bin/watcher check {user.folder}/job.yaml --quiet # watcher:0123456789abcdef\n".encode())
     assert json.loads(user.run("list", "--json").stdout)["job"] == "sft"
     user.run("install", "job.yaml")
     assert crontab().count(b"\n") == 1

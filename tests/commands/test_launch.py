@@ -59,11 +59,7 @@ def test_a_crash_is_told_after_the_terminal_has_closed_and_the_entry_goes(user, 
     shell.wait(60)
     go(user, "raise MemoryError")
     [message] = until(user.inbox)
-    assert (message["job"], message["alerts"][0]["cause"], message["process"]["exit_code"]) == (
-        "train",
-        "host_oom",
-        1,
-    )
+    assert (message["job"], message["alerts"][0]["cause"], message["process"]["exit_code"]) == ("train", "host_oom", 1)
     until(lambda: not crontab())
 
 
@@ -99,15 +95,10 @@ def test_a_trainer_that_exits_0_when_told_to_stop_has_not_finished(user):
 
 
 def test_a_trainer_that_its_script_left_behind_is_followed(user):
-    waiting = user.start(
-        "watcher", "launch", "--wait", "--", "sh", "-c", f"{sys.executable} train.py &", log=False
-    )
+    waiting = user.start("watcher", "launch", "--wait", "--", "sh", "-c", f"{sys.executable} train.py &", log=False)
     until(lambda: any('"state":"running"' in file.read_text() for file in user.state.glob("*.json")))
     go(user, "raise MemoryError")
-    assert (waiting.wait(100), [message["alerts"][0]["cause"] for message in user.inbox()]) == (
-        0,
-        ["host_oom"],
-    )
+    assert (waiting.wait(100), [message["alerts"][0]["cause"] for message in user.inbox()]) == (0, ["host_oom"])
 
 
 def test_an_older_run_in_the_same_log_is_kept_and_is_no_evidence(user):
@@ -127,10 +118,7 @@ def test_an_older_run_in_the_same_log_is_kept_and_is_no_evidence(user):
         "touch",
         "out.bin",
     )
-    assert (done.returncode, [(message["job"], rules(message)) for message in user.inbox()]) == (
-        0,
-        [("sft", {})],
-    )
+    assert (done.returncode, [(message["job"], rules(message)) for message in user.inbox()]) == (0, [("sft", {})])
     assert (user.folder / "old.log").read_text() == "step 1/9 loss=nan\n"
 
 
@@ -163,16 +151,12 @@ def test_with_no_channel_and_no_cron_it_says_so_and_goes_on(user):
     user.configure()
     user.program("crontab", "echo not allowed >&2; exit 1")
     done = user.run("launch", "--wait", "--", "true")
-    assert (done.returncode, "nobody will be told" in done.stderr, "not allowed" in done.stderr) == (
-        0,
-        True,
-        True,
-    )
+    assert (done.returncode, "nobody will be told" in done.stderr, "not allowed" in done.stderr) == (0, True, True)
 
 
 def test_no_command_signals_a_process_of_the_users(user):
     """The bystander is at once the job, a broken run and the occupant of a full GPU."""
-    catcher = "import signal; all = signal.valid_signals(); signal.pthread_sigmask(0, all); print(flush=True); signal.sigwait(all)"
+    catcher = "from signal import *; pthread_sigmask(0, all := valid_signals()); print(flush=True); sigwait(all)"
     bystander = user.start(sys.executable, "-c", catcher)
     until(user.log.read_text)
     user.append("step 1/9 loss=nan\n")

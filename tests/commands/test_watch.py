@@ -13,10 +13,7 @@ def watch(user, *flags):
 def test_until_done_waits_for_the_end_and_for_its_delivery(user):
     process = user.job(
         chart="off",
-        notify={
-            "type": "command",
-            "run": ["sh", "-c", f"echo >> tries; test -e up && cat >> {user.inbox_file}"],
-        },
+        notify={"type": "command", "run": ["sh", "-c", f"echo >> tries; test -e up && cat >> {user.inbox_file}"]},
     )
     loop = watch(user, "--until-done")
     user.append(steps(31, 1000))

@@ -30,19 +30,12 @@ ARGS = "args = SFTConfig('out', eval_strategy='steps')\n"
         ("a.sh", "python summarize_runs.py | head\ncat <<EOF\npython train.py | head\nEOF\n", []),
         ("a.sh", "\ntorchrun train.py |& tee log", [":2: training is piped into tee"]),
         ("a.sh", "A=1 nohup nice -n 5 python3 train.py > log &", ["without -u", "nice", "nohup"]),
-        (
-            "a.sh",
-            "setsid nohup python -u train.py > log 2>&1 &\ntail log | head\n# python train.py | tee",
-            [],
-        ),
+        ("a.sh", "setsid nohup python -u train.py > log 2>&1 &\ntail log | head\n# python train.py | tee", []),
         ("a.sh", "export PYTHONUNBUFFERED=1\npython train.py > log\npython -c 'print(1)' | tee x", []),
     ],
 )
 def test_the_traps_and_their_look_alikes(user, name, text, words):
-    found = [
-        finding.summary
-        for finding in scripts.examine(user.write(name, text), name)
-        if finding.severity != "ok"
-    ]
+    user.write(name, text)
+    found = [finding.summary for finding in scripts.examine([name]) if finding.severity != "ok"]
     assert len(found) == len(words)
     assert all(word in summary for word, summary in zip(words, found, strict=True))

@@ -56,13 +56,7 @@ def test_values_mean_what_people_type(load, key, text, value):
 )
 def test_however_it_is_saved_the_job_is_the_same(load, user, saved):
     job = load(saved)
-    assert (job.errors, job.name, job.pid, job.log, job.thresholds.alpha) == (
-        (),
-        "2026",
-        12345,
-        (str(user.log),),
-        3e-4,
-    )
+    assert (job.errors, job.name, job.pid, job.log, job.thresholds.alpha) == ((), "2026", 12345, (str(user.log),), 3e-4)
 
 
 def test_all_errors_come_at_once_with_file_line_key_and_mend(load):
@@ -107,9 +101,7 @@ def test_a_bad_file_is_refused_with_its_cause(load, content, cause):
     assert cause in "\n".join(load(content).errors)
 
 
-@pytest.mark.parametrize(
-    "line", [f"notify: {TELEGRAM_TOKEN}", f"notify: [{TELEGRAM}", f"notify: {{{TELEGRAM}: 1}}"]
-)
+@pytest.mark.parametrize("line", [f"notify: {TELEGRAM_TOKEN}", f"notify: [{TELEGRAM}", f"notify: {{{TELEGRAM}: 1}}"])
 def test_an_error_never_quotes_a_secret(load, line):
     errors = "\n".join(load(f"pid: 1\n{line}\n").errors)
     assert errors

@@ -4,9 +4,7 @@ from support.user import OOM, steps
 
 from watcher.logs.causes import CAUSES, identify
 
-TIMEOUT = (
-    "[E ProcessGroupNCCL.cpp:916] [Rank 0] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9)\n"
-)
+TIMEOUT = "[E ProcessGroupNCCL.cpp:916] [Rank 0] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9)\n"
 SUMMARY = (
     'Traceback (most recent call last):\n  File "/venv/bin/torchrun", line 8, in <module>\n    sys.exit(main())\n'
     "torch.distributed.elastic.multiprocessing.errors.ChildFailedError: \n"
@@ -85,10 +83,7 @@ def test_which_error_ended_the_run(ending, cause):
         (OOM, "gradient_accumulation_steps"),
         (OOM.replace("training_step", "evaluation_loop"), "per_device_eval_batch_size"),
         (raised("huggingface_hub.errors.HfHubHTTPError: 403 Forbidden"), "hub_model_id"),
-        (
-            raised("TypeError: __init__() got an unexpected keyword argument 'max_seq_length'"),
-            "write max_length",
-        ),
+        (raised("TypeError: __init__() got an unexpected keyword argument 'max_seq_length'"), "write max_length"),
         (raised("TypeError: '<=' not supported between instances of 'float' and 'str'"), "3.0e-4"),
         (raised("BrokenPipeError: [Errno 32] Broken pipe"), "setsid"),
         (
@@ -104,8 +99,4 @@ def test_advice_is_as_exact_as_the_evidence(ending, words):
 def test_standard_error_in_a_file_of_its_own():
     assert look(TIMEOUT + SUMMARY, ranked(1, OOM), alive=False).alerts[0].cause == "gpu_oom"
     report = look(steps(), OOM, alive=False)
-    assert (report.alerts[0].cause, report.progress.step, report.tail[-1]) == (
-        "gpu_oom",
-        30,
-        OOM.splitlines()[-1],
-    )
+    assert (report.alerts[0].cause, report.progress.step, report.tail[-1]) == ("gpu_oom", 30, OOM.splitlines()[-1])

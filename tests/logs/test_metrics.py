@@ -4,8 +4,8 @@ from support.user import DATA, steps
 
 YOLO = """\
       Epoch    GPU_mem   box_loss   cls_loss   dfl_loss  Instances       Size
-      3/100      2.61G      1.153      1.398      1.192         81        640:  50%|█████     | 4/8 [00:03<00:03,  1.2it/s]
-                 Class     Images  Instances      Box(P          R      mAP50  mAP50-95): 100%|██████████| 4/4 [00:01<00:00]
+      3/100      2.61G      1.153      1.398      1.192         81        640:  50%|█ | 4/8 [00:03<00:03,  1.2it/s]
+                 Class     Images  Instances      Box(P          R      mAP50  mAP50-95): 100%|██| 4/4 [00:01<00:00]
                    all        128        929      0.688      0.506       0.61      0.446
 """
 
@@ -14,19 +14,9 @@ YOLO = """\
     ("text", "loss", "step", "total"),
     [
         (" 40%|████      | 48/120 [00:02<00:03, 20.0it/s]\r{'loss': '2.4', 'epoch': '0.4'}\n", 2.4, 48, 120),
-        (
-            " iteration  70/ 900 | lm loss: 2.5E+00 | loss scale: 4096.0 | number of nan iterations: 0 |\n",
-            2.5,
-            70,
-            900,
-        ),
+        (" iteration  70/ 900 | lm loss: 2.5E+00 | loss scale: 4096.0 | number of nan iterations: 0 |\n", 2.5, 70, 900),
         ("[titan] 2026-01-01 10:00:00,123 - root - INFO - step: 10  loss:  7.5  tps: 3,363\n", 7.5, 10, None),
-        (
-            "01/02 10:00:00 - mmengine - INFO - Epoch(train) [2][ 50/733]  loss: 1.5  loss_cls: 0.4\n",
-            1.5,
-            50,
-            733,
-        ),
+        ("01/02 10:00:00 - mmengine - INFO - Epoch(train) [2][ 50/733]  loss: 1.5  loss_cls: 0.4\n", 1.5, 50, 733),
         (
             '[train_inner][INFO] - {"epoch": 3, "update": 2.5, "loss": "1.98", "num_updates": "8074"}\n',
             1.98,
@@ -50,12 +40,7 @@ YOLO = """\
         ("2026-03-01 10:00:00 - test - INFO - ### Step 5 time=12ms loss=0.5\n", 0.5, 5, None),
         ("Training loss (for one batch) at step 5: 0.5\n", 0.5, 5, None),
         ("step 5 losses: {'recon': 0.5, 'kl': 0.1}\n", 0.5, 5, None),
-        (
-            '{"step": 5, "loss": 0.5, "split": "train"}\n{"step": 5, "loss": NaN, "split": "val"}\n',
-            0.5,
-            5,
-            None,
-        ),
+        ('{"step": 5, "loss": 0.5, "split": "train"}\n{"step": 5, "loss": NaN, "split": "val"}\n', 0.5, 5, None),
         ("step 4 loss=5.1e-03\nstep 5 loss=4.9", 0.0051, 4, None),
         ("# step,top-1 acc,loss\n5,0.9,0.5\n", 0.5, 5, None),
         ("".join(f"node1: {line}\n" for line in YOLO.splitlines()), 1.153, 4, 8),
@@ -105,20 +90,14 @@ def test_the_files_that_trainers_write_beside_their_logs(name, alerts):
 
 
 def test_names_say_what_this_log_calls_things():
-    report = look(
-        "step 1 loss 9 objective_a 0.5 alpha 7.5 gate 1.5\n", keys="names: {loss: objective_a, alpha: gate}"
-    )
+    report = look("step 1 loss 9 objective_a 0.5 alpha 7.5 gate 1.5\n", keys="names: {loss: objective_a, alpha: gate}")
     assert (report.metrics["loss"], report.metrics["alpha"], fired(report)) == (0.5, 1.5, {})
 
 
 def test_pace_and_time_left():
-    bar = look(
-        " 25%|██▌       | 1240/5000 [2:14:20<6:47:20,  6.50s/it]\r{'loss': 0.8, 'epoch': 0.2}\n"
-    ).progress
+    bar = look(" 25%|██▌       | 1240/5000 [2:14:20<6:47:20,  6.50s/it]\r{'loss': 0.8, 'epoch': 0.2}\n").progress
     assert (bar.seconds_per_step, bar.eta_seconds) == (6.5, 3760 * 6.5)
-    stamped = look(
-        "".join(f"2026-01-01 10:{n:02}:00 step {n * 10}/1000 loss 0.5\n" for n in range(1, 11))
-    ).progress
+    stamped = look("".join(f"2026-01-01 10:{n:02}:00 step {n * 10}/1000 loss 0.5\n" for n in range(1, 11))).progress
     assert (stamped.seconds_per_step, stamped.eta_seconds) == (6, 900 * 6)
     keras = look("Epoch 3/6\n20/40 ━━━━━━━━━━ 0s 500ms/step - loss: 0.6\n").progress
     assert (keras.fraction, keras.eta_seconds) == (100 / 240, 70)
@@ -136,9 +115,7 @@ def test_other_bars_are_not_training():
 
 
 def test_a_long_evaluation_hides_nothing():
-    training = (
-        "\r 30%|███  | 30/100 [00:30<01:10, 1.0it/s]\r{'loss': '0', 'grad_norm': 'nan', 'epoch': '0.3'}\n"
-    )
+    training = "\r 30%|███  | 30/100 [00:30<01:10, 1.0it/s]\r{'loss': '0', 'grad_norm': 'nan', 'epoch': '0.3'}\n"
     report = look(training + "\r 79%|████ | 79/100 [00:01<00:01, 9.0it/s]\x1b[A\n" * 40_000)
     assert (report.progress.step, fired(report)) == (30, {"nan": "critical"})
 
@@ -149,13 +126,9 @@ def test_a_large_log_is_sampled_over_its_whole_length():
     assert {point.step * 10 // 200_001 for point in points} == set(range(10))
 
 
-@pytest.mark.parametrize(
-    "filler", ["loss_nano=1 ", "step 1/ alpha= ", ".", " ", "Error: ", "|", "1,", "(((["]
-)
+@pytest.mark.parametrize("filler", ["loss_nano=1 ", "step 1/ alpha= ", ".", " ", "Error: ", "|", "1,", "(((["])
 def test_a_huge_line_of_near_matches_is_read_to_its_end(filler):
-    assert fired(look(steps() + filler * (10**6 // len(filler)) + " step 31/1000 loss=nan\n")) == {
-        "nan": "critical"
-    }
+    assert fired(look(steps() + filler * (10**6 // len(filler)) + " step 31/1000 loss=nan\n")) == {"nan": "critical"}
 
 
 def test_the_tail_shows_each_line_as_a_terminal_would():

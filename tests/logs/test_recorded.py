@@ -89,6 +89,4 @@ def test_any_bytes_cut_anywhere_never_raise():
         for _ in range(chance.randrange(40)):
             at = chance.randrange(len(data) + 1)
             data[at : at + chance.randrange(3)] = chance.choice([*odd, chance.randbytes(5)])
-        assert "blind" not in fired(
-            look(b"start\n" + data, alive=chance.random() < 0.5, quiet_for=2000, age=9000)
-        )
+        assert "blind" not in fired(look(b"start\n" + data, alive=chance.random() < 0.5, quiet_for=2000, age=9000))

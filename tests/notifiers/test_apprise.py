@@ -12,10 +12,7 @@ AWKWARD = "a_b_c ``` <!channel> & {{ 7*7 }} {{app_id}} <module> @everyone *x*"
 
 def pictures(chat, service):
     return [
-        data
-        for request in chat.delivered(service)
-        for data in request.files.values()
-        if data.startswith(b"\x89PNG")
+        data for request in chat.delivered(service) for data in request.files.values() if data.startswith(b"\x89PNG")
     ]
 
 
@@ -26,26 +23,17 @@ def texts(chat, service=None):
 def test_each_service_gets_inert_text_and_the_picture(user, chat):
     ntfy = f"ntfy://127.0.0.1:{chat.port}/topic"
     user.job(
-        steps() + NAN + AWKWARD + "\n",
-        name="a_b <!here>",
-        notify=[TELEGRAM, SLACK_BOT, SLACK_HOOK, DISCORD, ntfy],
+        steps() + NAN + AWKWARD + "\n", name="a_b <!here>", notify=[TELEGRAM, SLACK_BOT, SLACK_HOOK, DISCORD, ntfy]
     )
     assert all(sent["sent"] for sent in user.check()["delivery"])
     assert [request.pings for request in chat.requests if request.pings] == []
-    assert [len(pictures(chat, service)) for service in ("telegram", "slack", "discord", "ntfy")] == [
-        1,
-        1,
-        1,
-        1,
-    ]
+    assert [len(pictures(chat, service)) for service in ("telegram", "slack", "discord", "ntfy")] == [1, 1, 1, 1]
     [telegram] = [request for request in chat.delivered("telegram") if request.text]
     assert telegram.text.startswith("CRITICAL a_b <!here>: loss is NaN at step 999 of 1,000")
     assert AWKWARD in telegram.code[-1]
     assert len(texts(chat, "slack")) == 2
     for text in texts(chat, "slack"):
-        assert AWKWARD.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;") in text.replace(
-            "\u200b", ""
-        )
+        assert AWKWARD.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;") in text.replace("\u200b", "")
         assert (text.count("```") % 2, "█" in text, "127.0.0.1" in text) == (0, True, False)
 
 
@@ -66,9 +54,7 @@ def test_a_failed_picture_neither_costs_the_text_nor_repeats_it(user, chat, url,
 
 
 def test_a_failed_target_costs_no_other_and_is_printed_without_its_secret(user, chat):
-    user.job(
-        steps(last=1000), alive=False, chart="off", notify=[TELEGRAM, "nosuch://secret12345", SLACK_HOOK]
-    )
+    user.job(steps(last=1000), alive=False, chart="off", notify=[TELEGRAM, "nosuch://secret12345", SLACK_HOOK])
     chat.fail("telegram", 500)
     done = user.run("check", "job.yaml")
     assert (done.returncode, len(texts(chat, "slack"))) == (3, 1)

@@ -9,11 +9,7 @@ def test_it_gets_the_report_and_runs_in_the_jobs_folder(user):
 
 
 def test_its_failure_is_a_failed_send(user):
-    user.job(
-        steps() + NAN,
-        chart="off",
-        notify={"type": "command", "run": ["sh", "-c", "echo no line >&2; exit 4"]},
-    )
+    user.job(steps() + NAN, chart="off", notify={"type": "command", "run": ["sh", "-c", "echo no line >&2; exit 4"]})
     assert user.check()["delivery"] == [
         {"target": "command", "sent": False, "error": "sh exited with status 4: no line"}
     ]

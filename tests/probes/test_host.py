@@ -34,8 +34,5 @@ def test_a_cgroups_use_leaves_out_its_cache(user, files):
 
 def test_the_real_disk_and_ram_are_read(user):
     space = os.statvfs(user.folder)
-    user.job(
-        disks=["out/not/yet"],
-        thresholds={"disk_free": f"{2 * space.f_blocks * space.f_frsize}B", "ram": "1MB"},
-    )
+    user.job(disks=["out/not/yet"], thresholds={"disk_free": f"{2 * space.f_blocks * space.f_frsize}B", "ram": "1MB"})
     assert rules(user.check()) == {"disk": "warning", "ram": "warning"}

@@ -14,11 +14,7 @@ def repository(files, when="2999-01-01T00:00:00.000Z"):
     ("status", "answer", "alerts"),
     [
         (200, repository([".gitattributes", "model.safetensors"]), {}),
-        (
-            200,
-            repository([".gitattributes", "model.safetensors"], "2020-01-01T00:00:00.000Z"),
-            {"expect": "critical"},
-        ),
+        (200, repository([".gitattributes", "model.safetensors"], "2020-01-01T00:00:00.000Z"), {"expect": "critical"}),
         (200, repository([".gitattributes"]), {"expect": "critical"}),
         (404, {}, {"expect": "critical"}),
         (401, {}, {"blind": "unknown"}),

@@ -17,11 +17,7 @@ def test_a_zombie_is_dead_and_gives_its_status(user):
     process.kill()
     until(lambda: psutil.Process(process.pid).status() == "zombie")
     report = user.check()
-    assert (report["state"], report["process"]["exit_code"], report["alerts"][0]["cause"]) == (
-        "failed",
-        137,
-        "killed",
-    )
+    assert (report["state"], report["process"]["exit_code"], report["alerts"][0]["cause"]) == ("failed", 137, "killed")
 
 
 def test_a_reused_pid_is_not_the_job(user):
@@ -39,9 +35,7 @@ def test_a_process_that_holds_the_log_is_the_job_however_old_the_file(user):
     assert user.check()["state"] == "running"
 
 
-@pytest.mark.parametrize(
-    ("name", "state"), [("trainer", "running"), ("pt_data_worker", "gone"), ("tee", "gone")]
-)
+@pytest.mark.parametrize(("name", "state"), [("trainer", "running"), ("pt_data_worker", "gone"), ("tee", "gone")])
 def test_a_dead_wrappers_child_is_followed_unless_it_only_helps(user, name, state):
     user.job(alive=False)
     script = f"import time; open('/proc/self/comm', 'w').write('{name[:2]}' + '{name[2:]}'); time.sleep(600)"
@@ -59,9 +53,7 @@ def test_once_memory_has_seen_the_job_its_survivors_are_leftovers(user):
     user.write("job.yaml", f"pid: {process.pid}\nlog: train.log\n")
     user.gpus(f"gpu\nmemory 1000 500\nproc {rank.pid} 500\n")
     user.tick()
-    assert [(child["pid"], child["role"]) for child in user.last["process"]["children"]] == [
-        (rank.pid, "rank 1")
-    ]
+    assert [(child["pid"], child["role"]) for child in user.last["process"]["children"]] == [(rank.pid, "rank 1")]
     user.end(process)
     user.tick()
     assert (user.last["state"], rules(user.last)) == ("gone", {"alive": "critical", "leftover": "warning"})
@@ -77,9 +69,7 @@ def test_a_stopped_process_is_a_stall_and_shows_its_tree(user):
     assert f"{process.pid} job: sleep 600" in printed
 
 
-@pytest.mark.parametrize(
-    ("content", "state"), [("{}\n", "running"), ("PID: {}", "running"), ("soon", "unknown")]
-)
+@pytest.mark.parametrize(("content", "state"), [("{}\n", "running"), ("PID: {}", "running"), ("soon", "unknown")])
 def test_a_pid_file(user, content, state):
     user.write("pid.txt", content.format(user.job().pid))
     user.write("job.yaml", "pid_file: pid.txt\nlog: train.log\n")

@@ -28,9 +28,7 @@ class Cluster:
 
     def recorded(self, command):
         """Moved to the present, and to this test's folder."""
-        rows = [
-            line.split("\x1f") for line in (DATA / f"slurm/{command}.txt").read_text().split("\n") if line
-        ]
+        rows = [line.split("\x1f") for line in (DATA / f"slurm/{command}.txt").read_text().split("\n") if line]
         then = max(int(row[9 if command == "squeue" else 5]) for row in rows)
         moved = [
             [str(int(cell) - then + self.now) if len(cell) == 10 and cell.isdigit() else cell for cell in row]
@@ -43,15 +41,12 @@ class Cluster:
     def answer(self, command, text="", error=None):
         answer = self.user.write(self.user.home / f"{command}.txt", text)
         failure = f"echo '{error}' >&2; exit 1" if error else ""
-        self.user.program(
-            command, f"echo {command} $SQUEUE_STATES >> {self.user.home}/calls; cat {answer}; {failure}"
-        )
+        self.user.program(command, f"echo {command} $SQUEUE_STATES >> {self.user.home}/calls; cat {answer}; {failure}")
 
     def change(self, job, old, new):
         lines = self.recorded("squeue").split("\n")
         self.answer(
-            "squeue",
-            "\n".join(line.replace(old, new) if line.startswith(f"{job}\x1f") else line for line in lines),
+            "squeue", "\n".join(line.replace(old, new) if line.startswith(f"{job}\x1f") else line for line in lines)
         )
 
     def check(self, *flags):
@@ -80,9 +75,9 @@ def test_each_kind_of_job_from_one_call(cluster, user):
 def test_jobs_that_the_controller_has_forgotten_come_from_accounting(cluster):
     cluster.answer("squeue", error="slurm_load_jobs error: Invalid job id specified")
     reports = cluster.check()
-    assert [
-        outline(reports[name])[:2] for name in ("finishes", "exits3", "cancelled", "timeout", "task")
-    ] == [EXPECTED[name][:2] for name in ("finishes", "exits3", "cancelled", "timeout", "task")]
+    assert [outline(reports[name])[:2] for name in ("finishes", "exits3", "cancelled", "timeout", "task")] == [
+        EXPECTED[name][:2] for name in ("finishes", "exits3", "cancelled", "timeout", "task")
+    ]
     assert cluster.calls() == ["squeue", "sacct"]
 
 
@@ -91,27 +86,18 @@ def test_without_accounting_the_log_is_judged_if_its_path_is_known(cluster, user
     user.write(f"runs-{IDS['runs']}.out", steps(last=1000))
     cluster.answer("squeue")
     cluster.answer("sacct", error="Slurm accounting storage is disabled")
-    assert (cluster.check()["runs"]["state"], rules(cluster.check()["runs"])) == (
-        "unknown",
-        {"blind": "unknown"},
-    )
+    assert (cluster.check()["runs"]["state"], rules(cluster.check()["runs"])) == ("unknown", {"blind": "unknown"})
     remembered = cluster.check("--state", user.state)
-    assert (remembered["runs"]["state"], outline(remembered["exits3"])[:2]) == (
-        "finished",
-        EXPECTED["exits3"][:2],
-    )
+    assert (remembered["runs"]["state"], outline(remembered["exits3"])[:2]) == ("finished", EXPECTED["exits3"][:2])
 
 
 def test_a_controller_that_does_not_answer_is_no_death(cluster):
     cluster.answer("squeue", error="Unable to contact slurm controller")
-    assert {(report["state"], *rules(report)) for report in cluster.check().values()} == {
-        ("unknown", "blind")
-    }
+    assert {(report["state"], *rules(report)) for report in cluster.check().values()} == {("unknown", "blind")}
 
 
 @pytest.mark.parametrize(
-    ("state", "cause"),
-    [("OUT_OF_MEMORY", "host_oom"), ("NODE_FAIL", "node_failure"), ("PREEMPTED", "preempted")],
+    ("state", "cause"), [("OUT_OF_MEMORY", "host_oom"), ("NODE_FAIL", "node_failure"), ("PREEMPTED", "preempted")]
 )
 def test_ends_that_the_test_cluster_cannot_bring_about(cluster, state, cause):
     cluster.change(IDS["exits3"], "FAILED", state)
@@ -124,9 +110,7 @@ def test_a_requeue_is_told_once(cluster, user):
     for _ in range(3):
         cluster.check("--state", user.state)
         cluster.answer("squeue", cluster.recorded("squeue"))
-    assert [message["event"]["kind"] for message in user.inbox() if message["job"] == "requeued"] == [
-        "restart"
-    ]
+    assert [message["event"]["kind"] for message in user.inbox() if message["job"] == "requeued"] == ["restart"]
 
 
 def test_a_link_that_crashed_is_told_though_the_chain_goes_on(cluster):

@@ -10,9 +10,7 @@ from support.user import DATA, OOM, rules, until
 
 pytestmark = pytest.mark.slurm
 
-LOOP = (
-    'for i in $(seq {first} {last}); do echo "$(date "+%F %T") step $i/{total} loss=0.5"; sleep {pause}; done'
-)
+LOOP = 'for i in $(seq {first} {last}); do echo "$(date "+%F %T") step $i/{total} loss=0.5"; sleep {pause}; done'
 
 
 def loop(first=1, last=1000, total=1000, pause=1):
@@ -32,9 +30,7 @@ def test_each_kind_of_job(user):
     user.configure(notify=[user.inbox_target], chart="off")
     user.write("oom.txt", OOM)
     ids = {
-        "runs": submit(
-            "runs", f"srun -N2 -n2 bash -c '{loop()}'", "-N2", "-n2", "-o", "%x-%j.out", "-t", "600"
-        ),
+        "runs": submit("runs", f"srun -N2 -n2 bash -c '{loop()}'", "-N2", "-n2", "-o", "%x-%j.out", "-t", "600"),
         "finishes": submit("finishes", loop(last=3, total=3, pause=0)),
         "exits3": submit("exits3", loop(last=3, pause=0) + "; exit 3", "-o", "out|%6j.log"),
         "raises": submit("raises", "cat oom.txt >&2; exit 1", "-e", "%j.err"),

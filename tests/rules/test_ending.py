@@ -77,16 +77,12 @@ def test_the_users_own_patterns():
 def test_the_cgroup_confirms_a_kill(kills, cause):
     past = Past(run="1", named="7", oom=OomCounter("events", 3))
     assert (
-        look(steps(), alive=False, exit_code=137, past=past, ram=Ram(oom=OomCounter("events", kills)))
-        .alerts[0]
-        .cause
+        look(steps(), alive=False, exit_code=137, past=past, ram=Ram(oom=OomCounter("events", kills))).alerts[0].cause
         == cause
     )
 
 
 def test_out_of_memory_names_who_else_holds_the_card():
-    driver = Driver(
-        gpus=[Gpu(0, occupants=[Occupant(99, 5 * 2**30, user="root", command="python serve.py")])]
-    )
+    driver = Driver(gpus=[Gpu(0, occupants=[Occupant(99, 5 * 2**30, user="root", command="python serve.py")])])
     advice = look(OOM, alive=False, driver=driver).alerts[0].advice
     assert advice[-1] == "GPU 0 is also held by PID 99 (root: python serve.py), with 5.0 GiB"

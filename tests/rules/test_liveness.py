@@ -54,11 +54,7 @@ def test_epochs_with_no_clock_are_timed_by_the_age_of_the_process():
             "Evaluating:  1%| | 1/99 [20:00<01:00, 1.0it/s]\r",
             {"stall": "critical"},
         ),
-        (
-            "Evaluating:  1%| | 1/99 [00:01<01:00, 1.0it/s]\r",
-            "Evaluating:  2%| | 2/99 [20:00<01:00, 1.0it/s]\r",
-            {},
-        ),
+        ("Evaluating:  1%| | 1/99 [00:01<01:00, 1.0it/s]\r", "Evaluating:  2%| | 2/99 [20:00<01:00, 1.0it/s]\r", {}),
         (
             "model.bin:  1%| | 1.1G/9.9G [00:01<01:00, 9MB/s]\r",
             "model.bin:  1%| | 1.2G/9.9G [20:00<01:00, 9MB/s]\r",
@@ -87,6 +83,4 @@ def test_deadline():
 def test_expect(age, words):
     saved = Artifact("model.bin", time.time() - age if age else None)
     report = look(steps(), alive=False, exit_code=0, age=3600, artifacts=[saved])
-    assert [alert.summary for alert in report.alerts] == (
-        [f"it finished, but model.bin {words}"] if words else []
-    )
+    assert [alert.summary for alert in report.alerts] == ([f"it finished, but model.bin {words}"] if words else [])

@@ -13,10 +13,7 @@ def past(**series):
     [(name, values)] = series.items()
     now = time.time()
     return Past(
-        run="1",
-        samples=[
-            Sample(now - 300 * (len(values) - at), 1, **{name: value}) for at, value in enumerate(values)
-        ],
+        run="1", samples=[Sample(now - 300 * (len(values) - at), 1, **{name: value}) for at, value in enumerate(values)]
     )
 
 
@@ -42,11 +39,7 @@ def test_leak(earlier, now, total, fires):
     [
         (Volume("/out", 1 * GIB), [], "only 1.0 GiB is free under /out"),
         (Volume("/out", 99 * GIB, 5, 10**6), [], "only 5 inodes are free under /out"),
-        (
-            Volume("/out", 9 * GIB),
-            [23, 9],
-            "9.0 GiB is free under /out, and the last checkpoint took 14.0 GiB",
-        ),
+        (Volume("/out", 9 * GIB), [23, 9], "9.0 GiB is free under /out, and the last checkpoint took 14.0 GiB"),
         (Volume("/out", 19 * GIB, 10**5, 10**7), [33, 19], None),
     ],
 )

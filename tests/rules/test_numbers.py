@@ -9,8 +9,7 @@ CRITICAL, WARNING = {"nan": "critical"}, {"nan": "warning"}
 
 def trainer(*pairs):
     return "".join(
-        f"{{'loss': '{loss}', 'grad_norm': '{norm}', 'epoch': '0.{at + 1}'}}\n"
-        for at, (loss, norm) in enumerate(pairs)
+        f"{{'loss': '{loss}', 'grad_norm': '{norm}', 'epoch': '0.{at + 1}'}}\n" for at, (loss, norm) in enumerate(pairs)
     )
 
 
@@ -101,10 +100,7 @@ def test_noise_is_not_divergence():
     chance = random.Random(1)
     for _ in range(40):
         length = chance.randrange(10, 400)
-        assert (
-            fired(look(curve([(0.2 + 0.97**step) * chance.lognormvariate(0, 0.5) for step in range(length)])))
-            == {}
-        )
+        assert fired(look(curve([(0.2 + 0.97**step) * chance.lognormvariate(0, 0.5) for step in range(length)]))) == {}
 
 
 def test_limits_on_any_logged_number():

@@ -10,17 +10,13 @@ from watcher.snapshot import Identity, Member, Process, Snapshot
 
 
 def job_with(keys=""):
-    job = loader.load(
-        Path("job.yaml").absolute(), environ={"XDG_CONFIG_HOME": "/nonexistent"}, text=f"pid: 7\n{keys}"
-    )
+    job = loader.load(Path("job.yaml").absolute(), environ={"XDG_CONFIG_HOME": "/nonexistent"}, text=f"pid: 7\n{keys}")
     assert not job.errors
     return job
 
 
 def process(alive=True, **facts):
-    return Process(
-        7, "7", members=[Member(Identity(7, 1), "job", "python train.py")] if alive else [], **facts
-    )
+    return Process(7, "7", members=[Member(Identity(7, 1), "job", "python train.py")] if alive else [], **facts)
 
 
 def read(*texts, keys="", over=True):

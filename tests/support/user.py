@@ -62,10 +62,7 @@ class User:
 
     def configure(self, **keys):
         """The user's defaults. The tests do not depend on this machine's disk and RAM."""
-        base = {
-            "quickchart": f"http://127.0.0.1:{self.closed_port}",
-            "thresholds": {"disk_free": "off", "ram": "off"},
-        }
+        base = {"quickchart": f"http://127.0.0.1:{self.closed_port}", "thresholds": {"disk_free": "off", "ram": "off"}}
         self.write(self.home / ".config/watcher/config.yaml", yaml.safe_dump({**base, **keys}))
 
     def write(self, name, content):
@@ -118,9 +115,7 @@ class User:
         process.wait()
 
     def run(self, *words, **options):
-        done = subprocess.run(
-            ["watcher", *map(str, words)], capture_output=True, text=True, timeout=200, **options
-        )
+        done = subprocess.run(["watcher", *map(str, words)], capture_output=True, text=True, timeout=200, **options)
         assert "Traceback" not in done.stderr
         assert "a bug" not in done.stderr
         return done

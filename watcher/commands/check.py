@@ -34,9 +34,7 @@ def run(arguments: Namespace) -> int:
 
 def exit_code(outcomes: list[Outcome]) -> int:
     troubled = any(outcome.troubles for outcome in outcomes)
-    return EXIT_CODE[
-        worst([*(outcome.report.status for outcome in outcomes), "unknown" if troubled else "ok"])
-    ]
+    return EXIT_CODE[worst([*(outcome.report.status for outcome in outcomes), "unknown" if troubled else "ok"])]
 
 
 def complain(outcomes: list[Outcome], unattended: bool) -> None:

@@ -8,7 +8,6 @@ import msgspec
 
 from watcher import render
 from watcher.doctor import gpus, machine, scripts
-from watcher.files import absolute
 from watcher.jobfile import loader
 from watcher.probes.gpu import read_driver
 from watcher.redact import redact
@@ -23,18 +22,14 @@ def run(arguments: Namespace) -> int:
         *machine.disks(),
         *machine.cron_daemon(),
         *machine.channels(defaults, arguments.config or loader.default_config(), arguments.send),
-        *(finding for name in arguments.files for finding in scripts.examine(absolute(name), name)),
+        *scripts.examine(arguments.files),
     ]
     for finding in findings:
         finding.summary = redact(finding.summary, defaults.secrets)
     status = worst(finding.severity for finding in findings)
     if arguments.json:
         ready = status in ("ok", "warning")
-        print(
-            json.dumps(
-                {"schema": 1, "status": status, "ready": ready, "findings": msgspec.to_builtins(findings)}
-            )
-        )
+        print(json.dumps({"schema": 1, "status": status, "ready": ready, "findings": msgspec.to_builtins(findings)}))
     else:
         print(render.template("doctor.j2", status=status, findings=findings), end="")
     return EXIT_CODE[status]

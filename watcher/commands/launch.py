@@ -75,15 +75,8 @@ def _settings(arguments: Namespace) -> tuple[Path, Path, dict[str, Any]]:
     log = arguments.log or folder / f"{stem}.log"
     path = resolved(arguments.output or folder / f"{stem}.yaml")
     if os.path.lexists(path) and not _is_spent(loader.load(path, arguments.config)):
-        raise WatcherError(
-            f"{path} exists, and is not the file of a launched job that is over; name another with -o"
-        )
-    for key in (
-        "expect",
-        "disks",
-        "template",
-        "env_file",
-    ):  # typed from here, but read from the job file's folder
+        raise WatcherError(f"{path} exists, and is not the file of a launched job that is over; name another with -o")
+    for key in ("expect", "disks", "template", "env_file"):  # typed from here, but read from the job file's folder
         if key in given:
             given[key] = _from_here(given[key])
     own = {
@@ -105,11 +98,7 @@ def _as_flags(error: str, path: Path) -> str:
 def _from_here(value: Any) -> Any:
     if isinstance(value, list):
         return [_from_here(item) for item in value]
-    return (
-        str(files.absolute(value))
-        if isinstance(value, str) and not re.match(r"\w+://|\$\{", value)
-        else value
-    )
+    return str(files.absolute(value)) if isinstance(value, str) and not re.match(r"\w+://|\$\{", value) else value
 
 
 def _is_spent(job: Job) -> bool:
@@ -132,9 +121,7 @@ def _make_files(job: Job, log: Path) -> None:
     Path(job.exit_file or "").write_text("    ")  # room for the status, should the disk fill
     with opened(log) as source, closing(memory.Keeper(job, memory.default_folder(), wait=10)) as keeper:
         # What the log holds already is an older run's.
-        keeper.memory.past = Past(
-            cursors=[Cursor(str(log), source.size, source.fingerprint(source.size), source.size)]
-        )
+        keeper.memory.past = Past(cursors=[Cursor(str(log), source.size, source.fingerprint(source.size), source.size)])
         keeper.save()
 
 
@@ -146,9 +133,9 @@ def _register(arguments: Namespace, path: Path, keys: dict[str, Any], pid: int) 
         f"Started {job.name} as PID {pid}"
         + (f"; {', '.join(t.label for t in job.notify)} will be told." if job.notify else ".")
     )
-    say(
-        f"  Follow   tail -f {shlex.quote(os.path.relpath(job.log[0]))}\n  Check    watcher check {shown} --notify never\n  Stop     kill -- -{pid}"
-    )
+    say(f"  Follow   tail -f {shlex.quote(os.path.relpath(job.log[0]))}")
+    say(f"  Check    watcher check {shown} --notify never")
+    say(f"  Stop     kill -- -{pid}")
     if arguments.no_install:
         return
     unbacked = "the job is watched by its parent process alone, with no cron entry behind it: "

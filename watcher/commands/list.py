@@ -35,16 +35,9 @@ def run(arguments: Namespace) -> int:
     installed = rows(look=True)
     if arguments.json:
         for row in installed:
-            print(
-                json.dumps(
-                    {"schema": 1, **{k: v for k, v in msgspec.to_builtins(row).items() if k != "told"}}
-                )
-            )
+            print(json.dumps({"schema": 1, **{k: v for k, v in msgspec.to_builtins(row).items() if k != "told"}}))
     elif installed:
-        table = [
-            ["JOB", "STATE", "STATUS", "PROGRESS", "LAST TICK", "UNDELIVERED", "FILE"],
-            *map(_cells, installed),
-        ]
+        table = [["JOB", "STATE", "STATUS", "PROGRESS", "LAST TICK", "UNDELIVERED", "FILE"], *map(_cells, installed)]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         for cells in table:
             say("  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip())

@@ -42,8 +42,6 @@ def _named(installed: list[Row], name: str) -> list[Row]:
         raise WatcherError(
             f"several jobs are called {name}; give one's file:\n  " + "\n  ".join(row.file for row in by_name)
         )
-    if not (
-        chosen := by_path or by_name or [row for row in installed if os.path.dirname(row.file) == str(path)]
-    ):
+    if not (chosen := by_path or by_name or [row for row in installed if os.path.dirname(row.file) == str(path)]):
         raise WatcherError(f"no installed job is called {name}; `watcher list` shows them")
     return chosen

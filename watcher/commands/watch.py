@@ -19,9 +19,7 @@ def run(arguments: Namespace) -> int:
     options = Options(state=arguments.state or memory.default_folder(), unattended=True)
     jobs = load_all(arguments.jobs, arguments.config)
     if all(job.errors for job in jobs):
-        raise WatcherError(
-            "no job can be used:\n  " + "\n  ".join(error for job in jobs for error in job.errors)
-        )
+        raise WatcherError("no job can be used:\n  " + "\n  ".join(error for job in jobs for error in job.errors))
     for job in jobs:
         for problem in delivery.unusable_targets(job):
             warn(f"{job.name}: {problem}")

@@ -18,10 +18,7 @@ def find(text: str, has_token: bool, is_yaml: bool) -> Iterator[Found]:
         scalars = list(_scalars(text if is_yaml else text.replace("\t", " ")))
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
-        yield (
-            mark.line + 1 if mark else 1,
-            traps.unparsable(getattr(error, "problem", None) or "it is not text"),
-        )
+        yield (mark.line + 1 if mark else 1, traps.unparsable(getattr(error, "problem", None) or "it is not text"))
         return
     values = {key: (line, value.lower()) for key, value, line, _ in scalars}
     for _, value, line, plain in scalars:
@@ -43,10 +40,5 @@ def _scalars(text: str) -> Iterator[tuple[str, str, int, bool]]:
         if isinstance(token, yaml.ScalarToken) and isinstance(before, yaml.KeyToken):
             key = token.value
         elif isinstance(token, yaml.ScalarToken):
-            yield (
-                key,
-                token.value,
-                token.start_mark.line + 1,
-                token.plain and not isinstance(before, yaml.TagToken),
-            )
+            yield (key, token.value, token.start_mark.line + 1, token.plain and not isinstance(before, yaml.TagToken))
         before = token

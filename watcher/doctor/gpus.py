@@ -9,18 +9,7 @@ from watcher.redact import clip
 from watcher.snapshot import Driver, Gpu, Occupant
 
 _HOT = 87
-_DESKTOP = (
-    "xorg",
-    "xwayland",
-    "gnome-",
-    "kwin",
-    "plasmashell",
-    "mutter",
-    "compiz",
-    "sddm",
-    "gdm",
-    "nvidia-cuda-mps",
-)
+_DESKTOP = ("xorg", "xwayland", "gnome-", "kwin", "plasmashell", "mutter", "compiz", "sddm", "gdm", "nvidia-cuda-mps")
 
 
 def _is_desktop(user: Occupant) -> bool:
@@ -49,9 +38,7 @@ def obstacles(gpu: Gpu, need: int) -> list[str]:
     if users := [user for user in gpu.occupants or [] if not _is_desktop(user)]:
         found.append(f"GPU {gpu.index} is in use by {', '.join(map(_named, users))}")
     if not gpu.occupants and (gpu.utilization or 0) > 50:
-        found.append(
-            f"GPU {gpu.index} is {gpu.utilization}% busy, with processes that cannot be seen from here"
-        )
+        found.append(f"GPU {gpu.index} is {gpu.utilization}% busy, with processes that cannot be seen from here")
     if gpu.total_bytes and (free := gpu.total_bytes - (gpu.used_bytes or 0)) < need:
         found.append(f"GPU {gpu.index} has {units.size(free)} free, and {units.size(need)} is needed")
     return found
@@ -95,9 +82,7 @@ def _examine_card(gpu: Gpu, need: int, free: Gpu | None) -> Iterator[Finding]:
             mend = "reset the GPU, or reboot"
         yield Finding("gpu", "warning" if free else "critical", "; ".join(problems), mend)
     elif gpu.unread:
-        yield Finding(
-            "gpu", "unknown", f"GPU {gpu.index} cannot be read: {gpu.unread}", "see what nvidia-smi says"
-        )
+        yield Finding("gpu", "unknown", f"GPU {gpu.index} cannot be read: {gpu.unread}", "see what nvidia-smi says")
     else:
         facts = [f"GPU {gpu.index}: {gpu.name}", *([gpu.note] if gpu.note else [])]
         facts += [f"{units.size(gpu.total_bytes - (gpu.used_bytes or 0))} free"] if gpu.total_bytes else []
@@ -105,17 +90,11 @@ def _examine_card(gpu: Gpu, need: int, free: Gpu | None) -> Iterator[Finding]:
         facts += [_precision(gpu.capability)] if gpu.capability else []
         yield Finding("gpu", "ok", ", ".join(facts))
     if gpu.throttled or (gpu.temperature or 0) >= _HOT:
-        summary = f"GPU {gpu.index} is at {gpu.temperature} °C" + (
-            f", in {gpu.throttled}" if gpu.throttled else ""
-        )
+        summary = f"GPU {gpu.index} is at {gpu.temperature} °C" + (f", in {gpu.throttled}" if gpu.throttled else "")
         yield Finding("gpu", "warning", summary, "check the fans and the airflow")
 
 
 def _precision(capability: tuple[int, int]) -> str:
     if capability >= (8, 0):
         return "fp16 and bf16"
-    return (
-        "fp16 but no bf16 (set fp16=True)"
-        if capability >= (7, 0)
-        else "no fast fp16 and no bf16 (train in fp32)"
-    )
+    return "fp16 but no bf16 (set fp16=True)" if capability >= (7, 0) else "no fast fp16 and no bf16 (train in fp32)"

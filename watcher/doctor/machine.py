@@ -38,18 +38,11 @@ def torch(driver: Driver) -> Iterator[Finding]:
     try:
         # From the root folder, so that no file of the user's can stand in for a module.
         done = subprocess.run(
-            [python, "-c", _ASK_TORCH],
-            capture_output=True,
-            errors="replace",
-            timeout=90,
-            cwd="/",
-            check=False,
+            [python, "-c", _ASK_TORCH], capture_output=True, errors="replace", timeout=90, cwd="/", check=False
         )
         version, built_for, sees_gpu = json.loads(done.stdout.strip().rpartition("\n")[2])
     except subprocess.TimeoutExpired:
-        yield Finding(
-            "torch", "critical", "torch did not answer in 90 s", "the driver may hang: try nvidia-smi"
-        )
+        yield Finding("torch", "critical", "torch did not answer in 90 s", "the driver may hang: try nvidia-smi")
         return
     except ValueError:
         said = done.stderr.strip().rpartition("\n")[2]
@@ -70,9 +63,7 @@ def _judge_torch(driver: Driver, version: str, built_for: str | None, sees_gpu: 
     # A newer minor version runs on an older driver; a newer major one does not.
     if driver.cuda and int(built_for.split(".")[0]) > driver.cuda[0]:
         summary = f"{build}, is too new for a driver that supports CUDA {driver.cuda[0]}.{driver.cuda[1]}"
-        return Finding(
-            "torch", "critical", summary, f"upgrade the driver, or install torch for CUDA {driver.cuda[0]}"
-        )
+        return Finding("torch", "critical", summary, f"upgrade the driver, or install torch for CUDA {driver.cuda[0]}")
     return Finding("torch", "critical", f"{build}, sees no GPU", "check the driver and CUDA_VISIBLE_DEVICES")
 
 
@@ -80,11 +71,7 @@ def disks() -> Iterator[Finding]:
     cache = os.environ.get("HF_HUB_CACHE") or hub_home(os.environ)
     for name, path, mend in (
         ("here", Path.cwd(), "free some space, or save checkpoints elsewhere"),
-        (
-            "for the Hugging Face cache",
-            Path(cache),
-            "delete old models from it, or point HF_HOME at a larger disk",
-        ),
+        ("for the Hugging Face cache", Path(cache), "delete old models from it, or point HF_HOME at a larger disk"),
     ):
         volumes = guard.call(partial(read_volumes, [path]))
         if isinstance(volumes, guard.Failed):
@@ -93,9 +80,7 @@ def disks() -> Iterator[Finding]:
         for volume in volumes:
             summary = f"{units.size(volume.free_bytes)} free {name} ({path})"
             if volume.free_bytes < _DISK_LOW:
-                yield Finding(
-                    "disk", "critical" if volume.free_bytes < _DISK_OUT else "warning", summary, mend
-                )
+                yield Finding("disk", "critical" if volume.free_bytes < _DISK_OUT else "warning", summary, mend)
             else:
                 yield Finding("disk", "ok", summary)
 
@@ -112,9 +97,7 @@ def channels(defaults: Job, config: Path, send: bool) -> Iterator[Finding]:
     if problems := list(defaults.errors) or delivery.unusable_targets(defaults):
         yield from (Finding("channel", "critical", problem, f"mend {config}") for problem in problems)
     elif not defaults.notify:
-        yield Finding(
-            "channel", "warning", "no channel is set", f"put `notify: tgram://TOKEN/CHAT` into {config}"
-        )
+        yield Finding("channel", "warning", "no channel is set", f"put `notify: tgram://TOKEN/CHAT` into {config}")
     elif not send:
         names = ", ".join(target.label for target in defaults.notify)
         yield Finding("channel", "ok", f"{names} (--send tries a message)")
@@ -135,9 +118,7 @@ def _send_test(defaults: Job) -> list[Delivery]:
         list(map(str, steps)),
         [Curve("loss", [round(0.3 + 2 * 0.95**step, 3) for step in steps])],
     )
-    report = Report(
-        job="watcher", status="ok", state="unknown", summary=f"a test message from {os.uname().nodename}"
-    )
+    report = Report(job="watcher", status="ok", state="unknown", summary=f"a test message from {os.uname().nodename}")
     keeper = Keeper(replace(defaults, template=None), None)
     for target in defaults.notify:
         keeper.outboxes[target.key] = outbox.Outbox(

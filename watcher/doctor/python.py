@@ -67,19 +67,13 @@ def _uses_cuda_amp(node: ast.AST) -> bool:
         return node.attr == "amp" and ast.unparse(node) == "torch.cuda.amp"
     if isinstance(node, ast.ImportFrom):
         return any(f"{node.module}.{alias.name}.".startswith("torch.cuda.amp.") for alias in node.names)
-    return isinstance(node, ast.Import) and any(
-        alias.name.startswith("torch.cuda.amp") for alias in node.names
-    )
+    return isinstance(node, ast.Import) and any(alias.name.startswith("torch.cuda.amp") for alias in node.names)
 
 
 def _evaluates_without_data(trainer: ast.Call, nodes: list[ast.AST]) -> int | None:
     """The line of the strategy, if the trainer's arguments can be traced to one that is on."""
     given = _keywords(trainer)
-    if (
-        None in given
-        or len(trainer.args) > 2
-        or _constant(given.get("eval_dataset", ast.Constant(None))) is not None
-    ):
+    if None in given or len(trainer.args) > 2 or _constant(given.get("eval_dataset", ast.Constant(None))) is not None:
         return None
     settings = given.get("args", trainer.args[1] if len(trainer.args) > 1 else None)
     if isinstance(settings, ast.Name):

@@ -14,25 +14,15 @@ class Trap(Struct, frozen=True):
 Found = tuple[int, Trap]  # with its line
 
 NO_EVAL_DATASET = Trap(
-    "critical",
-    "eval_strategy is on, but the trainer gets no eval_dataset",
-    'pass one, or set eval_strategy="no"',
+    "critical", "eval_strategy is on, but the trainer gets no eval_dataset", 'pass one, or set eval_strategy="no"'
 )
-MAX_SEQ_LENGTH = Trap(
-    "critical", "TRL no longer takes max_seq_length", "write max_length, in the trainer's config"
-)
+MAX_SEQ_LENGTH = Trap("critical", "TRL no longer takes max_seq_length", "write max_length, in the trainer's config")
 NO_MODEL_ID = Trap(
-    "warning",
-    "push_to_hub has no hub_model_id, so output_dir names the repository",
-    'set hub_model_id="you/model"',
+    "warning", "push_to_hub has no hub_model_id, so output_dir names the repository", 'set hub_model_id="you/model"'
 )
-NO_TOKEN = Trap(
-    "critical", "push_to_hub has no token", "set HF_TOKEN to a write token, or run `hf auth login`"
-)
+NO_TOKEN = Trap("critical", "push_to_hub has no token", "set HF_TOKEN to a write token, or run `hf auth login`")
 CUDA_AMP = Trap(
-    "warning",
-    "torch.cuda.amp is deprecated",
-    'write torch.amp.autocast("cuda") and torch.amp.GradScaler("cuda")',
+    "warning", "torch.cuda.amp is deprecated", 'write torch.amp.autocast("cuda") and torch.amp.GradScaler("cuda")'
 )
 PIPED_TO_HEAD = Trap(
     "critical", "training is piped into head, and dies when head exits", "redirect it: > train.log 2>&1"
@@ -48,9 +38,7 @@ NOHUP = Trap(
     "put setsid in front, or use `watcher launch`",
 )
 BUFFERED = Trap(
-    "warning",
-    "Python without -u buffers its output, so the log lags",
-    "write python -u, or export PYTHONUNBUFFERED=1",
+    "warning", "Python without -u buffers its output, so the log lags", "write python -u, or export PYTHONUNBUFFERED=1"
 )
 NICE = Trap("warning", "nice starves data loading", "leave it out")
 

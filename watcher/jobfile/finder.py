@@ -31,12 +31,8 @@ def _load(path: Path, config: Path | None) -> list[Job]:
         return [loader.load(resolved(path), config)]
     defaults = resolved(config or loader.default_config())
     inside = (file for file in sorted(path.iterdir()) if file.suffix.lower() in (".yaml", ".yml"))
-    files = [
-        resolved(file) for file in inside if not file.name.startswith(".") and resolved(file) != defaults
-    ]
-    return [loader.load(file, config) for file in files] or [
-        _unusable(path, "the folder holds no .yaml file")
-    ]
+    files = [resolved(file) for file in inside if not file.name.startswith(".") and resolved(file) != defaults]
+    return [loader.load(file, config) for file in files] or [_unusable(path, "the folder holds no .yaml file")]
 
 
 def _unusable(path: Path, why: str) -> Job:

@@ -29,11 +29,7 @@ def default_name(path: Path) -> str:
 
 
 def json_schema() -> Schema:
-    return {
-        "$schema": "http://json-schema.org/draft-07/schema#",
-        "title": "watcher job file",
-        **_JOB.schema(),
-    }
+    return {"$schema": "http://json-schema.org/draft-07/schema#", "title": "watcher job file", **_JOB.schema()}
 
 
 def load(

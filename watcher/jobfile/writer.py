@@ -27,9 +27,7 @@ def script_name(words: Sequence[str]) -> str:
     """What to call a job that runs this command."""
     scripts = [word for word in words if word.endswith((".py", ".sh"))]
     modules = [words[index + 1].rpartition(".")[2] for index, word in enumerate(words[:-1]) if word == "-m"]
-    name = (
-        Path(scripts[0]).stem if scripts else modules[0] if modules else Path(words[0]).name if words else ""
-    )
+    name = Path(scripts[0]).stem if scripts else modules[0] if modules else Path(words[0]).name if words else ""
     return re.sub(r"[^\w.-]+", "-", name)[:60] or "job"
 
 

@@ -132,9 +132,7 @@ class Switch:
         return self.inner.read(node, key, reading)
 
     def schema(self) -> Schema:
-        return {
-            "anyOf": [{"enum": ["on", "off", True, False]}, *([self.inner.schema()] if self.inner else [])]
-        }
+        return {"anyOf": [{"enum": ["on", "off", True, False]}, *([self.inner.schema()] if self.inner else [])]}
 
 
 class Many:
@@ -235,9 +233,7 @@ class Plugin(Section):
         custom = any(name == "type" and value.text != self.default_type for name, _, value in pairs)
         own = {name: value for name, _, value in pairs if custom and name not in self.readers}
         options = {name: self._plain(value, _join(key, name), reading) for name, value in own.items()}
-        known = Node(
-            node.file, node.line, pairs=[(label, value) for name, label, value in pairs if name not in own]
-        )
+        known = Node(node.file, node.line, pairs=[(label, value) for name, label, value in pairs if name not in own])
         return self._build(known, key, reading, options=options)
 
     def _plain(self, node: Node, key: str, reading: Reading) -> Any:

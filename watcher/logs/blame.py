@@ -16,9 +16,7 @@ def blame(errors: list[Error], marks: list[Mark], size: int, over: bool) -> Fail
         return None
     if all(error.cause.depth >= Depth.SYMPTOM for error in standing):
         # The other ranks may log a step or two before they notice that one has gone.
-        earlier = [
-            e for e in errors if e.traceback and advanced_after(marks, e.end) <= 2 and e not in standing
-        ]
+        earlier = [e for e in errors if e.traceback and advanced_after(marks, e.end) <= 2 and e not in standing]
         standing = earlier[-1:] + standing
     root = _root(_last_attempt(standing))
     cause = root.cause
@@ -54,19 +52,14 @@ def _stands(error: Error, marks: list[Mark], size: int, over: bool) -> bool:
 
 def _last_attempt(errors: list[Error]) -> list[Error]:
     """A process dies only once. If the same script dies again, and not as another rank, it was started again."""
-    deaths = [
-        error for error in errors if error.uncaught and error.frames and error.cause.depth < Depth.SYMPTOM
-    ]
+    deaths = [error for error in errors if error.uncaught and error.frames and error.cause.depth < Depth.SYMPTOM]
     summaries = [error.offset for error in errors if error.cause.depth == Depth.WRAPPER]
     for later in reversed(deaths):
         earlier = [
-            e
-            for e in deaths
-            if e.offset < later.offset and (e.rank, e.frames[0]) == (later.rank, later.frames[0])
+            e for e in deaths if e.offset < later.offset and (e.rank, e.frames[0]) == (later.rank, later.frames[0])
         ]
         if earlier and (
-            max(summaries, default=0) < later.offset
-            or any(earlier[-1].end < at < later.offset for at in summaries)
+            max(summaries, default=0) < later.offset or any(earlier[-1].end < at < later.offset for at in summaries)
         ):
             ended = max([earlier[-1].end, *(at for at in summaries if at < later.offset)])
             return [error for error in errors if error.offset > ended]

@@ -32,11 +32,7 @@ class Block:
             offset, raw = self.line_at(at)
             yield offset, raw
             start = offset - self.start
-            at = (
-                self.lowered.rfind(needle, 0, start)
-                if backwards
-                else self.lowered.find(needle, start + len(raw) + 1)
-            )
+            at = self.lowered.rfind(needle, 0, start) if backwards else self.lowered.find(needle, start + len(raw) + 1)
 
 
 def _line_start(data: bytes, at: int) -> int:

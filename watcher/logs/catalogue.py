@@ -31,9 +31,7 @@ class Cause(Struct, frozen=True, eq=False):
 
 
 _RESUME = "resume from the last checkpoint"
-_DETACH = (
-    "start it with `watcher launch`, or `setsid python -u train.py > train.log 2>&1`; never through a pipe"
-)
+_DETACH = "start it with `watcher launch`, or `setsid python -u train.py > train.log 2>&1`; never through a pipe"
 _SMALLER_BATCH = (
     "halve the batch size (per_device_train_batch_size) and double gradient_accumulation_steps",
     "then gradient checkpointing, LoRA, or a smaller model",
@@ -269,12 +267,7 @@ CAUSES = (
     Cause(
         "gpu_error",
         "the GPU has a hardware fault",
-        (
-            "uncorrectable ecc error",
-            "fallen off the bus",
-            "invalid access of peer gpu memory",
-            "uncorrectable nvlink",
-        ),
+        ("uncorrectable ecc error", "fallen off the bus", "invalid access of peer gpu memory", "uncorrectable nvlink"),
         (f"reset the GPU or exclude the node, then {_RESUME}",),
         ("RuntimeError: CUDA error: uncorrectable ECC error encountered",),
         ("| Volatile Uncorr. ECC |",),
@@ -319,14 +312,9 @@ CAUSES = (
             "launch failed",
             "acceleratorerror",
         ),
-        (
-            "run again with CUDA_LAUNCH_BLOCKING=1: the same step points at the code, the same card at the hardware",
-        ),
+        ("run again with CUDA_LAUNCH_BLOCKING=1: the same step points at the code, the same card at the hardware",),
         ("RuntimeError: CUDA error: an illegal memory access was encountered",),
-        (
-            "CUDA kernel errors might be asynchronously reported",
-            "ncclUnhandledCudaError: unhandled cuda error",
-        ),
+        ("CUDA kernel errors might be asynchronously reported", "ncclUnhandledCudaError: unhandled cuda error"),
         unless=("unhandled cuda error",),
         general=True,
     ),
@@ -618,9 +606,7 @@ CAUSES = (
             "batch must contain tensors",
             "column…doesn't exist",
         ),
-        (
-            "print one row, and map the dataset's columns to those that the trainer expects (dataset_text_field)",
-        ),
+        ("print one row, and map the dataset's columns to those that the trainer expects (dataset_text_field)",),
         ("ValueError: No columns in the dataset match the model's forward method signature.",),
         ("Mismatch between tokenized prompt and the start of tokenized prompt+completion.",),
         general=True,
@@ -629,9 +615,7 @@ CAUSES = (
         "dataset",
         "",
         ("keyerror", "stack expects each tensor"),
-        (
-            "print one row, and map the dataset's columns to those that the trainer expects (dataset_text_field)",
-        ),
+        ("print one row, and map the dataset's columns to those that the trainer expects (dataset_text_field)",),
         ("site-packages/datasets/formatting/formatting.py in __getitem__\nKeyError: 'prompt'",),
         ("KeyError: 'lr'",),
         within=("-packages/datasets/", "_utils/collate.py"),

@@ -24,9 +24,7 @@ _BAR = re.compile(
     r"\s*(\d[\d.]{0,12})([kMGT]i?B?)?/(\d[\d.]{0,12}|\?)([kMGT]i?B?)?"
     r"|(?<![\d./])(\d{1,12})[a-z]{2,8} \[\d+:\d\d, "
 )
-_TRAINING_BARS = frozenset(
-    ["train", "training", "epoch", "epochs", "step", "steps", "iter", "iteration", "iterations"]
-)
+_TRAINING_BARS = frozenset(["train", "training", "epoch", "epochs", "step", "steps", "iter", "iteration", "iterations"])
 _NEUTRAL_BARS = frozenset(["rank", "info", "pid", "it", "batch", "batches", "progress", "default", "running"])
 
 
@@ -56,8 +54,7 @@ def read_counters(text: str) -> Counters:
     spans = []
     for match in _KEYED.finditer(lowered):
         if re.search(
-            r"(?:best|per|every|max|warmup|total|num|from|start|last|of|each|size) $",
-            lowered[: match.start()][-8:],
+            r"(?:best|per|every|max|warmup|total|num|from|start|last|of|each|size) $", lowered[: match.start()][-8:]
         ):
             continue
         spans.append(match.span())
@@ -66,9 +63,7 @@ def read_counters(text: str) -> Counters:
                 found.epoch, found.epochs = _number(match[4]), _whole(match[5])
         elif (step := _whole(match[4])) is not None:
             mine = (2 if match[2] else 1) + (2 if match[5] else 0)
-            if mine > rank and (
-                match[2] or match[5] or match[0].startswith(("batch", "cur")) or "loss" in lowered
-            ):
+            if mine > rank and (match[2] or match[5] or match[0].startswith(("batch", "cur")) or "loss" in lowered):
                 rank, found.step, found.total = mine, step, _whole(match[5])
     if found.step is not None and not found.total and "_" in text and (total := _TOTAL.search(lowered)):
         found.total = _whole(total[1])

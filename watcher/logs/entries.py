@@ -60,9 +60,7 @@ def parse(offset: int, text: str, vocabulary: Vocabulary) -> Entry:
     pieces = _NUMBERS.split(line)
     labels = [read_label(piece, first=not index) for index, piece in enumerate(pieces[:-1:2])]
     counted_loss = entry.counts and any(label.kind in LOSS_KINDS for label in labels)
-    if not (entry.bar or entry.total) and phrases.is_setting(
-        lowered, [label.name for label in labels], counted_loss
-    ):
+    if not (entry.bar or entry.total) and phrases.is_setting(lowered, [label.name for label in labels], counted_loss):
         return Entry(offset, text)
     sentence = len(PROSE.intersection(lowered.split())) > (3 if entry.counts else 1)
     evaluating = counters.phase == "eval" or phrases.names_evaluation(lowered)
@@ -107,11 +105,7 @@ def _is_value(label: Label, number: str, following: str, entry: Entry) -> bool:
     if following[:1] == "/" and (label.bare or (following[1:2].isalpha() and label.kind == "alpha")):
         return False
     next_word = following.split(None, 1)[0] if following[:1] == " " and following.strip() else ""
-    if (
-        label.bare
-        and number[-1].isalpha()
-        and next_word.startswith(("check", "count", "filter", "detect", "guard"))
-    ):
+    if label.bare and number[-1].isalpha() and next_word.startswith(("check", "count", "filter", "detect", "guard")):
         return False  # `loss nan check is on`
     return next_word not in PROSE
 

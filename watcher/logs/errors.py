@@ -23,11 +23,9 @@ _LINKS = (
 )
 _ASIDES = re.compile(
     r"Exception in thread|Exception ignored|--- Logging error|Error in atexit|Error in sys\.excepthook"
-    r"|Thread \S+:\s*$|Task exception was never|Exception in callback|Warning: .*Traceback|(?:WARNING|\bW\d{4} ).*Traceback"
+    r"|Thread \S+:\s*$|Task exception was never|Exception in callback|(?:Warning: |WARNING|\bW\d{4} ).*Traceback"
 )
-_HARMLESS = re.compile(
-    r"(?i)warn|retry|retries|ignor|skipp|fall(?:ing|s)? ?back|\bnote\b|continuing|caught|\bW\d{4} "
-)
+_HARMLESS = re.compile(r"(?i)warn|retry|retries|ignor|skipp|fall(?:ing|s)? ?back|\bnote\b|continuing|caught|\bW\d{4} ")
 _LOGGED = re.compile(r"\b(?:ERROR|WARNING)\b|(?i:retry|ignor|skipp|continuing)")
 _ORDINARY = re.compile(r"\bloss\W{1,4}\d|%\||\bINFO\b|Warning: ")  # no part of an exception's message
 _LIBRARIES = re.compile(r"(?:site|dist)-packages|/lib/python\d|^<|/bin/[\w-]+$")
@@ -85,9 +83,7 @@ class _Stream:
             self.error = Error(offset, offset, rank=self.rank, traceback=True)
             self.error.aside = any(_ASIDES.search(above) for above in (*self.above[-1:], line))
             self.error.logged = any(_LOGGED.search(above) for above in (*self.above[-1:], line))
-            self.error.uncaught = any(
-                "Error executing job" in above for above in self.above
-            )  # Hydra's own handler
+            self.error.uncaught = any("Error executing job" in above for above in self.above)  # Hydra's own handler
             self.found.append(self.error)
         self.error.traceback = self.in_frames = self.first_frame = True
         self.linked, self.prefix = False, ""
@@ -108,9 +104,7 @@ class _Stream:
         self.first_frame = False
         self.error.frames.append(f"{path} in {function}")
         if not _LIBRARIES.search(path) and (not self.error.messages or not self.error.own_frame):
-            self.error.own_frame = f"{path.rpartition('/')[2]}:{number}" + (
-                f" in {function}" if function else ""
-            )
+            self.error.own_frame = f"{path.rpartition('/')[2]}:{number}" + (f" in {function}" if function else "")
 
     def _in_traceback(self, offset: int, line: str) -> bool:
         """Take a line between a header and its exception. False if it belongs to someone else."""
@@ -123,9 +117,7 @@ class _Stream:
             return True
         name = (dotted := line.partition(":")[0]).rpartition(".")[2]
         closes = (
-            not self.first_frame
-            and _CLOSING.match(line)
-            and (name != dotted or not (name.islower() or name.isupper()))
+            not self.first_frame and _CLOSING.match(line) and (name != dotted or not (name.islower() or name.isupper()))
         )
         named = None if closes else _NAMED.search(line)
         if closes or named:
@@ -145,9 +137,7 @@ class _Stream:
             if cause is not EXCEPTION or named:
                 shown = line[named.start() :] if named else line
                 cause, _ = identify([shown]) if cause is EXCEPTION else (cause, "")
-                self.found.append(
-                    Error(offset, offset, [shown], shown, rank=self.rank, cause=cause, line=shown)
-                )
+                self.found.append(Error(offset, offset, [shown], shown, rank=self.rank, cause=cause, line=shown))
         elif self.error and self.lines_left >= 0:
             self.error.messages.append(line)
 
@@ -160,9 +150,7 @@ def errors_around(excerpt: Excerpt, hits: list[int], failed: str | None) -> list
             spans[-1][1] = hit + _PASSAGE
         else:
             spans.append([hit - _PASSAGE, hit + _PASSAGE])
-    errors = [
-        error for start, end in spans for error in find_errors(excerpt.block(start, end).lines(), failed)
-    ]
+    errors = [error for start, end in spans for error in find_errors(excerpt.block(start, end).lines(), failed)]
     for error in errors[-3:]:  # to see whether training went on
         excerpt.take_around(error.offset - 1)
     return errors

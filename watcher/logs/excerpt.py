@@ -83,9 +83,7 @@ class Excerpt:
         offset, raw = line
         if offset not in self._parsed:
             parts = [] if self._is_source_code(line) or self._is_torn(line) else text.unglue(text.clean(raw))
-            self._parsed[offset] = [
-                parse(offset + index, part, self.vocabulary) for index, part in enumerate(parts)
-            ]
+            self._parsed[offset] = [parse(offset + index, part, self.vocabulary) for index, part in enumerate(parts)]
             for entry in self._parsed[offset]:
                 if entry.bar and not entry.phase and raw.rstrip().endswith(b"\x1b[A"):
                     entry.phase = "eval"  # a nameless bar that is drawn under another
@@ -138,9 +136,7 @@ class Excerpt:
             self._take_holding(tail, needle, lambda entry: bool(entry.values), 4, backwards=True)
         for needle in (b"epoch", b"step", b"iter", b"%|"):
             self._take_holding(tail, needle, _counts_training, 3, backwards=True)
-        return [
-            entry for offset, entries in self._parsed.items() if offset >= tail.start for entry in entries
-        ]
+        return [entry for offset, entries in self._parsed.items() if offset >= tail.start for entry in entries]
 
     def _take_samples(self) -> None:
         size = self.source.size - self.start
@@ -153,12 +149,7 @@ class Excerpt:
             self._take_first(block, 1)
 
     def _take_holding(
-        self,
-        block: Block,
-        needle: bytes,
-        wanted: Callable[[Entry], bool],
-        count: int,
-        backwards: bool = False,
+        self, block: Block, needle: bytes, wanted: Callable[[Entry], bool], count: int, backwards: bool = False
     ) -> None:
         """Take lines that hold the needle until `count` are wanted. A shape that keeps missing is passed over."""
         misses, budget = Counter[bytes](), 64 * 1024 if count > 1 else 2048

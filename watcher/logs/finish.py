@@ -16,7 +16,8 @@ _TRAINING = r"(?:train(?:ing)?|fine-?tuning|pre-?training|optimi[sz]ation|traine
 _PLAIN = "|".join(
     (
         r"train_runtime|trainer\.fit` stopped|signaling trainer to stop|\d+ epochs completed",
-        r"early[ -_]?stop(?:ping|ped)?(?: triggered| at| after| in| on|[.!,]|:? *$|: no)(?!.*\d(?:/| out of )\d+ epochs)",
+        r"early[ -_]?stop(?:ping|ped)?(?: triggered| at| after| in| on|[.!,]|:? *$|: no)"
+        r"(?!.*\d(?:/| out of )\d+ epochs)",
         r"stop(?:ping|ped)? (?:training )?early|stopping training due to",
         r"reached (?:the )?max(?:imum)?[ _](?:number of )?(?:step|epoch|iter|update)",
         rf"\b{_TRAINING}{_FILLER} {_OVER}\b",
@@ -68,9 +69,7 @@ def find_finish(
         lowered = line[-300:].lower() if "train_runtime" not in line else "train_runtime"
         plain = re.search(_PLAIN, lowered)
         closes = marks and offset > last_step and len(lines) - index < 80
-        hinted = near_end and (
-            re.search(_FOOTERS, lowered) or (closes and re.search(_HINTS, _message(lowered)))
-        )
+        hinted = near_end and (re.search(_FOOTERS, lowered) or (closes and re.search(_HINTS, _message(lowered))))
         if not (plain or hinted) or _is_incidental(lowered, plain.start() if plain else 0):
             continue
         if offset > last_step and text.shape(raw) in during:
@@ -89,6 +88,4 @@ def _message(line: str) -> str:
 def _is_incidental(line: str, at: int) -> bool:
     """A setting, source code, a sentence, or the end of only a part. `at` is where the telling words are."""
     is_sentence = len(PROSE.intersection(line.split())) > 3
-    return is_sentence or bool(
-        re.search(_SETTING_OR_CODE, line) or re.search(_NOT_THE_END, line[max(0, at - 25) :])
-    )
+    return is_sentence or bool(re.search(_SETTING_OR_CODE, line) or re.search(_NOT_THE_END, line[max(0, at - 25) :]))

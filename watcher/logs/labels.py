@@ -22,9 +22,7 @@ EVAL = word_set(
     "val valid validation validating validate valing vali eval evals evaluation evaluating evaluate test testing "
     "validated evaluated tested tests tst dev holdout heldout sanity predict predicting prediction inference"
 )
-_NOT_CURRENT = word_set(
-    "v va te best min max lowest highest minimum maximum prev previous initial old target"
-)
+_NOT_CURRENT = word_set("v va te best min max lowest highest minimum maximum prev previous initial old target")
 _WHOLE = TRAIN | word_set(
     "total tot all overall sum lm batch step iter current cur curr raw actor metrics reduced the is with"
 )
@@ -35,9 +33,7 @@ _NOT_A_VALUE = word_set(
     "mask tokens delta diff change improved improvement decreased increased spike spikes nan inf chunk size eps "
     "smoothing temperature patience every freq interval backward forward calc multiplier w start"
 )
-_HAS_ITS_OWN_ALPHA = word_set(
-    "lora lo ra focal mixup cutmix kd distill distillation ema dirichlet loss with using"
-)
+_HAS_ITS_OWN_ALPHA = word_set("lora lo ra focal mixup cutmix kd distill distillation ema dirichlet loss with using")
 # Ordinary words that no label needs.
 PROSE = word_set(
     "a an the is was were are be been that this these which when if because we you i it's my your our their "
@@ -114,16 +110,12 @@ def _kind(name: str, parts: list[str]) -> Kind:
         return "grad_norm"
     at = next((index for index, part in enumerate(parts) if part in _LOSS or part.endswith("loss")), None)
     if at is None:
-        return (
-            "part" if parts[-1] in _LOSS_LIKE and "batch" not in parts and _is_plain(parts[:-1]) else "other"
-        )
+        return "part" if parts[-1] in _LOSS_LIKE and "batch" not in parts and _is_plain(parts[:-1]) else "other"
     prefix, suffix = (
         parts[:at] + ([parts[at][:-4]] if parts[at] not in _LOSS else []),
         [part for part in parts[at + 1 :] if part != "value"],
     )
-    if not _NOT_A_VALUE.isdisjoint(suffix) or not word_set("lambda weight w num n nan use").isdisjoint(
-        prefix
-    ):
+    if not _NOT_A_VALUE.isdisjoint(suffix) or not word_set("lambda weight w num n nan use").isdisjoint(prefix):
         return "other"
     trailing = re.split(r"(?i)loss(?:es)?\S*", name)[-1].lower().split()
     if trailing[-1:] in (["step"], ["epoch"], ["iter"], ["batch"]) or not all(

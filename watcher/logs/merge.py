@@ -40,12 +40,7 @@ def _matches(cursor: Cursor, pattern: str) -> bool:
 
 
 def _read_one(
-    source: Source,
-    request: Request,
-    cursor: Cursor | None,
-    memory: bool,
-    started: float | None,
-    new_run: bool,
+    source: Source, request: Request, cursor: Cursor | None, memory: bool, started: float | None, new_run: bool
 ) -> Log:
     if started and max(source.modified, source.changed) < started - _CLOCK_SLACK:
         # Nothing has been written since the process began, so all of it is an older run's.
@@ -70,16 +65,10 @@ def _prepend(old: Log, log: Log, size: int) -> None:
     """What was written between the last tick and the rotation is still this run's."""
     for name, series in old.series.items():
         points = [replace(point, offset=point.offset - size) for point in series.points]
-        log.series[name] = Series(
-            series.name, points + (log.series[name].points if name in log.series else [])
-        )
+        log.series[name] = Series(series.name, points + (log.series[name].points if name in log.series else []))
     if not log.pacing.began:
         log.progress, log.pacing, log.other_losses = old.progress, old.pacing, old.other_losses
-        log.failure, log.finish, log.tail = (
-            log.failure or old.failure,
-            log.finish or old.finish,
-            log.tail or old.tail,
-        )
+        log.failure, log.finish, log.tail = (log.failure or old.failure, log.finish or old.finish, log.tail or old.tail)
 
 
 def _combine(logs: list[Log]) -> Log:
@@ -93,12 +82,9 @@ def _combine(logs: list[Log]) -> Log:
     failures = [
         (log.failure, log)
         for log in logs
-        if log.failure
-        and trained_until - log.modified < (_RANKS_WAIT if log.failure.certain else _CLOCK_SLACK)
+        if log.failure and trained_until - log.modified < (_RANKS_WAIT if log.failure.certain else _CLOCK_SLACK)
     ]
-    failure, failed = min(
-        failures, key=lambda pair: (not pair[0].certain, pair[0].depth), default=(None, None)
-    )
+    failure, failed = min(failures, key=lambda pair: (not pair[0].certain, pair[0].depth), default=(None, None))
     finishes = [log.finish for log in logs if log.finish and trained_until - log.modified < _RANKS_WAIT]
     pacing = replace(leading.pacing, activity=" ".join(sorted(log.pacing.activity for log in logs)))
     return Log(

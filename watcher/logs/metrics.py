@@ -10,9 +10,7 @@ from watcher.logs.labels import closeness, tokens
 from watcher.logs.timeline import Mark
 from watcher.snapshot import Log, Point, Series
 
-_NOISY = frozenset(
-    ["reward", "rewards", "rew", "return", "policy", "pg", "actor", "critic", "advantages", "episode"]
-)
+_NOISY = frozenset(["reward", "rewards", "rew", "return", "policy", "pg", "actor", "critic", "advantages", "episode"])
 _TIERS = {"loss": 3, "average": 2, "part": 1}
 
 _Found = list[tuple[Entry, Value]]
@@ -96,16 +94,13 @@ def _recency(found: _Found) -> int:
 def _logged(found: _Found, entries: list[Entry]) -> _Found:
     """Without settings: a value that stands alone counts if training is under way, or if it changes."""
     training = [entry for entry in entries if entry.trains]
-    began = next(
-        (entry.offset for entry in training if entry.counts), training[0].offset if training else None
-    )
+    began = next((entry.offset for entry in training if entry.counts), training[0].offset if training else None)
     began = next((entry.offset for entry in entries if entry.step), None) if began is None else began
     changes = len({value.number for _, value in found}) > 1
 
     def is_logged(entry: Entry, value: Value) -> bool:
         if entry.trains or (
-            entry.counts
-            and (len(found) > 1 or (entry.step is not None if began is None else entry.offset > began))
+            entry.counts and (len(found) > 1 or (entry.step is not None if began is None else entry.offset > began))
         ):
             return True
         if re.search(r"(?:alpha|α)\W+\d+(?![\d.e])", entry.text):

@@ -12,7 +12,10 @@ _CODE = (
     r"|\b(?:starting|resuming|resumed|loaded|restored) (?:from|at|checkpoint)"
 )
 _CODE_CUES = ("(", "def ", "return ", "self.", "import ", "if ", "start", "resum", "load", "restor")
-_DUMP = r"\b(?:config|configuration|cfg|args|arguments|options|settings|(?:hyper|h)-?param\w*)\W{0,2}[:={]|\s--[a-z]\w+[ =]|^# "
+_DUMP = (
+    r"\b(?:config|configuration|cfg|args|arguments|options|settings|(?:hyper|h)-?param\w*)\W{0,2}[:={]"
+    r"|\s--[a-z]\w+[ =]|^# "
+)
 _DUMP_CUES = ("config", "cfg", "arg", "option", "setting", "param", " --", "# ")
 _SETTING_NAMES = word_set("batch_size epochs num_epochs seed weight_decay max_steps r rank dropout")
 
@@ -49,9 +52,7 @@ def plain(text: str) -> str:
     if "loss " in lowered or "cost " in lowered:
         text = re.sub(_COUNTER_INSIDE, r"\2 | \1:", text)
     if "{" in text[1:] and "loss" in lowered:
-        text = re.sub(
-            _DICT_OF_LOSSES, lambda found: re.sub(r"""(?<!loss)(?=['"]:)""", "_loss", found[0]), text
-        )
+        text = re.sub(_DICT_OF_LOSSES, lambda found: re.sub(r"""(?<!loss)(?=['"]:)""", "_loss", found[0]), text)
     return text
 
 
@@ -69,9 +70,7 @@ def is_setting(lowered: str, names: list[str], counted_loss: bool) -> bool:
 
 def announces_nan(lowered: str) -> bool:
     """`Loss is nan, stopping training` says the same as `loss=nan`."""
-    if not any(cue in lowered for cue in ("nan", "fini", "invalid", "is inf")) or not re.search(
-        _ANNOUNCED, lowered
-    ):
+    if not any(cue in lowered for cue in ("nan", "fini", "invalid", "is inf")) or not re.search(_ANNOUNCED, lowered):
         return False
     words = set(lowered.split())
     return _HEDGES.isdisjoint(words) and len(words & PROSE) < 3

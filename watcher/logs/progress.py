@@ -17,7 +17,8 @@ _DECLARED_STEPS = (
     rf"(?:steps|iters?|iterations|updates?))|{_KEY_START}steps){_ASSIGNED}"
 )
 _DECLARED_EPOCHS = (
-    rf"(?:(?<![a-z_])(?:max|total|num|n|nb|number of|num_train)[_ -]?epochs?|\btrain_epochs|{_KEY_START}epochs){_ASSIGNED}"
+    rf"(?:(?<![a-z_])(?:max|total|num|n|nb|number of|num_train)[_ -]?epochs?"
+    rf"|\btrain_epochs|{_KEY_START}epochs){_ASSIGNED}"
     r"|training for (\d+) epochs"
 )
 _SPAN = r"(?:(\d+) days?, )?((?:\d+:)?\d+:\d\d)"
@@ -43,10 +44,7 @@ def read_progress(marks: list[Mark], entries: list[Entry], head: bytes) -> tuple
     trains = any(entry.trains for entry in entries)
     first_lap = not trains and (last.epoch or 0) <= 1 and first.epoch == last.epoch
     pacing.at_zero = (
-        first_lap
-        and last.entry.bar
-        and not any(mark.step for mark in marks)
-        and (last.step == 0 or not last.epoch)
+        first_lap and last.entry.bar and not any(mark.step for mark in marks) and (last.step == 0 or not last.epoch)
     )
     only_a_heading = (first_lap and last.step is None and not last.entry.bar) or (
         len(marks) == 1 and last.place == (None, None)
@@ -104,17 +102,11 @@ def _is_complete(marks: list[Mark], scale: _Scale, interval: float) -> bool:
     """Has the last line that the loop would print been printed?"""
     last = marks[-1]
     left = (scale.whole or 0) - (scale.done(last) or 0)
-    outer = re.search(
-        r"(?i)\b(?:fold|trial|seed|stage|round|task)\W{0,2}(\d{1,6})/(\d{1,6})", last.entry.text
-    )
+    outer = re.search(r"(?i)\b(?:fold|trial|seed|stage|round|task)\W{0,2}(\d{1,6})/(\d{1,6})", last.entry.text)
     if outer and int(outer[1]) < int(outer[2]):
         return False
     if last.step is None or not scale.in_steps:
-        return (
-            left <= 0
-            and (last.entry.trains or last.entry.bar or last is not marks[0])
-            and _ran_out(marks, scale)
-        )
+        return left <= 0 and (last.entry.trains or last.entry.bar or last is not marks[0]) and _ran_out(marks, scale)
     if last.entry.bar:
         return left <= 0
     from_zero = any(mark.step == 0 for mark in marks)
@@ -130,8 +122,7 @@ def _ran_out(marks: list[Mark], scale: _Scale) -> bool:
 def _declared(pattern: str, head: bytes, reached: float) -> int | None:
     """A total that the log's settings give, if the run has not passed it."""
     totals = [
-        int(re.sub(rb"\D", b"", found[found.lastindex or 0])[:15])
-        for found in re.finditer(pattern.encode(), head)
+        int(re.sub(rb"\D", b"", found[found.lastindex or 0])[:15]) for found in re.finditer(pattern.encode(), head)
     ]
     return next((total for total in reversed(totals) if total >= max(reached, 1)), None)
 
@@ -149,9 +140,7 @@ def _add_times(progress: Progress, pacing: Pacing, marks: list[Mark], scale: _Sc
         progress.eta_seconds = max(0.0, scale.whole - done) * pace
     elif not scale.per_epoch and (eta := re.search(rf"(?i)(?:<|\beta:? *){_SPAN}", last.entry.text)):
         progress.eta_seconds = _seconds(eta)
-    elif not scale.per_epoch and (
-        eta := re.search(r"(?i)\beta\W+((?:\d{1,4} ?[dhms] ?){1,4})\b", last.entry.text)
-    ):
+    elif not scale.per_epoch and (eta := re.search(r"(?i)\beta\W+((?:\d{1,4} ?[dhms] ?){1,4})\b", last.entry.text)):
         with suppress(ValueError):
             progress.eta_seconds = units.parse_duration(eta[1].strip())
     now, start = _clock(last, scale), _clock(marks[0], scale)
@@ -203,11 +192,7 @@ def _activity(marks: list[Mark], entries: list[Entry]) -> str:
         if entry.trains
     )
     counts = (
-        (
-            entry.epoch,
-            entry.step,
-            re.findall(r"(?<![\d./])[\d.]{1,12}(?:[kMGT]i?B?)?(?:/\d|%|K \.)", entry.text),
-        )
+        (entry.epoch, entry.step, re.findall(r"(?<![\d./])[\d.]{1,12}(?:[kMGT]i?B?)?(?:/\d|%|K \.)", entry.text))
         for entry in reversed(entries)
         if not re.search(r"(?i)retr[yi]|attempt|wait", entry.text)
     )

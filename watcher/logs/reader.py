@@ -43,21 +43,13 @@ def read_log(source: Source, request: Request, start: int = 0, read_to: int | No
     marks = [mark for mark in marks if mark.offset >= begins] or find_marks(entries)
 
     log = read_metrics(entries, marks, request.vocabulary, read_to or 0)
-    settings = (
-        excerpt.head
-        if begins == start
-        else excerpt.block(begins - HEAD, marks[0].offset if marks else begins)
-    )
+    settings = excerpt.head if begins == start else excerpt.block(begins - HEAD, marks[0].offset if marks else begins)
     log.progress, log.pacing = read_progress(marks, entries, settings.lowered)
     if errors:
         bars = [entry.offset for entry in entries if entry.bar and entry.phase in (None, "train")]
-        for (
-            error
-        ) in errors:  # a bar is never buffered, so if it stops there, later lines had only been waiting
+        for error in errors:  # a bar is never buffered, so if it stops there, later lines had only been waiting
             error.flushed_late |= error.uncaught and bool(bars) and bars[-1] < error.end
-        log.failure = blame(
-            [error for error in errors if error.offset >= begins], marks, source.size, request.over
-        )
+        log.failure = blame([error for error in errors if error.offset >= begins], marks, source.size, request.over)
         if not log.failure:
             lately = source.size - 16 * 1024 if read_to is None else read_to
             log.outlived = blame([e for e in errors if e.certain and e.end >= lately], [], source.size, True)
@@ -68,9 +60,7 @@ def read_log(source: Source, request: Request, start: int = 0, read_to: int | No
     log.modified, log.tail = source.modified, _last_lines(excerpt)
     log.cursors = [_cursor(excerpt, hits.end, start)]
     if hits.end < source.size:
-        log.notes.append(
-            f"{source.path.name} has grown by more than one tick can read; the next goes on with it"
-        )
+        log.notes.append(f"{source.path.name} has grown by more than one tick can read; the next goes on with it")
     return log
 
 

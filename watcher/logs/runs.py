@@ -15,11 +15,7 @@ def latest_run(excerpt: Excerpt, entries: list[Entry], marks: list[Mark], deaths
     steps = [mark.offset for mark in marks if mark.offset >= begins]
     if not deaths and not steps:
         return begins
-    head = [
-        raw
-        for at, raw in excerpt.head.lines(0, 2048)[:12]
-        if at < min(deaths[:1] + [m.offset for m in marks[:1]])
-    ]
+    head = [raw for at, raw in excerpt.head.lines(0, 2048)[:12] if at < min(deaths[:1] + [m.offset for m in marks[:1]])]
     if not any(map(_is_banner, head[:3])):
         return begins
     opening = [text.shape(raw) for raw in head if _is_banner(raw)][:2]
@@ -30,9 +26,7 @@ def latest_run(excerpt: Excerpt, entries: list[Entry], marks: list[Mark], deaths
     shapes = [text.shape(raw) for _, raw in lines]
     for index in reversed(range(len(lines))):
         following = shapes[index : index + 13]
-        if shapes[index].endswith(opening[0]) and (
-            opening[-1] in following or (deaths and len(following) < 2)
-        ):
+        if shapes[index].endswith(opening[0]) and (opening[-1] in following or (deaths and len(following) < 2)):
             run = excerpt.source.read(max(steps[0], end - 512 * 1024), end) if steps else b""
             return begins if opening[0] in text.shape(run) else lines[index][0]
     return begins

@@ -21,10 +21,7 @@ _DIGITS = b"0123456789"
 _FOLD = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ\r", b"abcdefghijklmnopqrstuvwxyz\n")
 _COLOUR = re.compile(rb"\x1b\[[;:?]*[a-z]")
 # Each starts with its literal, which is what makes a regular expression fast.
-_NOT_FINITE = (
-    re.compile(rb"nan(?![a-z_])(?<![a-z_]nan)"),
-    re.compile(rb"inf(?:init[ye])?(?![a-z_])(?<![a-z_]inf)"),
-)
+_NOT_FINITE = (re.compile(rb"nan(?![a-z_])(?<![a-z_]nan)"), re.compile(rb"inf(?:init[ye])?(?![a-z_])(?<![a-z_]inf)"))
 _ERRORS = (
     b"traceback (most recent",
     b"error:",
@@ -84,9 +81,7 @@ class Screen:
                     start, length = hits.end + offsets[index] + index, offsets[index + 1] - offsets[index]
                     # Within a very long line, the digits are taken to be spread evenly.
                     inside = list(finder(shapes[index])) if length > LONGEST else [0]
-                    found += [
-                        start + at * length // len(shapes[index]) for at in inside[:1] + inside[1:][-1:]
-                    ]
+                    found += [start + at * length // len(shapes[index]) for at in inside[:1] + inside[1:][-1:]]
         hits.values += [hits.end + at for at in self._high_alphas(chunk)]
         if self._failed and (match := self._failed.search(plain := _plain(chunk))):
             hits.errors.append(hits.end + match.start() * len(chunk) // len(plain))

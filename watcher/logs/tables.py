@@ -13,9 +13,7 @@ class Table:
     def __init__(self, names: list[str], delimiter: str | None) -> None:
         self.names, self.delimiter = names, delimiter
         if {"obj", "cls"} <= set(names):  # older YOLO versions leave "loss" out of their header
-            self.names = [
-                f"{name}_loss" if name in ("box", "obj", "cls", "total") else name for name in names
-            ]
+            self.names = [f"{name}_loss" if name in ("box", "obj", "cls", "total") else name for name in names]
 
     def pairs(self, text: str) -> str | None:
         """The row as `name=value` text, or None if it is no row of this table."""

@@ -39,9 +39,7 @@ def find_marks(entries: list[Entry]) -> list[Mark]:
 
 
 def _is_heading(entry: Entry) -> bool:
-    return len(entry.text.split()) < 12 and not any(
-        word in entry.text.lower() for word in ("best", "load", "sav")
-    )
+    return len(entry.text.split()) < 12 and not any(word in entry.text.lower() for word in ("best", "load", "sav"))
 
 
 class _Counter(Struct, frozen=True):
@@ -67,9 +65,7 @@ def _main_counter(entries: list[Entry]) -> _Counter:
         bar = entry if entry.bar and entry.step is not None else bar
         if entry.trains and entry.step is not None:
             votes.append(_Counter(True, entry.total, with_loss=True))
-        elif (
-            entry.trains and entry.epoch is not None and entry.epoch % 1 == 0 and "{'loss'" not in entry.text
-        ):
+        elif entry.trains and entry.epoch is not None and entry.epoch % 1 == 0 and "{'loss'" not in entry.text:
             votes.append(_Counter(False, with_loss=True))
         elif entry.trains and bar and entry.offset - bar.offset < 1024:
             votes.append(_Counter(True, bar.total))
@@ -110,9 +106,7 @@ def steps_restart(marks: list[Mark]) -> bool:
         return False
     if any((b.epoch or 0) > (a.epoch or 0) and (b.step or 0) <= (a.step or 0) for a, b in pairwise(counted)):
         return True
-    return (
-        len({mark.epoch for mark in counted}) < 2 or len({mark.step for mark in counted}) < len(counted) / 2
-    )
+    return len({mark.epoch for mark in counted}) < 2 or len({mark.step for mark in counted}) < len(counted) / 2
 
 
 def count_went_back(entries: list[Entry], marks: list[Mark]) -> int | None:

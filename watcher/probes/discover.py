@@ -10,21 +10,7 @@ from msgspec import Struct
 from watcher.errors import WatcherError
 from watcher.probes.tree import descend, helper_role, is_zombie, rank_of
 
-_WRAPPERS = (
-    "sh",
-    "bash",
-    "dash",
-    "zsh",
-    "setsid",
-    "nohup",
-    "sudo",
-    "time",
-    "timeout",
-    "env",
-    "uv",
-    "conda",
-    "srun",
-)
+_WRAPPERS = ("sh", "bash", "dash", "zsh", "setsid", "nohup", "sudo", "time", "timeout", "env", "uv", "conda", "srun")
 _LOG_LIKE = re.compile(r"\.(?:log|out|err|txt|jsonl|csv)$")
 
 
@@ -60,9 +46,7 @@ def _main_process(process: psutil.Process) -> psutil.Process:
             break
         process = parent
     while process.name() in _WRAPPERS or process.name().endswith(".sh"):
-        children = [
-            child for child in process.children() if not helper_role(child) and child.pid != os.getppid()
-        ]
+        children = [child for child in process.children() if not helper_role(child) and child.pid != os.getppid()]
         if not children or children[0].name() == "sleep":
             break
         process = min(children, key=lambda child: ("python" not in " ".join(child.cmdline()[:1]), child.pid))
@@ -104,7 +88,5 @@ def _written(process: psutil.Process) -> list[str]:
 
 def _own_logs(process: psutil.Process) -> list[str]:
     with suppress(psutil.Error):
-        return sorted(
-            (path for path in _written(process) if _LOG_LIKE.search(path)), key=lambda path: "debug" in path
-        )
+        return sorted((path for path in _written(process) if _LOG_LIKE.search(path)), key=lambda path: "debug" in path)
     return []

@@ -42,11 +42,7 @@ def _read(lock: Path | None) -> Iterator[Driver | Gpu]:
         pynvml.nvmlInit()
         count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError as error:
-        yield (
-            Driver(present=False)
-            if error.value in _NO_DRIVER
-            else Driver(unread=f"the NVIDIA driver: {error}")
-        )
+        yield (Driver(present=False) if error.value in _NO_DRIVER else Driver(unread=f"the NVIDIA driver: {error}"))
         return
     ask = _Asker(pynvml)
     cuda = ask(pynvml.nvmlSystemGetCudaDriverVersion)
@@ -91,9 +87,7 @@ def _read_gpu(nvml: Any, index: int) -> Gpu:
     ):
         gpu.used_bytes, gpu.total_bytes = memory.used, memory.total
     elif mig or ask.errors[-1][0] == _NOT_SUPPORTED:
-        gpu.note = (
-            f"GPU {index} {'is under MIG' if mig else 'has unified memory'}, so its VRAM is not watched"
-        )
+        gpu.note = f"GPU {index} {'is under MIG' if mig else 'has unified memory'}, so its VRAM is not watched"
     else:
         gpu.unread = ask.errors[-1][1]
     gpu.utilization = getattr(ask(nvml.nvmlDeviceGetUtilizationRates, handle), "gpu", None)
@@ -104,10 +98,7 @@ def _read_gpu(nvml: Any, index: int) -> Gpu:
         reasons = ask(getattr(nvml, "nvmlDeviceGetCurrentClocksThrottleReasons", None), handle)
     gpu.throttled = next((words for bit, words in _THROTTLES.items() if (reasons or 0) & bit), None)
     gpu.ecc_errors = ask(
-        nvml.nvmlDeviceGetTotalEccErrors,
-        handle,
-        nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED,
-        nvml.NVML_VOLATILE_ECC,
+        nvml.nvmlDeviceGetTotalEccErrors, handle, nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, nvml.NVML_VOLATILE_ECC
     )
     gpu.occupants = _occupants(nvml, ask, handle)
     if lost := [why for code, why in ask.errors if code in _LOST]:
@@ -162,7 +153,5 @@ def of_job(gpus: list[Gpu], pids: set[int], devices: str | None, remembered: lis
     if listing:
         return [gpu for gpu in gpus if gpu in listing or (gpu.unread and gpu.index in remembered)]
     return [
-        gpu
-        for gpu in visible(gpus, devices)
-        if _may_hold_the_job(gpu) or (gpu.ecc_errors and gpu.index in remembered)
+        gpu for gpu in visible(gpus, devices) if _may_hold_the_job(gpu) or (gpu.ecc_errors and gpu.index in remembered)
     ]

@@ -22,9 +22,7 @@ def read_volumes(paths: Iterable[str | Path]) -> list[Volume]:
         space = os.statvfs(folder)
         if space.f_blocks and not space.f_flag & os.ST_RDONLY:
             inodes = (space.f_favail, space.f_files) if space.f_files else (None, None)
-            volumes.setdefault(
-                folder.stat().st_dev, Volume(str(folder), space.f_bavail * space.f_frsize, *inodes)
-            )
+            volumes.setdefault(folder.stat().st_dev, Volume(str(folder), space.f_bavail * space.f_frsize, *inodes))
     return list(volumes.values())
 
 
@@ -39,14 +37,9 @@ def read_ram(pid: int | None, watched: OomCounter | None, root: Path = Path("/")
         for folder in folders:  # a parent's limit binds too
             with suppress(OSError, ValueError):
                 total, stat = int((folder / limit).read_text()), _table(folder / "memory.stat")
-                cache = sum(
-                    stat.get(prefix + name, 0)
-                    for name in ("active_file", "inactive_file", "slab_reclaimable")
-                )
+                cache = sum(stat.get(prefix + name, 0) for name in ("active_file", "inactive_file", "slab_reclaimable"))
                 if total < host.total:
-                    ram.pools.append(
-                        Pool("the job's cgroup", int((folder / usage).read_text()) - cache, total)
-                    )
+                    ram.pools.append(Pool("the job's cgroup", int((folder / usage).read_text()) - cache, total))
     with suppress(OSError, KeyError):
         ram.oom = OomCounter(str(counter), _table(counter)["oom_kill"]) if counter else None
     return ram

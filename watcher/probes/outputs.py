@@ -54,11 +54,7 @@ def hub_token(environ: Mapping[str, str]) -> str | None:
     if token := environ.get("HF_TOKEN") or environ.get("HUGGING_FACE_HUB_TOKEN"):
         return token.strip()
     with suppress(OSError, WatcherError):
-        return (
-            read_small(absolute(environ.get("HF_TOKEN_PATH") or hub_home(environ) / "token"), 4096)
-            .decode()
-            .strip()
-        )
+        return read_small(absolute(environ.get("HF_TOKEN_PATH") or hub_home(environ) / "token"), 4096).decode().strip()
     return None
 
 

@@ -76,9 +76,7 @@ def _named_pid(job: Job) -> tuple[int | None, float]:
         raise WatcherError(f"{path}: it should hold a process id, as `12345` or `PID: 12345`") from None
 
 
-def _find(
-    pid: int | None, written: float, logs: Logs, result: Process, strict: bool
-) -> psutil.Process | None:
+def _find(pid: int | None, written: float, logs: Logs, result: Process, strict: bool) -> psutil.Process | None:
     """The live process with this PID, unless it is a later one. `strict`: the job's own is known to be gone."""
     if not pid:
         return None
@@ -88,9 +86,7 @@ def _find(
             result.exit_code = zombie_status(pid) or None  # other users' zombies all show 0
             return None
         late = process.create_time() > written + (0 if strict else _REUSE_SLACK)
-        if not psutil.pid_exists(pid) or (
-            late and not any(writes(member, logs()) for member, _ in descend(process))
-        ):
+        if not psutil.pid_exists(pid) or (late and not any(writes(member, logs()) for member, _ in descend(process))):
             result.notes.append(f"PID {pid} now belongs to another process, {process.name()}")
             return None
     except psutil.NoSuchProcess:

@@ -59,9 +59,7 @@ def read_allocations(queries: Sequence[Query]) -> list[Allocation | guard.Failed
         elif query.name:
             answers.append(_current_link(found))
         elif found[0].id != query.id:
-            answers.append(
-                guard.Failed(f"job {query.id} is an array; name one task, as in `slurm: {found[0].id}`")
-            )
+            answers.append(guard.Failed(f"job {query.id} is an array; name one task, as in `slurm: {found[0].id}`"))
         else:
             answers.append(found[0])
     return answers
@@ -72,9 +70,7 @@ def _current_link(links: list[Allocation]) -> Allocation:
     ran = [link for link in links if not link.running and not link.waiting]
     # A successor that was cancelled in the queue says nothing about how the run ended.
     last = max(ran, key=lambda link: (link.started is not None, link.ended or 0), default=None)
-    ahead = [link for link in links if link.running] + [
-        link for link in links if link.waiting and not link.doomed
-    ]
+    ahead = [link for link in links if link.running] + [link for link in links if link.waiting and not link.doomed]
     if not ahead:
         doomed = next((link for link in links if link.doomed), None)
         return (doomed if doomed and (not last or last.state == "COMPLETED") else last) or links[-1]
@@ -85,30 +81,18 @@ def _current_link(links: list[Allocation]) -> Allocation:
 
 
 def _run(*command: str, harmless: str) -> Iterator[list[str]]:
-    environment = {
-        name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SACCT_"))
-    }
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SACCT_"))}
     done = subprocess.run(
-        command,
-        env={**environment, "SLURM_TIME_FORMAT": "%s"},
-        capture_output=True,
-        errors="replace",
-        check=False,
+        command, env={**environment, "SLURM_TIME_FORMAT": "%s"}, capture_output=True, errors="replace", check=False
     )
     if done.returncode and harmless not in done.stderr:
-        raise WatcherError(
-            done.stderr.strip().rpartition("\n")[2] or f"it exited with status {done.returncode}"
-        )
+        raise WatcherError(done.stderr.strip().rpartition("\n")[2] or f"it exited with status {done.returncode}")
     return (line.split(_GAP) for line in done.stdout.split("\n") if _GAP in line)
 
 
 def _queue(queries: Sequence[Query]) -> list[Allocation]:
     by_name = any(query.name for query in queries)
-    which = (
-        ["-u", str(os.getuid())]
-        if by_name
-        else ["-j", ",".join(sorted({query.id or "" for query in queries}))]
-    )
+    which = ["-u", str(os.getuid())] if by_name else ["-j", ",".join(sorted({query.id or "" for query in queries}))]
     fields = ",".join(f"{field}:{_GAP}" for field in _QUEUE_FIELDS)
     rows = _run("squeue", "-h", "-r", "-a", "-t", "all", *which, "-O", fields, harmless="Invalid job id")
     return [job for row in rows for job in _from_queue(dict(zip(_QUEUE_FIELDS, row, strict=False)))]
@@ -135,11 +119,7 @@ def _from_queue(row: dict[str, str]) -> list[Allocation]:
         status = int(row["exit_code"])
         job.exit_code, job.ended = _status(status >> 8 & 0xFF, status & 0x7F), _time(row["EndTime"])
     # A task answers to its own raw id as well.
-    return (
-        [job, replace(job, id=row["JobID"], name="")]
-        if is_task and row["JobID"] != row["ArrayJobID"]
-        else [job]
-    )
+    return [job, replace(job, id=row["JobID"], name="")] if is_task and row["JobID"] != row["ArrayJobID"] else [job]
 
 
 def _expand(pattern: str, row: dict[str, str]) -> str:

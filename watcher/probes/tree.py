@@ -106,9 +106,7 @@ def _is_own(process: psutil.Process) -> bool:
 def identify(process: psutil.Process) -> Identity:
     fields = _stat(process.pid)
     return Identity(
-        process.pid,
-        int(fields[19]) if fields else 0 if psutil.LINUX else int(process.create_time()),
-        *this_boot(),
+        process.pid, int(fields[19]) if fields else 0 if psutil.LINUX else int(process.create_time()), *this_boot()
     )
 
 

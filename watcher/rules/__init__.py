@@ -45,9 +45,7 @@ def judge(job: Job, seen: Snapshot, history: Past) -> Verdict:
         return Verdict(Ending("unknown"), [alert], held=set(RULE_IDS), run=history.run)
     case = Case(job, seen, ending.decide(job, seen, history), history)
     alerts = _apply(case)
-    verdict = Verdict(
-        case.ending, alerts, notes=list(sight.notes(case)), run=history.run, restarts=history.restarts
-    )
+    verdict = Verdict(case.ending, alerts, notes=list(sight.notes(case)), run=history.run, restarts=history.restarts)
     verdict.time_left = liveness.time_left(case) if case.running else None
     if seen.past:
         verdict.held = _held(case) - set(job.mute)
@@ -60,9 +58,7 @@ def _apply(case: Case) -> list[Alert]:
         try:
             alerts += rule(case) if rule.__name__ not in case.job.mute else ()
         except Exception as error:  # one failing rule must not silence the others
-            alerts.append(
-                Alert("blind", "unknown", f"the rule `{rule.__name__}` failed", evidence=[describe(error)])
-            )
+            alerts.append(Alert("blind", "unknown", f"the rule `{rule.__name__}` failed", evidence=[describe(error)]))
     return sorted(alerts, key=lambda alert: -RANK[alert.severity])
 
 

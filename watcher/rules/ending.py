@@ -65,26 +65,16 @@ def _from_evidence(job: Job, seen: Snapshot, history: Past) -> Ending:
     if good:
         return Ending("finished", f"finished{where(log)}", evidence=[good])
     if not over:
-        return (
-            Ending("running", f"running{where(log)}")
-            if seen.log
-            else Ending("unknown", "its state is not known")
-        )
+        return Ending("running", f"running{where(log)}") if seen.log else Ending("unknown", "its state is not known")
     advice = [
         "a kill by the kernel (out of memory), a reboot or a closed terminal leaves no trace: see `dmesg -T`",
         "`watcher launch`, or an `exit_file`, records how a job ends",
     ]
     earlier = (
-        [f"more steps followed this, unless they were buffered: {log.outlived.evidence[0]}"]
-        if log.outlived
-        else []
+        [f"more steps followed this, unless they were buffered: {log.outlived.evidence[0]}"] if log.outlived else []
     )
     return Ending(
-        "gone",
-        f"it is over{where(log)}, and nothing says how",
-        None,
-        earlier,
-        advice[: 1 if job.launched else 2],
+        "gone", f"it is over{where(log)}, and nothing says how", None, earlier, advice[: 1 if job.launched else 2]
     )
 
 
@@ -144,16 +134,12 @@ def _failure(seen: Snapshot, history: Past) -> Failure | None:
 
 
 def _from_cause(cause: Cause, evidence: str, summary: str = "") -> Failure:
-    return Failure(
-        cause.id, cause.summary or summary, [evidence], list(cause.advice), True, signal=cause.signal
-    )
+    return Failure(cause.id, cause.summary or summary, [evidence], list(cause.advice), True, signal=cause.signal)
 
 
 def _failed(job: Job, seen: Snapshot, failure: Failure) -> Ending:
     by_user = (
-        failure.cause == "cancelled"
-        or failure.signal == "SIGINT"
-        or (job.launched and failure.signal == "SIGTERM")
+        failure.cause == "cancelled" or failure.signal == "SIGINT" or (job.launched and failure.signal == "SIGTERM")
     )
     return Ending(
         "failed",
@@ -193,17 +179,14 @@ def _time_needed(job: Job, seen: Snapshot) -> float | None:
 
 def ask_for_time(needed: float) -> str:
     minutes = math.ceil(needed * 1.25 / 60)
-    return f"at its pace the run needs {units.duration(needed)}: ask for {units.duration(minutes * 60)}, which is 25% more"
+    return (
+        f"at its pace the run needs {units.duration(needed)}: ask for {units.duration(minutes * 60)}, which is 25% more"
+    )
 
 
 def broken_link(link: Allocation) -> Ending:
     cause = _BY_SLURM_STATE.get(link.state) or _BY_STATUS.get(link.exit_code or 0) or by_id("exception")
     how = cause.summary or f"it exited with status {link.exit_code}"
-    advice = [
-        f"read {link.logs[0]}" if link.logs else "read that job's log",
-        "the next link may fail in the same way",
-    ]
+    advice = [f"read {link.logs[0]}" if link.logs else "read that job's log", "the next link may fail in the same way"]
     summary = f"job {link.id} of the chain ended badly: {how}"
-    return Ending(
-        "failed", summary, cause.id, [f"Slurm: {link.state}"], advice, by_user=cause.id == "cancelled"
-    )
+    return Ending("failed", summary, cause.id, [f"Slurm: {link.state}"], advice, by_user=cause.id == "cancelled")

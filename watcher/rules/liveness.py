@@ -23,9 +23,7 @@ def alive(case: Case) -> Iterator[Alert]:
     ending = broken_link(link) if link else case.ending
     if ending.state in ("failed", "gone"):
         severity: Severity = "warning" if ending.by_user else "critical"
-        yield Alert(
-            "alive", severity, ending.summary, ending.cause, ending.evidence, ending.advice, bool(link)
-        )
+        yield Alert("alive", severity, ending.summary, ending.cause, ending.evidence, ending.advice, bool(link))
     elif (crash := case.log.outlived) and _was_replaced(case) and crash.signal not in ("SIGINT", "SIGTERM"):
         summary = f"it was started again after a crash: {crash.summary}"
         yield Alert("alive", "warning", summary, crash.cause, crash.evidence, crash.advice, passed=True)
@@ -64,10 +62,7 @@ def stall(case: Case) -> Iterator[Alert]:
     if stopped and thresholds.stall:
         pid = stopped[0].identity.pid
         yield Alert(
-            "stall",
-            "critical",
-            f"process {pid} is stopped{case.where()}",
-            advice=[f"`kill -CONT {pid}` lets it go on"],
+            "stall", "critical", f"process {pid} is stopped{case.where()}", advice=[f"`kill -CONT {pid}` lets it go on"]
         )
     elif not seen.log or (seen.allocation and seen.allocation.state != "RUNNING"):
         return
@@ -82,19 +77,12 @@ def stall(case: Case) -> Iterator[Alert]:
             yield Alert("stall", "critical", summary, evidence=case.log.tail[-1:], advice=advice)
     elif not pacing.began and thresholds.startup:
         moved = case.history.moved_at or case.log.modified
-        waited = seen.now - (
-            moved if pacing.preparing or pacing.at_zero else min(moved, seen.started or moved)
-        )
+        waited = seen.now - (moved if pacing.preparing or pacing.at_zero else min(moved, seen.started or moved))
         if waited > thresholds.startup:
             what = "the first step has not ended" if pacing.at_zero else "no progress can be read"
             severity: Severity = "critical" if pacing.at_zero else "warning"
             yield Alert(
-                "stall",
-                severity,
-                f"{what} after {units.duration(waited)}",
-                None,
-                case.log.tail[-1:],
-                _FIRST_STEP,
+                "stall", severity, f"{what} after {units.duration(waited)}", None, case.log.tail[-1:], _FIRST_STEP
             )
 
 
@@ -164,6 +152,4 @@ def expect(case: Case) -> Iterator[Alert]:
             yield Alert("expect", "critical", f"it finished, but {name} is missing", advice=advice)
         else:
             evidence = [f"last written {datetime.fromtimestamp(artifact.modified):%Y-%m-%d %H:%M}"]
-            yield Alert(
-                "expect", "critical", f"it finished, but {name} is older than the run", None, evidence, advice
-            )
+            yield Alert("expect", "critical", f"it finished, but {name} is older than the run", None, evidence, advice)

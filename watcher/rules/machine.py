@@ -13,11 +13,12 @@ _HORIZON = 2 * 3600
 
 
 def vram(case: Case) -> Iterator[Alert]:
-    limit = case.job.thresholds.vram
-    for card in case.seen.gpus if case.running and limit else []:
-        if limit and card.total_bytes and case.above(card.used_bytes or 0, limit.of(card.total_bytes)):
-            used = card.used_bytes or 0
-            summary = f"GPU {card.index} is {used / card.total_bytes:.0%} full ({units.size(used)} of {units.size(card.total_bytes)})"
+    if not case.running or not (limit := case.job.thresholds.vram):
+        return
+    for card in case.seen.gpus:
+        used, total = card.used_bytes or 0, card.total_bytes
+        if total and case.above(used, limit.of(total)):
+            summary = f"GPU {card.index} is {used / total:.0%} full ({units.size(used)} of {units.size(total)})"
             advice = [
                 "a longer batch or an evaluation may run out of memory: consider a smaller batch",
                 "allocators keep what they take, so if this is steady, raise `thresholds.vram`",
@@ -31,14 +32,10 @@ def gpu(case: Case) -> Iterator[Alert]:
         return
     advice = ["look for Xid errors in `dmesg -T`; reset the GPU or reboot, then resume from a checkpoint"]
     if driver.hung:
-        yield Alert(
-            "gpu", "critical", "the NVIDIA driver hangs", evidence=[driver.unread or ""], advice=advice
-        )
+        yield Alert("gpu", "critical", "the NVIDIA driver hangs", evidence=[driver.unread or ""], advice=advice)
     for card in case.seen.gpus:
         if card.lost:
-            yield Alert(
-                "gpu", "critical", f"GPU {card.index} is lost", evidence=[card.unread or ""], advice=advice
-            )
+            yield Alert("gpu", "critical", f"GPU {card.index} is lost", evidence=[card.unread or ""], advice=advice)
         elif card.ecc_errors:
             summary = f"GPU {card.index} has uncorrected ECC errors ({card.ecc_errors})"
             yield Alert("gpu", "critical", summary, advice=advice)
@@ -50,13 +47,9 @@ def temperature(case: Case) -> Iterator[Alert]:
         heat = f" at {card.temperature} °C" if card.temperature is not None else ""
         advice = ["check the fans and the airflow, or lower the power limit (`nvidia-smi -pl`)"]
         if card.throttled:
-            yield Alert(
-                "temperature", "warning", f"GPU {card.index} is in {card.throttled}{heat}", advice=advice
-            )
+            yield Alert("temperature", "warning", f"GPU {card.index} is in {card.throttled}{heat}", advice=advice)
         elif limit is not None and card.temperature is not None and case.above(card.temperature + 0.5, limit):
-            yield Alert(
-                "temperature", "warning", f"GPU {card.index} is{heat} (limit {limit:g})", advice=advice
-            )
+            yield Alert("temperature", "warning", f"GPU {card.index} is{heat} (limit {limit:g})", advice=advice)
 
 
 def cpu_only(case: Case) -> Iterator[Alert]:
@@ -77,10 +70,7 @@ def cpu_only(case: Case) -> Iterator[Alert]:
             "if the job is meant for the CPU, set `gpus: []`",
         ]
         yield Alert(
-            "cpu_only",
-            "warning",
-            f"it trains on the CPU, and this machine has {usable[0].name}",
-            advice=advice,
+            "cpu_only", "warning", f"it trains on the CPU, and this machine has {usable[0].name}", advice=advice
         )
 
 
@@ -121,16 +111,14 @@ def leak(case: Case) -> Iterator[Alert]:
     ):
         rises = [after - before for before, after in pairwise(used)]
         # One flat tick does not end a leak, and a climb that levels off is a cache that has filled.
-        climbs = (
-            sum(rises) > 0
-            if case.margin
-            else all(used) and min(rises) >= 2**20 and rises[-1] * 4 >= max(rises)
-        )
+        climbs = sum(rises) > 0 if case.margin else all(used) and min(rises) >= 2**20 and rises[-1] * 4 >= max(rises)
         if not free or not climbs:
             continue
         rate = sum(rises) / max(recent[-1].at - recent[0].at, 1e-3)
         if case.below(full_in := min(free) / rate, time_left(case) or _HORIZON):
-            summary = f"{name} grows by {units.size(rate * 3600)} an hour, and will be full in {units.duration(full_in)}"
+            summary = (
+                f"{name} grows by {units.size(rate * 3600)} an hour, and will be full in {units.duration(full_in)}"
+            )
             advice = ["look for tensors that are kept across steps, such as a loss summed without .item()"]
             yield Alert("leak", "warning", summary, advice=advice)
 
@@ -149,10 +137,7 @@ def disk(case: Case) -> Iterator[Alert]:
             yield Alert("disk", "warning", f"only {room}", advice=advice)
         elif case.below(volume.free_bytes, checkpoint):
             yield Alert(
-                "disk",
-                "warning",
-                f"{room}, and the last checkpoint took {units.size(checkpoint)}",
-                advice=advice,
+                "disk", "warning", f"{room}, and the last checkpoint took {units.size(checkpoint)}", advice=advice
             )
         elif volume.total_inodes and case.below(
             volume.free_inodes or 0, min(10_000, max(10, volume.total_inodes / 50))
@@ -165,8 +150,6 @@ def ram(case: Case) -> Iterator[Alert]:
     limit = case.job.thresholds.ram
     for pool in case.seen.ram.pools if case.running and case.seen.ram else []:
         if limit and case.above(pool.used_bytes, limit.of(pool.total_bytes)):
-            summary = (
-                f"{pool.name} uses {units.size(pool.used_bytes)} of its {units.size(pool.total_bytes)} of RAM"
-            )
+            summary = f"{pool.name} uses {units.size(pool.used_bytes)} of its {units.size(pool.total_bytes)} of RAM"
             advice = ["the kernel may kill the job: use fewer data-loader workers, or stream the dataset"]
             yield Alert("ram", "warning", summary, advice=advice)

@@ -40,23 +40,13 @@ def nan(case: Case) -> Iterator[Alert]:
         if streak and not (series in case.log.other_losses and _outlived(series, loss)):
             summary = f"{_name(series)} is {units.number(series.last.value)}{case.where(streak[0])}"
             yield Alert(
-                "nan",
-                "critical",
-                summary,
-                evidence=[streak[0].line],
-                advice=_NAN_ADVICE,
-                offset=streak[0].offset,
+                "nan", "critical", summary, evidence=[streak[0].line], advice=_NAN_ADVICE, offset=streak[0].offset
             )
             return
     if hidden := _hidden(case):
         summary = f"the gradients are NaN{case.where(hidden[0])}"
-        advice = [
-            "the logged loss is not to be trusted: Trainer's logging_nan_inf_filter hides NaN",
-            *_NAN_ADVICE,
-        ]
-        yield Alert(
-            "nan", "critical", summary, evidence=[hidden[0].line], advice=advice, offset=hidden[0].offset
-        )
+        advice = ["the logged loss is not to be trusted: Trainer's logging_nan_inf_filter hides NaN", *_NAN_ADVICE]
+        yield Alert("nan", "critical", summary, evidence=[hidden[0].line], advice=advice, offset=hidden[0].offset)
         return
     for series in watched:
         if blips := [point for point in series.points if _not_finite(point) and point.new]:
@@ -104,9 +94,7 @@ def alpha(case: Case) -> Iterator[Alert]:
     series, limit = case.series("alpha"), case.job.thresholds.alpha
     if not series or limit is None:
         return
-    advice = [
-        f"if `{series.name}` is not the α to watch, set `names: {{alpha: NAME}}` or `thresholds: {{alpha: off}}`"
-    ]
+    advice = [f"if `{series.name}` is not the α to watch, set `names: {{alpha: NAME}}` or `thresholds: {{alpha: off}}`"]
     if math.isfinite(series.last.value) and case.above(series.last.value, limit):
         summary = f"{series.name} is {series.last.value:.6g}, above {limit},{case.where(series.last)}"
         yield Alert("alpha", "critical", summary.rstrip(","), evidence=[series.last.line], advice=advice)
@@ -116,13 +104,9 @@ def alpha(case: Case) -> Iterator[Alert]:
     earlier = series.points[: -len(news) or None]
     if earlier and earlier[-1].value > limit:
         news = list(dropwhile(lambda point: point.value > limit, news))
-    peak = max(
-        (point for point in news if math.isfinite(point.value)), key=lambda point: point.value, default=None
-    )
+    peak = max((point for point in news if math.isfinite(point.value)), key=lambda point: point.value, default=None)
     if case.seen.past and case.seen.past.run and peak and peak.value > limit:
-        summary = (
-            f"{series.name} rose to {units.number(peak.value)}{case.where(peak)}, and is back under {limit}"
-        )
+        summary = f"{series.name} rose to {units.number(peak.value)}{case.where(peak)}, and is back under {limit}"
         yield Alert("alpha", "warning", summary, evidence=[peak.line], advice=advice, passed=True)
 
 
@@ -140,9 +124,7 @@ def metric(case: Case) -> Iterator[Alert]:
         for side, bound, crosses in (("above", limit.above, case.above), ("below", limit.below, case.below)):
             if bound is not None and crosses(value, bound):
                 summary = f"{name} is {units.number(value)}, {side} {bound:g},{case.where(series.last)}"
-                yield Alert(
-                    "metric", "warning", summary.rstrip(","), evidence=[series.last.line], subject=name
-                )
+                yield Alert("metric", "warning", summary.rstrip(","), evidence=[series.last.line], subject=name)
 
 
 def diverged(case: Case) -> Iterator[Alert]:
@@ -152,9 +134,7 @@ def diverged(case: Case) -> Iterator[Alert]:
     # A bar that is redrawn repeats its value, and so does each rank.
     points = list(
         {
-            (p.value, p.epoch, p.offset if p.step is None else p.step): p
-            for p in loss.points
-            if not _not_finite(p)
+            (p.value, p.epoch, p.offset if p.step is None else p.step): p for p in loss.points if not _not_finite(p)
         }.values()
     )
     values = [point.value for point in points]
@@ -170,18 +150,10 @@ def diverged(case: Case) -> Iterator[Alert]:
         point: median(values[max(0, at - 2) : at + 1]) for at, point in enumerate(points)
     }  # one dip is no recovery
     streak = (
-        _trailing(points, lambda point: case.above(smooth[point], limit))
-        if case.above(max(values[-2:]), limit)
-        else []
+        _trailing(points, lambda point: case.above(smooth[point], limit)) if case.above(max(values[-2:]), limit) else []
     )
-    share = (
-        (streak[-1].offset - streak[0].offset) / (points[-1].offset - points[0].offset or 1) if streak else 0
-    )
+    share = (streak[-1].offset - streak[0].offset) / (points[-1].offset - points[0].offset or 1) if streak else 0
     if len(streak) >= 20 or (len(streak) >= 5 and share >= 0.05):
-        summary = (
-            f"the loss has risen from {units.number(baseline)} to {units.number(values[-1])}, and stays there"
-        )
-        advice = [
-            "roll back to a checkpoint well before the rise; lower the learning rate, or skip that data"
-        ]
+        summary = f"the loss has risen from {units.number(baseline)} to {units.number(values[-1])}, and stays there"
+        advice = ["roll back to a checkpoint well before the rise; lower the learning rate, or skip that data"]
         yield Alert("diverged", "warning", summary, evidence=[streak[0].line], advice=advice)

@@ -61,12 +61,7 @@ def notes(case: Case) -> Iterator[str]:
     yield from (gpu.note for gpu in seen.gpus if gpu.note)
     if case.log.pacing.began:
         yield from _missing_names(case)
-        if (
-            case.running
-            and job.deadline
-            and case.log.progress.fraction is None
-            and not case.log.progress.eta_seconds
-        ):
+        if case.running and job.deadline and case.log.progress.fraction is None and not case.log.progress.eta_seconds:
             yield "the log gives no total, so `deadline` cannot be judged"
         if not case.series("loss") and not job.names.loss:
             yield "no training loss has been logged; if it has another name, set `names: {loss: NAME}`"
@@ -74,15 +69,11 @@ def notes(case: Case) -> Iterator[str]:
 
 def _missing_names(case: Case) -> Iterator[str]:
     job = case.job
-    wanted = {
-        name: name for name in (*job.thresholds.metrics, *(job.curves if job.chart is not True else ()))
-    }
+    wanted = {name: name for name in (*job.thresholds.metrics, *(job.curves if job.chart is not True else ()))}
     wanted |= {key: name for key, name in (("loss", job.names.loss), ("alpha", job.names.alpha)) if name}
     for key, name in wanted.items():
         if not case.series(key):
             from difflib import get_close_matches
 
             near = get_close_matches(name, set(case.log.names), n=3, cutoff=0.3)
-            yield f"the log shows no `{name}`" + (
-                f"; the nearest names are {', '.join(near)}" if near else ""
-            )
+            yield f"the log shows no `{name}`" + (f"; the nearest names are {', '.join(near)}" if near else "")
