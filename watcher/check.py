@@ -9,9 +9,9 @@ from msgspec import Struct
 from watcher import heartbeat, history, outbox, report
 from watcher.events import Policy
 from watcher.job import Job
-from watcher.memory import Keeper, LastTick
+from watcher.memory import Keeper
 from watcher.observe import observe
-from watcher.report import Report
+from watcher.outcome import Outcome
 from watcher.rules import judge
 from watcher.snapshot import ENDED, Snapshot
 
@@ -23,58 +23,34 @@ class Options(Struct, frozen=True):
     wait_for_lock: float = 0
 
 
-class Outcome(Struct):
-    job: Job
-    report: Report
-    troubles: list[str] = []  # where the watcher itself failed
-    settled: bool = False  # the job is over, and every target has been told
-
-
 def tick(jobs: Sequence[Job], options: Options) -> list[Outcome]:
-    sends = options.notify != "never"
+    sends, state = options.notify != "never", options.state
     with ExitStack() as locks:
-        keepers = [
-            locks.enter_context(closing(Keeper(job, options.state, sends, options.wait_for_lock))) for job in jobs
-        ]
-        pasts = [keeper.memory.past if options.state else None for keeper in keepers]
-        snapshots = observe(jobs, pasts, options.state / "gpu.lock" if options.state and sends else None)
+        keepers = [locks.enter_context(closing(Keeper(job, state, sends, options.wait_for_lock))) for job in jobs]
+        pasts = [keeper.memory.past if state else None for keeper in keepers]
+        snapshots = observe(jobs, pasts, state / "gpu.lock" if state and sends else None)
         outcomes = [_judge(keeper, seen, options) for keeper, seen in zip(keepers, snapshots, strict=True)]
-        mine = [
-            (keeper, outcome) for keeper, outcome in zip(keepers, outcomes, strict=True) if sends and not keeper.busy
-        ]
-        deliveries = outbox.deliver([keeper for keeper, _ in mine], _courier)
-    for (keeper, outcome), delivery in zip(mine, deliveries, strict=True):
-        outcome.report.delivery = delivery
-        outcome.troubles += [f"not delivered to {sent.target}: {sent.error}" for sent in delivery if not sent.sent]
-        outcome.troubles += [f"the memory cannot be saved: {keeper.trouble}"] if keeper.trouble else []
-        outcome.settled = outcome.report.state in ENDED and not keeper.memory.undelivered
-    working = [o for _, o in mine if not o.job.errors and all(sent.sent for sent in o.report.delivery)]
-    for outcome, why in zip(working, heartbeat.beat([outcome.job for outcome in working]), strict=True):
-        outcome.troubles += [f"the heartbeat failed: {why}"] if why else []
+        mine = [outcome for outcome in outcomes if sends and not outcome.keeper.busy]
+        for outcome, delivery in zip(mine, outbox.deliver([each.keeper for each in mine], _courier), strict=True):
+            outcome.report.delivery, outcome.acted = delivery, True
+    working = [outcome for outcome in mine if outcome.worked]
+    for outcome, failure in zip(working, heartbeat.beat([each.job for each in working]), strict=True):
+        outcome.missed_beat = failure
     return outcomes
 
 
 def _judge(keeper: Keeper, seen: Snapshot, options: Options) -> Outcome:
-    job, memory = keeper.job, keeper.memory
-    if not job.errors:
-        memory.past = history.fold(job, seen)
+    job, memory, always = keeper.job, keeper.memory, options.notify == "always"
+    memory.past, memory.ticked_at = memory.past if job.errors else history.fold(job, seen), seen.now
     verdict = judge(job, seen, memory.past)
+    verdict.notes += keeper.notes()
     if verdict.ending.state in ENDED:
         memory.past.ending = report.masked(verdict.ending, job)
-    verdict.notes += keeper.notes()
     told, chart = report.build(job, seen, verdict)
-    memory.last = LastTick(seen.now, told.state, told.status, told.summary, told.progress)
-    if not job.errors or options.unattended or options.state or options.notify == "always":
-        remembers = options.state and not keeper.trouble
-        outbox.post(
-            memory.outboxes,
-            job,
-            verdict,
-            told,
-            chart,
-            Policy(blind_ticks=3 if remembers else 1, always=options.notify == "always"),
-        )
-    return Outcome(job, told)
+    if not job.errors or options.unattended or options.state or always:
+        patience = 3 if options.state and not keeper.trouble else 1
+        outbox.post(memory.outboxes, job, verdict, told, chart, Policy(blind_ticks=patience, always=always))
+    return Outcome(keeper, told)
 
 
 def _courier(parcels: list[outbox.Parcel]) -> Iterator[tuple[outbox.Parcel, str | None]]:

@@ -17,19 +17,10 @@ from watcher.errors import WatcherError, describe
 from watcher.events import Told
 from watcher.job import Job
 from watcher.outbox import Outbox
-from watcher.snapshot import Past, Progress, State
-from watcher.verdict import Severity
+from watcher.snapshot import Past
 
 VERSION = 1
 _LARGEST = 16 * 2**20
-
-
-class LastTick(Struct):
-    at: float
-    state: State
-    status: Severity
-    summary: str
-    progress: Progress
 
 
 class Memory(Struct):
@@ -37,7 +28,7 @@ class Memory(Struct):
     job: str = ""
     past: Past = field(default_factory=Past)
     outboxes: dict[str, Outbox] = {}
-    last: LastTick | None = None
+    ticked_at: float | None = None
 
     @property
     def undelivered(self) -> int:

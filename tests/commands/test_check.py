@@ -96,6 +96,21 @@ def test_a_pattern_that_never_ends_costs_only_its_own_job(user):
     ]
 
 
+def test_a_log_on_a_hung_mount_costs_only_its_own_job(user):
+    (user.folder / "hung").mkdir()
+    user.job(file="a.yaml", log="hung/train.log", alive=False)
+    user.job(NAN, file="b.yaml")
+    # A FUSE mount whose server never answers, in a mount namespace of its own.
+    mount = "exec 7<>/dev/fuse && mount -i -t fuse -o fd=7,rootmode=40000,user_id=0,group_id=0 none hung"
+    script = f"{mount} && watcher check a.yaml b.yaml --json"
+    done = subprocess.run(["unshare", "-m", "sh", "-c", script], capture_output=True, text=True, timeout=200)
+    if not done.stdout:
+        pytest.skip(f"no FUSE mount can be made here: {done.stderr}")
+    hung, other = map(json.loads, done.stdout.splitlines())
+    assert (hung["alerts"][-1]["summary"], rules(other)) == ("cannot read the log", {"nan": "critical"})
+    assert hung["state"] == "gone"
+
+
 def test_a_line_of_50_mb(user):
     user.job(steps() + NAN + "x" * 50_000_000 + "\n")
     assert rules(user.check()) == {"nan": "critical"}

@@ -1,3 +1,4 @@
+import json
 import os
 import pty
 import signal
@@ -96,7 +97,7 @@ def test_a_trainer_that_exits_0_when_told_to_stop_has_not_finished(user):
 
 def test_a_trainer_that_its_script_left_behind_is_followed(user):
     waiting = user.start("watcher", "launch", "--wait", "--", "sh", "-c", f"{sys.executable} train.py &", log=False)
-    until(lambda: any('"state":"running"' in file.read_text() for file in user.state.glob("*.json")))
+    until(lambda: any(json.loads(file.read_text())["past"]["members"] for file in user.state.glob("*.json")))
     go(user, "raise MemoryError")
     assert (waiting.wait(100), [message["alerts"][0]["cause"] for message in user.inbox()]) == (0, ["host_oom"])
 

@@ -1,3 +1,4 @@
+import json
 import signal
 
 import pytest
@@ -6,7 +7,7 @@ from support.user import steps, until
 
 def watch(user, *flags):
     loop = user.start("watcher", "watch", "job.yaml", "--every", "0.2s", *flags, log=False)
-    until(lambda: any('last":{' in file.read_text() for file in user.state.glob("*.json")))
+    until(lambda: any(json.loads(file.read_text())["ticked_at"] for file in user.state.glob("*.json")))
     return loop
 
 

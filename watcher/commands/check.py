@@ -8,10 +8,11 @@ from typing import get_args
 import msgspec
 
 from watcher import files
-from watcher.check import Options, Outcome, tick
+from watcher.check import Options, tick
 from watcher.commands import warn
 from watcher.errors import WatcherError
 from watcher.jobfile.finder import load_all
+from watcher.outcome import Outcome
 from watcher.snapshot import State
 from watcher.verdict import EXIT_CODE, RULE_IDS, worst
 

@@ -60,7 +60,7 @@ def rows(look: bool) -> list[Row]:
         kept = memory.read(file)[0] if file else memory.Memory()
         now = reports.get(entry.job)
         # Before its first tick, a job is timed from its installation, which leaves an empty memory.
-        since = kept.last.at if kept.last else file.stat().st_mtime if file and file.exists() else None
+        since = kept.ticked_at or (file.stat().st_mtime if file and file.exists() else None)
         end_is_known = not file or not job.notify or bool(kept.past.ending or job.errors)
         found.append(
             Row(
@@ -70,7 +70,7 @@ def rows(look: bool) -> list[Row]:
                 status=now.status if now else "unknown",
                 progress=now.progress if now else Progress(),
                 every_seconds=entry.every,
-                last_tick=kept.last.at if kept.last else None,
+                last_tick=kept.ticked_at,
                 overdue=time.time() - since > 2 * entry.every + 60 if since else not daemon,
                 undelivered=kept.undelivered,
                 told=end_is_known and not kept.undelivered,

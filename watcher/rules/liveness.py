@@ -124,6 +124,8 @@ def time_left(case: Case) -> float | None:
 def _run_began(case: Case) -> float:
     """Where it is not known, a guess on the early side: a file of this run's must not look old."""
     seen, elapsed = case.seen, case.log.pacing.elapsed
+    if case.job.slurm_name and seen.allocation and seen.allocation.submitted:
+        return seen.allocation.submitted  # an earlier link may have saved it
     if seen.started:
         return seen.started
     named = (seen.process and seen.process.written) or case.job.written
