@@ -96,6 +96,10 @@ def test_advice_is_as_exact_as_the_evidence(ending, words):
     assert words in " ".join(look(ending, alive=False).alerts[0].advice)
 
 
+def test_the_same_crash_twice_in_a_log_that_holds_nothing_else():
+    assert look(raised("ModuleNotFoundError: jax") * 2, alive=False).alerts[0].cause == "import_error"
+
+
 def test_standard_error_in_a_file_of_its_own():
     assert look(TIMEOUT + SUMMARY, ranked(1, OOM), alive=False).alerts[0].cause == "gpu_oom"
     report = look(steps(), OOM, alive=False)

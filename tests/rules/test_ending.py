@@ -27,6 +27,8 @@ BANNER = "Loading the tokenizer\nBuilding the network\n"
         ("max_steps: 30\n" + steps().replace("/1000", ""), "finished"),
         ("Train Epoch: 1 [0/640 (0%)] Loss: 2.3\nTrain Epoch: 1 [640/640 (100%)] Loss: 0.2\n", "gone"),
         ("fold 1/5 epoch 29/30 loss 0.6\nfold 1/5 epoch 30/30 loss 0.5\n", "gone"),
+        ("".join(f'{{"loss": 0.5, "num_updates": {n}}}\n' for n in range(1, 30)), "gone"),
+        (steps(last=1000) + "Error in sys.excepthook:\n", "failed"),
         (steps(last=1000) + OOM, "failed"),
         (steps(last=1000) + "Training complete.\n" + steps(), "gone"),
         (BANNER + steps(last=1000) + "Training complete.\n" + BANNER, "gone"),

@@ -103,7 +103,7 @@ def _read_bar(found: Counters, bar: re.Match[str], text: str) -> None:
     elif words:
         found.phase = "train" if words[-1] == "training" else "aside"
     counts_epochs = not re.search(r"\d", label) and {"epoch", "epochs"}.intersection(words)
-    if found.phase == "train" and (counts_epochs or re.search(r"epochs?/s|s/epoch", text)):
+    if found.phase == "train" and (counts_epochs or re.search(r"(?:epochs?/s|s/epoch)[\],]", text)):
         found.epoch, found.epochs, found.step, found.total = step, total, None, None
     elif found.total is None or found.phase != "train":
         found.step, found.total = step, total

@@ -1,5 +1,6 @@
 """Entries to series: the training loss, its parts, α, the gradient norm and what the job names."""
 
+import math
 import re
 from bisect import bisect_right
 from collections import defaultdict
@@ -20,7 +21,8 @@ def read_metrics(entries: list[Entry], marks: list[Mark], vocabulary: Vocabulary
     by_name: dict[tuple[str, str], _Found] = defaultdict(list)
     for entry in entries:
         for key, value in {(value.kind, value.name): value for value in reversed(entry.values)}.items():
-            by_name[key].append((entry, value))
+            if entry.step != 0 or not math.isinf(value.number):  # a bar may start with `loss=inf`
+                by_name[key].append((entry, value))
     offsets = [mark.offset for mark in marks]
 
     def series(found: _Found) -> Series:

@@ -78,6 +78,8 @@ def announces_nan(lowered: str) -> bool:
 
 def names_evaluation(lowered: str) -> bool:
     """`"split": "val"`, wherever on the line it stands."""
+    if lowered.lstrip().startswith(("* acc", "* prec")):  # how ImageNet scripts sum one up
+        return True
     pattern = r"""\b(?:split|mode|phase|stage|set)['"]? ?[:=] ?['"]?(?:val|eval|test|dev)"""
     return any(cue in lowered for cue in ("split", "mode", "phase", "stage", "set")) and bool(
         re.search(pattern, lowered)

@@ -56,7 +56,11 @@ def read_progress(marks: list[Mark], entries: list[Entry], head: bytes) -> tuple
     if done is not None and scale.whole:
         progress.fraction = min(1.0, done / scale.whole)
         pacing.fraction_at_start = min(1.0, max(0.0, (scale.done(first) or 0) - interval) / scale.whole)
-        pacing.complete = pacing.began and _is_complete(marks, scale, interval)
+        # An epoch's summary shows that the steps above it were only that epoch's.
+        summed_up = last.epoch is None and any(
+            entry.trains and entry.epoch in (0, 1) and "{" not in entry.text for entry in entries
+        )
+        pacing.complete = pacing.began and not summed_up and _is_complete(marks, scale, interval)
     if done is not None and interval:
         pacing.lines = max(1.0, (done - (scale.done(first) or 0)) / interval + 1)
     _add_times(progress, pacing, marks, scale, interval)

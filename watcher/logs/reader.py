@@ -43,8 +43,10 @@ def read_log(source: Source, request: Request, start: int = 0, read_to: int | No
     marks = [mark for mark in marks if mark.offset >= begins] or find_marks(entries)
 
     log = read_metrics(entries, marks, request.vocabulary, read_to or 0)
-    settings = excerpt.head if begins == start else excerpt.block(begins - HEAD, marks[0].offset if marks else begins)
-    log.progress, log.pacing = read_progress(marks, entries, settings.lowered)
+    first_step = marks[0].offset if marks else source.size
+    above = start if begins == start else begins - HEAD
+    settings = source.read(max(start, above), min(first_step, max(begins, above + HEAD)))
+    log.progress, log.pacing = read_progress(marks, entries, settings.lower())
     if errors:
         bars = [entry.offset for entry in entries if entry.bar and entry.phase in (None, "train")]
         for error in errors:  # a bar is never buffered, so if it stops there, later lines had only been waiting

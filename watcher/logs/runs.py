@@ -1,5 +1,7 @@
 """Where the latest run begins, in a log that runs have been appended to."""
 
+from itertools import takewhile
+
 from watcher.logs import text
 from watcher.logs.entries import Entry
 from watcher.logs.excerpt import Excerpt
@@ -16,6 +18,7 @@ def latest_run(excerpt: Excerpt, entries: list[Entry], marks: list[Mark], deaths
     if not deaths and not steps:
         return begins
     head = [raw for at, raw in excerpt.head.lines(0, 2048)[:12] if at < min(deaths[:1] + [m.offset for m in marks[:1]])]
+    head = list(takewhile(lambda raw: b"Traceback" not in raw, head))
     if not any(map(_is_banner, head[:3])):
         return begins
     opening = [text.shape(raw) for raw in head if _is_banner(raw)][:2]
