@@ -25,6 +25,6 @@ test-slurm: .venv/ready
 
 # Measures an ordinary install, beside a peer that has an environment of its own.
 bench:
-	$(PYTHON) -m venv build/bench && build/bench/bin/pip install --quiet .
+	rm -rf build/lib && $(PYTHON) -m venv build/bench && build/bench/bin/pip install --quiet .
 	$(PYTHON) -m venv build/peer && build/peer/bin/pip install --quiet runmedic==0.1.1
 	build/bench/bin/python benchmarks/run.py --runmedic build/peer/bin/runmedic

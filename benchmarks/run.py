@@ -1,6 +1,6 @@
 """Measures what a tick costs, as ratios within one run: whole-process CPU time, children included.
 
-    python benchmarks/run.py [--runmedic PATH] [--rounds 15]
+    python benchmarks/run.py [--runmedic PATH] [--rounds 31]
 
 It writes about 1.3 GB to a temporary folder, and exits 1 if a figure misses its target.
 """
@@ -144,7 +144,7 @@ def figures(bench: Bench, runmedic: str | None, rounds: int):
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runmedic")
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=31)
     options = parser.parse_args()
     missed = False
     job = subprocess.Popen(["sleep", "3600"])

@@ -14,7 +14,7 @@ from watcher.logs.entries import Vocabulary
 from watcher.logs.merge import read_logs
 from watcher.logs.reader import Request
 from watcher.logs.source import resolve
-from watcher.probes import gpu, host, outputs, process, slurm
+from watcher.probes import gpu, host, outputs, process
 from watcher.snapshot import Artifact, Log, Past, Process, Ram, Snapshot, Volume
 
 _START_SLACK = 2  # the kernel gives the time of its boot, and so of any start, in whole seconds
@@ -24,7 +24,8 @@ _STALE_EXIT = 120  # survivors and trackers may write to the log for a while aft
 def observe(jobs: Sequence[Job], pasts: Sequence[Past | None], gpu_lock: Path | None = None) -> list[Snapshot]:
     snapshots = [Snapshot(time.time(), past) for past in pasts]
     usable = [(job, seen) for job, seen in zip(jobs, snapshots, strict=True) if not job.errors]
-    _ask_slurm([(job, seen) for job, seen in usable if job.on_slurm])
+    if on_slurm := [(job, seen) for job, seen in usable if job.on_slurm]:
+        _ask_slurm(on_slurm)
 
     names = list(_PROBES)
     tasks = [[partial(_probe, name, job, seen) for name in names] for job, seen in usable]
@@ -52,21 +53,20 @@ def _probe(name: str, job: Job, seen: Snapshot) -> object:
 
 
 def _why(name: str, job: Job, failed: guard.Failed) -> str:
-    if not failed.hung:
+    if not failed.hung or name != "log":
         return failed.why
-    if name == "log":
-        suspects = "its disk hangs" + (
-            ", or a pattern never ends" if any((job.patterns.failed, job.patterns.finished)) else ""
-        )
-        return f"{', '.join(job.log) or 'the log'}: {failed.why}; {suspects}"
-    return failed.why
+    has_pattern = job.patterns.failed or job.patterns.finished
+    suspects = "its disk hangs, or a pattern never ends" if has_pattern else "its disk hangs"
+    return f"{', '.join(job.log) or 'the log'}: {failed.why}; {suspects}"
 
 
 def _ask_slurm(watched: list[tuple[Job, Snapshot]]) -> None:
+    from watcher.probes import slurm
+
     queries = [
         slurm.Query(job.slurm or (seen.past.slurm_id if seen.past else None), job.slurm_name) for job, seen in watched
     ]
-    for (_, seen), answer in zip(watched, slurm.read_allocations(queries) if queries else [], strict=True):
+    for (_, seen), answer in zip(watched, slurm.read_allocations(queries), strict=True):
         if isinstance(answer, guard.Failed):
             seen.blind["allocation"] = answer.why
         else:

@@ -26,12 +26,13 @@ _SECRETS = (
     ),
     (("wandb", "api key"), r"(?i)((?:wandb login|api key)\D{0,20}?)\b[0-9a-f]{40}\b"),
 )
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def redact(text: str, secrets: Iterable[str] = ()) -> str:
     """Mask whatever looks like a token, and the given secrets wherever they stand."""
-    text = _CONTROLS.sub("", text)
+    if not text.replace("\n", "").isprintable():
+        text = re.sub(_CONTROLS, "", text)
     for secret in secrets:
         text = text.replace(secret, MASK)
     lowered = text.lower()

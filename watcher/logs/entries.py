@@ -4,12 +4,12 @@ import math
 import re
 from functools import lru_cache
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import astuple
 
 from watcher.logs import phrases
-from watcher.logs.counters import read_counters
-from watcher.logs.labels import LOSS_KINDS, PROSE, Kind, Label, Phase, closeness, read_label
+from watcher.logs.counters import Counters, read_counters
+from watcher.logs.labels import LOSS_KINDS, PROSE, Kind, Label, closeness, read_label
 
 NUMBER = (
     r"[-+]?(?:\d{1,3}(?:,\d{3})+(?![\d,])(?:\.\d+)?|\d+(?:_\d{3})*(?:\.\d+|\.(?!\.))?|\.\d+)(?:[eE][-+]?\d{1,3})?"
@@ -25,16 +25,10 @@ class Value(Struct, frozen=True):
     number: float
 
 
-class Entry(Struct):
+class Entry(Counters, kw_only=True):
     offset: int
     text: str
-    values: list[Value] = []
-    step: int | None = None
-    total: int | None = None
-    epoch: float | None = None
-    epochs: int | None = None
-    bar: bool = False
-    phase: Phase | None = None
+    values: list[Value] = field(default_factory=list)
     trains: bool = False  # it holds a training loss
 
     @property
@@ -53,7 +47,7 @@ class Vocabulary(Struct, frozen=True):
 def parse(offset: int, text: str, vocabulary: Vocabulary) -> Entry:
     line = phrases.plain(text := re.sub(r" {3,}", "  ", text) if "   " in text else text)
     lowered, counters = line.lower(), read_counters(line)
-    entry = Entry(offset, text, [], *astuple(counters))
+    entry = Entry(*astuple(counters), offset=offset, text=text)
     if counters.bar and "=" not in line and line.count(": ") < 2 and "loss" not in lowered:
         return entry  # a bar with no values, which is most lines of most logs
 
@@ -61,7 +55,7 @@ def parse(offset: int, text: str, vocabulary: Vocabulary) -> Entry:
     labels = [read_label(piece, first=not index) for index, piece in enumerate(pieces[:-1:2])]
     counted_loss = entry.counts and any(label.kind in LOSS_KINDS for label in labels)
     if not (entry.bar or entry.total) and phrases.is_setting(lowered, [label.name for label in labels], counted_loss):
-        return Entry(offset, text)
+        return Entry(offset=offset, text=text)
     sentence = len(PROSE.intersection(lowered.split())) > (3 if entry.counts else 1)
     evaluating = counters.phase == "eval" or phrases.names_evaluation(lowered)
     for index, label in enumerate(labels):

@@ -17,11 +17,11 @@ from watcher.logs.text import Line
 HEAD = 64 * 1024
 TAIL = 512 * 1024
 DEEPEST = 64 * 1024 * 1024  # how far above the end the last step is looked for
-SAMPLES = 40
+SAMPLES = 32
 RECENT = 24  # the latest values of the loss, with none left out
 _BLOCK = 2048
 _WIDE_BLOCK = 64 * 1024
-_LAST_LINES = 32 * 1024
+_LAST_LINES = 16 * 1024
 
 
 class Excerpt:
@@ -123,13 +123,11 @@ class Excerpt:
 
     def _take_last(self, tail: Block) -> list[Entry]:
         times = Counter[bytes]()
-        budget = _LAST_LINES // 2
         for line in reversed(tail.lines(len(tail.data) - _LAST_LINES)):
             shape = text.shape(line[1])
             times[shape] += 1
             is_row = len(shape) < len(line[1]) // 2 and b"[" not in shape[:8]
-            if times[shape] <= (RECENT if is_row else 4) and budget > 0:
-                budget -= len(line[1])
+            if times[shape] <= (RECENT if is_row else 4):
                 self._take(line)
         self._take_holding(tail, self._loss, lambda entry: entry.trains, RECENT, backwards=True)
         for needle in self._metrics:

@@ -41,8 +41,8 @@ PROSE = word_set(
 )
 
 _SEPARATORS = re.compile(r"""[|,;{}\[\]()<>\t'"*│]|\s[-/~]+\s|\s\s|[:=]|\.\s|\.\.""")
-_WRAPPER = re.compile(r"(?:np\.|tf\.)?(?:[Tt]ensor|\w{0,6}[Aa]rray|float\d\d)\(\[{0,3}$")
-_UNIT = re.compile(r"[(\[][\w /%]{0,12}[)\]]$")
+_WRAPPER = r"(?:np\.|tf\.)?(?:[Tt]ensor|\w{0,6}[Aa]rray|float\d\d)\(\[{0,3}$"
+_UNIT = r"[(\[][\w /%]{0,12}[)\]]$"
 # A logger's name, a quoted value, and what `val_metrics={` has after its first word.
 _NO_PHASE = re.compile(r"""^.*\b(?:INFO|DEBUG|WARNING)\b|: ['"]\w+['"]|(?:_\w+)?=?(?=\W{0,3}\{)|\b[Bb]est$""")
 # The unit of the number before, and the word that an earlier key has as its value.
@@ -80,10 +80,11 @@ def phase_of(text: str) -> Phase | None:
 def read_label(text: str, first: bool = True) -> Label:
     """`text` runs to this number from the one before or, if it is the `first`, from the start of the line."""
     text = _LEFT_OVER.sub("= |", ("\n" if first else "") + text[-160:]).lstrip("\n")
-    before = _UNIT.sub("", _WRAPPER.sub("", text).rstrip(" \t'\"*([.->→:=：|│")).rstrip()
+    before = (re.sub(_WRAPPER, "", text) if "(" in text else text).rstrip(" \t'\"*([.->→:=：|│")
+    before = re.sub(_UNIT, "", before).rstrip() if before.endswith((")", "]")) else before
     after = text[len(before) :]
     phrase = _SEPARATORS.split(before)[-1]
-    words = [word for word in phrase.split() if word not in _NOISE and re.search(r"[^\W\d]", word)]
+    words = [word for word in phrase.split() if word not in _NOISE and any(map(str.isalpha, word))]
     name = " ".join(words[-4:]).strip("-#. ")
     parts = tokens(name) + [token for token in tokens(after) if token in EVAL | TRAIN | _AVERAGED]
     kind = _kind(name, parts)

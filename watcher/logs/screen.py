@@ -15,7 +15,7 @@ from watcher.logs.causes import CAUSES
 from watcher.logs.source import Source
 from watcher.logs.text import LONGEST
 
-_CHUNK = 256 * 1024
+_CHUNK = 64 * 1024
 _KEPT = 24  # of each kind, the first and the last so many
 _DIGITS = b"0123456789"
 _FOLD = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ\r", b"abcdefghijklmnopqrstuvwxyz\n")

@@ -5,10 +5,10 @@ from itertools import accumulate
 
 LONGEST = 4096  # a longer line is read in pieces, so that no pattern ever meets much text at once
 
-_ESCAPES = re.compile(r"\x1b(?:\[[0-9;:?]*[ -/]?[@-~]|\][^\x07\x1b]{0,500}(?:\x07|\x1b\\)|\([A-Z]|[=>78M])")
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ufeff]+")
+_ESCAPES = r"\x1b(?:\[[0-9;:?]*[ -/]?[@-~]|\][^\x07\x1b]{0,500}(?:\x07|\x1b\\)|\([A-Z]|[=>78M])"
+_CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f\ufeff]+"
 _BAR_END = re.compile(r"(?:/s|s/\w{2,8})(?:, [^\]]{0,500})?\](?= *[^\s\]])")
-_PREFIX = re.compile(
+_PREFIX = (
     r"^(?:\[[\w ,]{0,12}\d\](?:<\w+>)?: ?|[\w.-]{0,30}\d(?:: | +\| )|\[pod/[\w/.-]+\] "
     r"|\d{4}-\d\d-\d\d[T ][\d:.,+]{8,24}Z? )"
 )
@@ -45,12 +45,12 @@ def clean(raw: bytes) -> str:
     except UnicodeDecodeError:
         text = raw.decode("utf-8", "replace")
     text = text.rstrip()
-    return text if text.isprintable() else _CONTROLS.sub("", _ESCAPES.sub("", text)).rstrip()
+    return text if text.isprintable() else re.sub(_CONTROLS, "", re.sub(_ESCAPES, "", text)).rstrip()
 
 
 def unprefixed(text: str) -> str:
     """Without the rank, host or time stamp that a launcher puts before each line."""
-    return _PREFIX.sub("", text)
+    return re.sub(_PREFIX, "", text)
 
 
 def unglue(text: str) -> list[str]:

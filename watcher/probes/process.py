@@ -116,7 +116,6 @@ def _describe(top: psutil.Process, result: Process) -> None:
     if not members or members[0].identity.pid != top.pid:
         return  # it ended this very moment
     result.pid, result.members, result.exit_code = top.pid, members, None
-    members[0].role = "job"
     with suppress(psutil.AccessDenied, OSError):
         result.cwd = top.cwd()
         result.visible_devices = top.environ().get("CUDA_VISIBLE_DEVICES")

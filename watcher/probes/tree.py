@@ -29,7 +29,9 @@ def members_of(processes: dict[int, psutil.Process], depths: dict[int, int] | No
                 members.append(
                     Member(
                         identity=identify(process),
-                        role=helper_role(process) or rank_of(process) or "process",
+                        role="job"
+                        if depths and not depths[pid]
+                        else helper_role(process) or rank_of(process) or "process",
                         command=command_of(process),
                         depth=(depths or {}).get(pid, 0),
                         stopped=process.status() == psutil.STATUS_STOPPED,
@@ -44,9 +46,9 @@ def descend(process: psutil.Process, depth: int = 0) -> Iterator[tuple[psutil.Pr
     yield process, depth
     children: list[psutil.Process] = []
     with suppress(psutil.Error, OSError):
-        # psutil's own children() scans the whole machine at each call.
-        if lists := list(Path(f"/proc/{process.pid}/task").glob("*/children")):
-            for pid in (pid for file in lists for pid in _read(file).split()):
+        tasks = f"/proc/{process.pid}/task"
+        if os.path.exists(f"{tasks}/{process.pid}/children"):  # psutil's children() scans the whole machine
+            for pid in (pid for task in os.listdir(tasks) for pid in _read(Path(tasks, task, "children")).split()):
                 with suppress(psutil.Error):
                     children.append(psutil.Process(int(pid)))
         else:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from watcher import units
 from watcher.rules.case import Case
-from watcher.rules.ending import advise, ask_for_time, broken_link
+from watcher.rules.diagnosis import advise, ask_for_time, broken_link
 from watcher.verdict import Alert, Severity
 
 _STILL = 60

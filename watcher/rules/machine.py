@@ -59,12 +59,14 @@ def cpu_only(case: Case) -> Iterator[Alert]:
     usable = [card for card in driver.gpus if card.name]
     # It has trained on a GPU, or is done: a job may well let go of its card before it ends.
     excused = (case.history.gpus and not case.job.gpus) or case.log.pacing.complete
-    might_be_on = [
-        card
+    # A card counts unless all who use it can be seen, and are others.
+    is_on_one = any(
+        any(user.pid in seen.pids or not user.exists for user in card.occupants)
+        if card.occupants
+        else card.occupants is None or card.used_bytes
         for card in seen.gpus
-        if not card.occupants or any(u.pid in seen.pids or not u.exists for u in card.occupants)
-    ]
-    if usable and not excused and not any(card.occupants != [] or card.used_bytes for card in might_be_on):
+    )
+    if usable and not excused and not is_on_one:
         advice = [
             "run `watcher doctor` in the job's environment; check CUDA_VISIBLE_DEVICES and the model's device",
             "if the job is meant for the CPU, set `gpus: []`",
