@@ -41,7 +41,7 @@ try:
     while log.read_bytes().count(b"loss=nan") < 5 and trainer.poll() is None:
         time.sleep(0.05)
     hook = f"json://127.0.0.1:{server.server_port}"
-    job.write_text(f"name: demo\npid: {trainer.pid}\nlog: train.log\ngpus: []\nnotify: {hook}\n")
+    job.write_text(f"name: demo\npid: {trainer.pid}\nlog: train.log\ngpus: []\nheartbeat: off\nnotify: {hook}\n")
     watcher = [sys.executable, "-m", "watcher", "check", job]
     subprocess.run(watcher, env={**os.environ, "no_proxy": "127.0.0.1"}, check=False)
 finally:

@@ -128,10 +128,10 @@ def test_a_job_that_removes_its_pid_file_is_still_seen_to_end(user, job):
 def test_with_the_log_alone_each_runs_end_is_told(user):
     user.write("job.yaml", json.dumps({"log": "train.log", "notify": [user.inbox_target], "chart": "off"}))
     told = []
-    for text in (steps(), OOM, "noise\n", steps(), OOM):
+    for text in (steps(), OOM, "noise\n", steps(), OOM, steps() + OOM, steps(last=1000), steps(last=1000), ""):
         user.append(text)
         told.append(len(user.tick()))
-    assert told == [0, 1, 0, 0, 1]
+    assert told == [0, 1, 0, 0, 1, 1, 1, 1, 0]
 
 
 def test_what_is_new_leads_the_message(user, job):

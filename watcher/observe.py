@@ -91,11 +91,18 @@ def _process(job: Job, seen: Snapshot) -> Process | None:
         paths = guard.call(partial(_log_paths, job), seconds=2)
         return [Path(pattern) for pattern in job.log] if isinstance(paths, guard.Failed) else paths
 
-    def has_failed() -> bool:
-        code = guard.call(partial(_exit_file, job, seen), seconds=2) if job.exit_file else None
-        return isinstance(code, int) and code != 0  # a wrapper that put the job in the background exits 0
+    def is_over() -> bool:
+        return bool(job.exit_file) and guard.call(partial(_has_exited, job, seen), seconds=3) is True
 
-    return process.read_process(job, logs, seen.past, has_failed)
+    return process.read_process(job, logs, seen.past, is_over)
+
+
+def _has_exited(job: Job, seen: Snapshot) -> bool:
+    """A wrapper that has put the job in the background exits 0 too, but its log shows no end."""
+    if (code := _exit_file(job, seen)) != 0:
+        return code is not None
+    log = read_logs(list(job.log), log_request(job, over=True), None, None, False)
+    return bool(log.finish or log.pacing.complete or (log.failure and log.failure.certain))
 
 
 def _log(job: Job, seen: Snapshot) -> Log | None:
@@ -125,7 +132,9 @@ def _began_since(seen: Snapshot) -> bool:
 
 
 def _exit_file(job: Job, seen: Snapshot) -> int | None:
-    if not job.exit_file:
+    # `launch` knows the status of its own child, and not that of a trainer which the child left behind.
+    followed = job.launched and seen.past and any(top.pid != job.pid for top in seen.past.members[:1])
+    if not job.exit_file or followed:
         return None
     bounds = [_written(job.pid_file) - 2, (seen.started or 0) - 2]
     if seen.past and seen.past.samples and seen.continues_run:  # it was alive then

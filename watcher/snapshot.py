@@ -104,7 +104,7 @@ class Log(Struct):
     finish: Finish | None = None
     tail: list[str] = []
     cursors: list[Cursor] = []
-    rewritten: bool = False  # truncated or replaced since the last tick
+    rewritten: bool = False  # truncated, replaced, or gone over to a new run since the last tick
     unread: list[str] = []
     notes: list[str] = []
 

@@ -16,7 +16,7 @@ import psutil
 from msgspec import Struct
 
 from watcher.errors import WatcherError, describe
-from watcher.probes.tree import shell_status
+from watcher.probes.tree import helper_role, is_zombie, shell_status
 
 _PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _OBEYS_WITHIN = 120
@@ -78,6 +78,8 @@ def supervise(plan: Plan, job: "subprocess.Popen[bytes]", prepare: Callable[[int
         # The command may have left the trainer behind it, writing the same log.
         pause = min(plan.every, 15) if running else None if delivered else next(pauses, None)
         if pause is None:
+            if stops:
+                _await_group(job.pid)
             return status
         time.sleep(pause)
 
@@ -112,15 +114,37 @@ def _pass_signals_to(job: "subprocess.Popen[bytes]") -> dict[int, float]:
         if number not in (signal.SIGUSR1, signal.SIGUSR2):
             stops[number] = time.monotonic()
         with suppress(OSError, psutil.Error):
-            # As from a terminal, to the whole group. SIGTERM would cost a trainer the workers that it needs
-            # to stop well, so it goes there only past a shell, which passes on nothing.
-            is_shell = psutil.Process(job.pid).exe().endswith("sh")
-            to_all = number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT) or (number == signal.SIGTERM and is_shell)
-            os.kill(-job.pid if to_all else job.pid, number)
+            for target in _receivers(psutil.Process(job.pid), number):
+                os.kill(target, number)
 
     for number in _PASSED_ON:
         signal.signal(number, pass_on)
     return stops
+
+
+def _receivers(process: psutil.Process, number: int) -> list[int]:
+    """A terminal's signals go to the whole group. The others would cost a trainer its loader workers, so they
+    go to it alone. A shell passes on nothing: it is stopped with its group, and bypassed for the rest."""
+    is_shell = process.exe().endswith("sh")
+    if number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT) or (is_shell and number == signal.SIGTERM):
+        return [-process.pid]
+    programs = [
+        child for child in process.children() if is_shell and not helper_role(child) and child.name() != "sleep"
+    ]
+    return [pid for child in programs for pid in _receivers(child, number)] or [process.pid]
+
+
+def _await_group(leader: int) -> None:
+    """A trainer may still be saving after its shell has gone, and a container ends with its command."""
+    deadline = time.monotonic() + _OBEYS_WITHIN
+    while time.monotonic() < deadline and any(_is_in_group(process, leader) for process in psutil.process_iter()):
+        time.sleep(0.2)
+
+
+def _is_in_group(process: psutil.Process, leader: int) -> bool:
+    with suppress(OSError, psutil.Error):
+        return os.getpgid(process.pid) == leader and not is_zombie(process)
+    return False
 
 
 def detach(plan: Plan, prepare: Callable[[int], None]) -> None:

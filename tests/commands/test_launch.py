@@ -102,6 +102,34 @@ def test_a_trainer_that_its_script_left_behind_is_followed(user):
     assert (waiting.wait(100), [message["alerts"][0]["cause"] for message in user.inbox()]) == (0, ["host_oom"])
 
 
+def test_the_status_of_a_script_is_not_that_of_the_trainer_it_left_behind(user):
+    waiting = user.start("watcher", "launch", "--wait", "--", "sh", "-c", f"{sys.executable} train.py &", log=False)
+    until(lambda: any(json.loads(file.read_text())["past"]["members"] for file in user.state.glob("*.json")))
+    go(user, "os.kill(os.getpid(), 9)")
+    waiting.wait(100)
+    assert [message["state"] for message in user.inbox()] == ["gone"]
+
+
+def test_a_helper_that_lives_on_does_not_hold_back_the_finish(user):
+    user.run("launch", "--wait", "--", "sh", "-c", "sleep 600 & echo $! > helper; echo step 9/9 loss=0.5")
+    helper = user.own(int((user.folder / "helper").read_text()))
+    [message] = user.inbox()
+    assert (message["state"], str(helper) in message["notes"][0]) == ("finished", True)
+
+
+def test_signals_reach_a_trainer_behind_a_shell_and_it_may_finish_saving(user):
+    handlers = "import signal; signal.signal(10, lambda *_: open('asked', 'w')); signal.signal(15, lambda *_: 0)"
+    user.write("train.py", handlers + TRAIN)
+    waiting = user.start("watcher", "launch", "--wait", "--", "sh", "-c", f"{sys.executable} train.py; true", log=False)
+    user.own(launched(user)[0].children()[0].pid)
+    waiting.send_signal(signal.SIGUSR1)
+    until((user.folder / "asked").exists)
+    waiting.terminate()
+    assert (rules(until(user.inbox)[0]), waiting.poll()) == ({"alive": "warning"}, None)
+    go(user, "pass")
+    assert waiting.wait(100) == 143
+
+
 def test_an_older_run_in_the_same_log_is_kept_and_is_no_evidence(user):
     user.write("old.log", "step 1/9 loss=nan\n")
     done = user.run(

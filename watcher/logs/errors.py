@@ -151,8 +151,9 @@ def errors_around(excerpt: Excerpt, hits: list[int], failed: str | None) -> list
         else:
             spans.append([hit - _PASSAGE, hit + _PASSAGE])
     errors = [error for start, end in spans for error in find_errors(excerpt.block(start, end).lines(), failed)]
-    for error in errors[-3:]:  # to see whether training went on
+    for error in errors[-3:]:  # to see whether training went on, or began again
         excerpt.take_around(error.offset - 1)
+        excerpt.take_after(error.end)
     return errors
 
 

@@ -62,6 +62,10 @@ class Excerpt:
         for line in lines[max(0, at - 4) : at + 3]:
             self._take(line)
 
+    def take_after(self, offset: int) -> None:
+        """The first values from an offset on, which show whether a new run begins there."""
+        self._take_first(self.block(offset - 1, offset + _WIDE_BLOCK), 1)
+
     def entries(self) -> list[Entry]:
         """All that was taken, in order, with rows read under their headers."""
         cues = tuple(needle.decode() for needle in (self._loss, *self._metrics))

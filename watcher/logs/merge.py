@@ -46,9 +46,10 @@ def _read_one(
         # Nothing has been written since the process began, so all of it is an older run's.
         return replace(read_log(source, request, source.size, source.size), modified=started)
     # A seeded run that is started again writes the very same bytes.
-    repeated = cursor and new_run and source.size == cursor.size and source.modified > cursor.modified
-    if cursor and cursor.path == str(source.path) and source.continues(cursor) and not repeated:
-        return read_log(source, request, cursor.offset if new_run else cursor.run_start, cursor.offset)
+    repeated = cursor and source.size == cursor.size and source.modified > cursor.modified
+    if cursor and cursor.path == str(source.path) and source.continues(cursor) and not (repeated and new_run):
+        log = read_log(source, request, cursor.offset if new_run else cursor.run_start, cursor.offset)
+        return replace(log, rewritten=True) if repeated else log
     log = read_log(source, request, 0, 0 if memory else None)
     log.rewritten = cursor is not None
     if cursor and not new_run and (moved := rotated(cursor, besides=source.path)):

@@ -30,6 +30,9 @@ def read_log(source: Source, request: Request, start: int = 0, read_to: int | No
     hits = _screen(excerpt, request, read_to)
     for offset in hits.values:
         excerpt.take_around(offset)
+    if read_to:
+        excerpt.take_around(read_to - 1)
+        excerpt.take_after(read_to)
     errors = []
     if hits.errors:  # a healthy tick does not pay for loading what reads errors and endings
         from watcher.logs.blame import blame
@@ -59,6 +62,7 @@ def read_log(source: Source, request: Request, start: int = 0, read_to: int | No
         from watcher.logs.finish import find_finish
 
         log.finish = find_finish(excerpt, begins, marks, log.progress, request.patterns.finished)
+    log.rewritten = 0 < (read_to or 0) <= begins
     log.modified, log.tail = source.modified, _last_lines(excerpt)
     log.cursors = [_cursor(excerpt, hits.end, start)]
     if hits.end < source.size:

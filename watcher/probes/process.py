@@ -30,7 +30,7 @@ _REUSE_SLACK = 30  # a process begins before the file that names it is written, 
 Logs = Callable[[], list[Path]]
 
 
-def read_process(job: Job, logs: Logs, past: Past | None, has_failed: Callable[[], bool]) -> Process | None:
+def read_process(job: Job, logs: Logs, past: Past | None, is_over: Callable[[], bool]) -> Process | None:
     """None if the job names no process, and none writes its log."""
     seen = past.members if past else []
     try:
@@ -49,7 +49,7 @@ def read_process(job: Job, logs: Logs, past: Past | None, has_failed: Callable[[
         top: psutil.Process | None = known
     else:
         top = _find(pid, written, logs, result, strict=same_run)
-        if not top and not (same_run and pid) and not has_failed():
+        if not top and not (same_run and pid) and not is_over():
             top = _follow(logs(), result, besides=seen)
     if top:
         with suppress(psutil.NoSuchProcess):

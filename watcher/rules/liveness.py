@@ -37,7 +37,9 @@ def _was_replaced(case: Case) -> bool:
 
 def error(case: Case) -> Iterator[Alert]:
     if _is_stuck_on_error(case) and (failure := case.log.failure):
-        summary = f"{failure.summary}{case.where()}, and the process hangs on"
+        summary = (
+            f"{failure.summary}{case.where()}, and {'the process hangs on' if case.seen.live else 'nothing since'}"
+        )
         advice = [
             *advise(case.job, case.seen, failure),
             "what is left of it will wait for ever: end it, then start again",

@@ -56,6 +56,11 @@ def notes(case: Case) -> Iterator[str]:
         yield "Slurm has forgotten the job, so the log alone is judged"
     if seen.allocation and seen.allocation.restarts:
         yield f"Slurm has requeued the job (restart {seen.allocation.restarts})"
+    survivors = seen.process.survivors if seen.process else []
+    if left := [str(member.identity.pid) for member in survivors if member.role != "loader worker"]:
+        yield f"processes of its live on, and are not watched: {' '.join(left[:16])}"
+    if case.ending.state == "finished" and not case.log.finish and (case.log.progress.fraction or 1) < 0.9:
+        yield "it exited 0 well before its last step; behind a pipe, that is the status of the pipe's last command"
     if seen.driver and not seen.driver.present:
         yield "no NVIDIA driver, so no GPU is watched"
     yield from (gpu.note for gpu in seen.gpus if gpu.note)
