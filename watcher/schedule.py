@@ -18,14 +18,14 @@ _CRON_PATH = "/usr/bin:/bin"
 _CARRIED = ("XDG_CONFIG_HOME", "SLURM_CONF", "HF_HOME", "HF_ENDPOINT", "HF_TOKEN_PATH")
 
 
-def entry_for(job: Job, config: Path | None, every: float, state: Path | None) -> cron.Entry:
+def entry_for(job: Job, config: Path | None, every: float, state: Path | None, launched: bool = False) -> cron.Entry:
     variables = _variables(job)
     bare = {"HOME": str(Path.home()), "LOGNAME": os.environ.get("LOGNAME", "user"), **variables}
     under_cron = loader.load(job.path, config, bare)
     lost = list(under_cron.errors)
     if not lost and under_cron.notify != job.notify:
         lost = ["the channel comes from a variable that only this shell has, or has another value for"]
-    if "HF_TOKEN" in os.environ and _asks_hub(job) and "HF_TOKEN" not in job.environment and not _has_token(bare):
+    if "HF_TOKEN" in os.environ and _asks_hub(job) and "HF_TOKEN" not in job.environment and hub_token(bare) is None:
         lost.append("`expect` asks the Hub, and HF_TOKEN is set only in this shell")
     if lost:
         raise WatcherError(
@@ -34,15 +34,11 @@ def entry_for(job: Job, config: Path | None, every: float, state: Path | None) -
             + f"\nWrite them as NAME=value lines into {job.path.parent / '.env'} (chmod 600), "
             f"and add `env_file: .env` to {job.path.name}."
         )
-    return cron.Entry(job.path, every, state, config, variables, job.launched)
+    return cron.Entry(job.path, every, state, config, variables, launched)
 
 
 def _asks_hub(job: Job) -> bool:
     return any(name.startswith(HUB) for name in job.expect)
-
-
-def _has_token(environ: dict[str, str]) -> bool:
-    return hub_token(environ) is not None
 
 
 def _variables(job: Job) -> dict[str, str]:

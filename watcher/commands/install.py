@@ -3,8 +3,6 @@
 from argparse import Namespace
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from watcher import cron, memory, schedule, units
 from watcher.commands import say, warn
 from watcher.errors import WatcherError
@@ -29,7 +27,7 @@ def run(arguments: Namespace) -> int:
 
 def prepare(job: Job, config: Path | None, every: float, state: Path | None) -> cron.Entry:
     schedule.require_usable(job)
-    return replace(schedule.entry_for(job, config, every, state), launched=False)
+    return schedule.entry_for(job, config, every, state)
 
 
 def install(job: Job, entry: cron.Entry) -> None:

@@ -35,6 +35,11 @@ class Entry(Counters, kw_only=True):
     def counts(self) -> bool:
         return self.step is not None or self.epoch is not None
 
+    @property
+    def may_be_training(self) -> bool:
+        """It is not known to be an evaluation's or a chore's."""
+        return self.phase not in ("aside", "eval")
+
 
 class Vocabulary(Struct, frozen=True):
     """What the job file says that this log calls things."""
@@ -80,7 +85,7 @@ def parse(offset: int, text: str, vocabulary: Vocabulary) -> Entry:
         entry.phase = "aside"
     elif entry.trains:
         entry.phase = "train"
-    elif not entry.bar or entry.phase not in ("aside", "eval"):
+    elif not entry.bar or entry.may_be_training:
         if evaluating or any(label.evaluation and label.kind in LOSS_KINDS for label in labels):
             entry.phase = "eval"
         elif sentence:

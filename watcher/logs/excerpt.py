@@ -190,7 +190,7 @@ def _under_headings(entries: list[Entry]) -> list[Entry]:
 
 
 def _counts_training(entry: Entry) -> bool:
-    return entry.counts and entry.phase not in ("aside", "eval")
+    return entry.counts and entry.may_be_training
 
 
 def _needle(name: str) -> bytes:

@@ -19,15 +19,15 @@ def read_logs(
     """`cursors` is None without memory. `started` is when the process began, if that is known."""
     logs, unread, kept = [], [], []
     for pattern in patterns:
+        matching = [cursor for cursor in cursors or [] if _matches(cursor, pattern)]
         try:
             path = resolve(pattern)
-            matching = [cursor for cursor in cursors or [] if _matches(cursor, pattern)]
             cursor = max(matching, key=lambda cursor: cursor.path == str(path), default=None)
             with opened(path) as source:
                 logs.append(_read_one(source, request, cursor, cursors is not None, started, new_run))
         except (OSError, WatcherError) as error:
             unread.append(describe(error))
-            kept += [cursor for cursor in cursors or [] if _matches(cursor, pattern)]
+            kept += matching
     if not logs:
         raise WatcherError("; ".join(unread))
     log = _combine(logs)

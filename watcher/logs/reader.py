@@ -51,7 +51,7 @@ def read_log(source: Source, request: Request, start: int = 0, read_to: int | No
     settings = source.read(max(start, above), min(first_step, max(begins, above + HEAD)))
     log.progress, log.pacing = read_progress(marks, entries, settings.lower())
     if errors:
-        bars = [entry.offset for entry in entries if entry.bar and entry.phase in (None, "train")]
+        bars = [entry.offset for entry in entries if entry.bar and entry.may_be_training]
         for error in errors:  # a bar is never buffered, so if it stops there, later lines had only been waiting
             error.flushed_late |= error.uncaught and bool(bars) and bars[-1] < error.end
         log.failure = blame([error for error in errors if error.offset >= begins], marks, source.size, request.over)

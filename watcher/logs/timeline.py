@@ -26,7 +26,7 @@ class Mark(Struct):
 
 
 def find_marks(entries: list[Entry]) -> list[Mark]:
-    training = [entry for entry in entries if entry.phase not in ("aside", "eval")]
+    training = [entry for entry in entries if entry.may_be_training]
     is_main = _main_counter(training)
     marks = []
     epoch = epochs = None

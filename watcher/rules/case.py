@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from watcher import units
 from watcher.job import Job
-from watcher.snapshot import Ending, Log, Past, Point, Series, Snapshot
+from watcher.snapshot import Ending, Log, Past, Point, Sample, Series, Snapshot
 
 
 class Case(Struct, frozen=True):
@@ -21,6 +21,16 @@ class Case(Struct, frozen=True):
     @property
     def log(self) -> Log:
         return self.seen.log or Log()
+
+    @property
+    def moved_at(self) -> float:
+        """When the job last made progress."""
+        return self.history.moved_at or self.log.modified
+
+    @property
+    def training_samples(self) -> list[Sample]:
+        """Without those from before the first step, when a model is downloaded and loaded."""
+        return [sample for sample in self.history.samples if sample.step is not None or not self.seen.log]
 
     def series(self, name: str) -> Series | None:
         return self.log.series.get(name)

@@ -69,7 +69,7 @@ def stall(case: Case) -> Iterator[Alert]:
     elif not seen.log or (seen.allocation and seen.allocation.state != "RUNNING"):
         return
     elif pacing.began and thresholds.stall:
-        quiet = seen.now - (case.history.moved_at or case.log.modified)
+        quiet = seen.now - case.moved_at
         if quiet > max(thresholds.stall, 5 * _line_gap(case)):
             advice = [
                 "`py-spy dump --pid PID` on each rank shows where it waits; full GPU load does not rule out a hang",
@@ -78,7 +78,7 @@ def stall(case: Case) -> Iterator[Alert]:
             summary = f"no progress for {units.duration(quiet)}{case.where()}"
             yield Alert("stall", "critical", summary, evidence=case.log.tail[-1:], advice=advice)
     elif not pacing.began and thresholds.startup:
-        moved = case.history.moved_at or case.log.modified
+        moved = case.moved_at
         waited = seen.now - (moved if pacing.preparing or pacing.at_zero else min(moved, seen.started or moved))
         if waited > thresholds.startup:
             what = "the first step has not ended" if pacing.at_zero else "no progress can be read"
@@ -93,7 +93,7 @@ def _line_gap(case: Case) -> float:
     pacing, started = case.log.pacing, case.seen.started
     if pacing.line_gap or not started:
         return pacing.line_gap or 0
-    return max(0, (case.history.moved_at or case.log.modified) - started) / (pacing.lines or 1)
+    return max(0, case.moved_at - started) / (pacing.lines or 1)
 
 
 def deadline(case: Case) -> Iterator[Alert]:

@@ -43,12 +43,14 @@ def gpu(case: Case) -> Iterator[Alert]:
 
 def temperature(case: Case) -> Iterator[Alert]:
     limit = case.job.thresholds.temperature
-    for card in case.seen.gpus if case.running and limit is not None else []:
+    if not case.running or limit is None:
+        return
+    for card in case.seen.gpus:
         heat = f" at {card.temperature} °C" if card.temperature is not None else ""
         advice = ["check the fans and the airflow, or lower the power limit (`nvidia-smi -pl`)"]
         if card.throttled:
             yield Alert("temperature", "warning", f"GPU {card.index} is in {card.throttled}{heat}", advice=advice)
-        elif limit is not None and card.temperature is not None and case.above(card.temperature + 0.5, limit):
+        elif card.temperature is not None and case.above(card.temperature + 0.5, limit):
             yield Alert("temperature", "warning", f"GPU {card.index} is{heat} (limit {limit:g})", advice=advice)
 
 
@@ -102,7 +104,7 @@ def leftover(case: Case) -> Iterator[Alert]:
 
 def leak(case: Case) -> Iterator[Alert]:
     seen = case.seen
-    recent = [sample for sample in case.history.samples if sample.step is not None or not seen.log][-_CLIMB:]
+    recent = case.training_samples[-_CLIMB:]
     if not case.running or len(recent) < _CLIMB:
         return
     vram_free = [card.total_bytes - (card.used_bytes or 0) for card in seen.gpus if card.total_bytes]
@@ -130,9 +132,8 @@ def disk(case: Case) -> Iterator[Alert]:
     if not case.running or limit is None:
         return
     advice = ["free some space, or keep fewer checkpoints (save_total_limit)"]
-    training = [sample for sample in case.history.samples if sample.step is not None or not case.seen.log]
     for volume in case.seen.volumes:
-        free = [sample.disks[volume.path] for sample in training if volume.path in sample.disks]
+        free = [sample.disks[volume.path] for sample in case.training_samples if volume.path in sample.disks]
         checkpoint = max((before - after for before, after in pairwise(free)), default=0)
         room = f"{units.size(volume.free_bytes)} is free under {volume.path}"
         if case.below(volume.free_bytes, limit):
