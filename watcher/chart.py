@@ -9,8 +9,8 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from watcher.job import Job
+from watcher.model.log import Log, Point
 from watcher.redact import clip, redact
-from watcher.snapshot import Log, Point
 
 WIDTH, HEIGHT = 800, 400
 COLOURS = ("#2563eb", "#d97706", "#059669", "#7c3aed")

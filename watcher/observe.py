@@ -14,8 +14,9 @@ from watcher.logs.entries import Vocabulary
 from watcher.logs.merge import read_logs
 from watcher.logs.reader import Request
 from watcher.logs.source import resolve
+from watcher.model.log import Log
 from watcher.probes import gpu, host, outputs, process
-from watcher.snapshot import Artifact, Log, Past, Process, Ram, Snapshot, Volume
+from watcher.snapshot import Artifact, Past, Process, Ram, Snapshot, Volume
 
 _START_SLACK = 2  # the kernel gives the time of its boot, and so of any start, in whole seconds
 _STALE_EXIT = 120  # survivors and trackers may write to the log for a while after the exit

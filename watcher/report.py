@@ -8,8 +8,9 @@ from msgspec import Struct, field
 
 from watcher import chart as charts
 from watcher.job import Job
+from watcher.model.log import Log, Progress
 from watcher.redact import clip, redact
-from watcher.snapshot import Log, Member, Progress, Snapshot, State
+from watcher.snapshot import Member, Snapshot, State
 from watcher.verdict import Severity, Verdict
 
 _LONGEST_TEXT = 400

@@ -2,7 +2,8 @@ import pytest
 from support.judging import fired, look
 from support.user import NAN, OOM, steps
 
-from watcher.snapshot import Driver, Gpu, Occupant, OomCounter, Past, Ram
+from watcher.model.gpu import Driver, Gpu, Occupant
+from watcher.snapshot import OomCounter, Past, Ram
 
 BANNER = "Loading the tokenizer\nBuilding the network\n"
 

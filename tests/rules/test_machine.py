@@ -4,7 +4,8 @@ import pytest
 from support.judging import fired, look
 from support.user import steps
 
-from watcher.snapshot import Gpu, Occupant, Past, Pool, Ram, Sample, Volume
+from watcher.model.gpu import Gpu, Occupant
+from watcher.snapshot import Past, Pool, Ram, Sample, Volume
 
 GIB = 2**30
 

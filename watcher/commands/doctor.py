@@ -7,7 +7,7 @@ from argparse import Namespace
 import msgspec
 
 from watcher import render
-from watcher.doctor import gpus, machine, scripts
+from watcher.doctor import channels, gpus, machine, scheduling, scripts, torch_build
 from watcher.jobfile import loader
 from watcher.probes.gpu import read_driver
 from watcher.redact import redact
@@ -18,10 +18,10 @@ def run(arguments: Namespace) -> int:
     defaults, driver = loader.load_defaults(arguments.config), read_driver()
     findings = [
         *gpus.examine(driver, os.environ.get("CUDA_VISIBLE_DEVICES"), arguments.need),
-        *machine.torch(driver),
+        *torch_build.examine(driver),
         *machine.disks(),
-        *machine.cron_daemon(),
-        *machine.channels(defaults, arguments.config or loader.default_config(), arguments.send),
+        *scheduling.examine(),
+        *channels.examine(defaults, arguments.config or loader.default_config(), arguments.send),
         *scripts.examine(arguments.files),
     ]
     for finding in findings:

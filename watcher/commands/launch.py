@@ -22,8 +22,9 @@ from watcher.job import Job
 from watcher.jobfile import loader, writer
 from watcher.jobfile.finder import resolved
 from watcher.logs.source import opened
+from watcher.model.log import Cursor
 from watcher.probes.gpu import read_driver
-from watcher.snapshot import Cursor, Past
+from watcher.snapshot import Past
 
 _OWN_KEYS = ("pid", "pid_file", "slurm", "slurm_name", "exit_file", "launched")
 _TITLE = "Written by `watcher launch`."

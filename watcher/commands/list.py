@@ -13,8 +13,9 @@ from watcher import cron, filters, memory, units
 from watcher.check import Options, tick
 from watcher.commands import say
 from watcher.jobfile import loader
+from watcher.model.log import Progress
 from watcher.report import Report
-from watcher.snapshot import Progress, State
+from watcher.snapshot import State
 from watcher.verdict import Severity
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from watcher import units
 from watcher.doctor import Finding
+from watcher.model.gpu import Driver, Gpu, Occupant
 from watcher.probes.gpu import visible
 from watcher.redact import clip
-from watcher.snapshot import Driver, Gpu, Occupant
 
 _HOT = 87
 _DESKTOP = ("xorg", "xwayland", "gnome-", "kwin", "plasmashell", "mutter", "compiz", "sddm", "gdm", "nvidia-cuda-mps")

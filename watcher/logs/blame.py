@@ -3,8 +3,8 @@
 from watcher.logs.causes import CAUSES, EXCEPTION, Depth
 from watcher.logs.errors import Error
 from watcher.logs.timeline import Mark, advanced_after
+from watcher.model.log import Failure
 from watcher.redact import clip, redact
-from watcher.snapshot import Failure
 
 _BUFFERED = 16 * 1024  # how much output can still be on its way when a process is told to stop
 _EVALUATING = (" in evaluat", " in _evaluat", " in prediction_step", " in valid", " in run_eval", " in eval_")

@@ -6,7 +6,7 @@ from watcher.logs import text
 from watcher.logs.excerpt import Excerpt
 from watcher.logs.labels import PROSE
 from watcher.logs.timeline import Mark, advanced_after
-from watcher.snapshot import Finish, Progress
+from watcher.model.log import Finish, Progress
 
 _OVER = r"(?:finished|completed?|done|ended|over|ends|concluded|succeeded|successful)"
 _FILLER = r"(?: (?:is|has|was|process|loop|run|successfully|been|all|of|the|with|model))*"

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from watcher.errors import WatcherError, describe
 from watcher.logs.reader import Request, read_log
 from watcher.logs.source import Source, opened, resolve, rotated
-from watcher.snapshot import Cursor, Log, Series
+from watcher.model.log import Cursor, Log, Series
 
 _CLOCK_SLACK = 10
 _RANKS_WAIT = 3600  # a file that fell silent longer before the others is an older run's

@@ -9,7 +9,7 @@ from itertools import pairwise
 from watcher.logs.entries import ANNOUNCED, Entry, Value, Vocabulary
 from watcher.logs.labels import closeness, tokens
 from watcher.logs.timeline import Mark
-from watcher.snapshot import Log, Point, Series
+from watcher.model.log import Log, Point, Series
 
 _NOISY = frozenset(["reward", "rewards", "rew", "return", "policy", "pg", "actor", "critic", "advantages", "episode"])
 _TIERS = {"loss": 3, "average": 2, "part": 1}

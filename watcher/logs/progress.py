@@ -8,7 +8,7 @@ from watcher import units
 from watcher.logs.entries import Entry
 from watcher.logs.labels import LOSS_KINDS
 from watcher.logs.timeline import Mark, steps_restart
-from watcher.snapshot import Pacing, Progress
+from watcher.model.log import Pacing, Progress
 
 _ASSIGNED = r"""['"]?[ .]*[:= ][ '"]*(\d[\d,_]*)(?![.\d]*[1-9e])"""
 _KEY_START = r"(?:^|(?<=[^\w -])|(?<=\W )|(?<=--)|(?<=\n))"  # not the end of `warmup steps`

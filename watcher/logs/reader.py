@@ -12,7 +12,7 @@ from watcher.logs.runs import latest_run
 from watcher.logs.screen import Hits, Screen
 from watcher.logs.source import Source
 from watcher.logs.timeline import find_marks
-from watcher.snapshot import Cursor, Log
+from watcher.model.log import Cursor, Log
 
 _CATCH_UP_SECONDS = 4
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from watcher.errors import WatcherError
 from watcher.files import open_regular
-from watcher.snapshot import Cursor
+from watcher.model.log import Cursor
 
 _UNREADABLE = {
     b"\x1f\x8b": "compressed (gzip)",

@@ -9,8 +9,8 @@ from typing import Any
 import psutil
 
 from watcher import guard
+from watcher.model.gpu import Driver, Gpu, Occupant
 from watcher.probes.tree import command_of
-from watcher.snapshot import Driver, Gpu, Occupant
 
 _NOT_SUPPORTED, _NO_PERMISSION, _NO_FUNCTION = 3, 4, 13
 _NO_DRIVER = (9, 12)

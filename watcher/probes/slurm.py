@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from watcher import guard
 from watcher.errors import WatcherError
+from watcher.model.allocation import Allocation
 from watcher.probes.tree import shell_status
-from watcher.snapshot import Allocation
 
 _GAP = "\x1f"  # names and paths may hold any printable character
 _QUEUE_FIELDS = (

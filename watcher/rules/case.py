@@ -4,7 +4,8 @@ from msgspec import Struct
 
 from watcher import units
 from watcher.job import Job
-from watcher.snapshot import Ending, Log, Past, Point, Sample, Series, Snapshot
+from watcher.model.log import Log, Point, Series
+from watcher.snapshot import Ending, Past, Sample, Snapshot
 
 
 class Case(Struct, frozen=True):

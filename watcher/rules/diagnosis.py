@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from watcher import units
 from watcher.job import Job
 from watcher.logs.causes import Cause, Depth, by_id
-from watcher.snapshot import Allocation, Ending, Failure, Log, Past, Snapshot
+from watcher.model.allocation import Allocation
+from watcher.model.log import Failure, Log
+from watcher.snapshot import Ending, Past, Snapshot
 
 _BY_STATUS = {
     124: by_id("time_limit"),  # from timeout(1)

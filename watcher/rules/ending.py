@@ -1,9 +1,10 @@
 """The job's state, and how it ended."""
 
 from watcher.job import Job
+from watcher.model.log import Failure, Log
 from watcher.rules.case import where
 from watcher.rules.diagnosis import advise, diagnose
-from watcher.snapshot import Ending, Failure, Log, Past, Snapshot
+from watcher.snapshot import Ending, Past, Snapshot
 
 
 def decide(job: Job, seen: Snapshot, history: Past) -> Ending:

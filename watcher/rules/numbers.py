@@ -7,8 +7,8 @@ from itertools import dropwhile, pairwise, takewhile
 
 from watcher import units
 from watcher.logs.entries import ANNOUNCED
+from watcher.model.log import Point, Series
 from watcher.rules.case import Case
-from watcher.snapshot import Point, Series
 from watcher.verdict import Alert
 
 _NAN_ADVICE = [
