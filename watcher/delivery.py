@@ -13,10 +13,10 @@ from watcher import guard, picture, render
 from watcher.chart import Chart
 from watcher.errors import WatcherError
 from watcher.job import Job, Target
+from watcher.model.severity import RANK
 from watcher.notifiers import Message, Notifier
 from watcher.outbox import Event, Parcel, lead
 from watcher.redact import clip, redact, secrets_in
-from watcher.verdict import RANK
 
 SEND_SECONDS = 30
 _LATE = 45  # a message that is older than this says when it happened

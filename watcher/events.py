@@ -5,8 +5,9 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from watcher.model.severity import RANK, Severity
 from watcher.snapshot import ENDED
-from watcher.verdict import RANK, Severity, Verdict
+from watcher.verdict import Verdict
 
 Kind = Literal["alert", "reminder", "recovery", "end", "restart", "status"]
 

@@ -12,8 +12,9 @@ from msgspec import Struct, field
 
 from watcher import units
 from watcher.keys.readers import File, Many, Named, Off, Plugin, Scalar, Section, Switch, nearest
+from watcher.model.severity import Severity
 from watcher.redact import secrets_in
-from watcher.verdict import RULE_IDS, Severity
+from watcher.verdict import RULE_IDS
 
 
 class Capacity(Struct, frozen=True):

@@ -113,15 +113,14 @@ def _log(job: Job, seen: Snapshot) -> Log | None:
     if not patterns or (allocation and not allocation.started and allocation.state != "FORGOTTEN"):
         return None
     started = seen.started if seen.live else None
-    return read_logs(
-        patterns, log_request(job, over=not seen.live), past.cursors if past else None, started, _began_since(seen)
-    )
+    request = log_request(job, over=not seen.live, pids=tuple(sorted(seen.pids)))
+    return read_logs(patterns, request, past.cursors if past else None, started, _began_since(seen))
 
 
-def log_request(job: Job, over: bool) -> Request:
+def log_request(job: Job, over: bool, pids: tuple[int, ...] = ()) -> Request:
     named = [name for name in (*job.curves, *job.thresholds.metrics) if name not in ("loss", "alpha")]
     vocabulary = Vocabulary(job.names.loss, job.names.alpha, tuple(dict.fromkeys(named)))
-    return Request(vocabulary, job.patterns, job.thresholds.alpha, over)
+    return Request(vocabulary, job.patterns, job.thresholds.alpha, over, pids, tuple(job.secrets))
 
 
 def _began_since(seen: Snapshot) -> bool:

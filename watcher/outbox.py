@@ -9,8 +9,10 @@ from msgspec.structs import replace
 from watcher.chart import Chart
 from watcher.events import Due, Kind, Policy, Told, decide
 from watcher.job import Job, Target
+from watcher.model.incident import Incident
+from watcher.model.severity import RANK, Severity
 from watcher.report import Delivery, Report
-from watcher.verdict import RANK, Severity, Verdict
+from watcher.verdict import Verdict
 
 ONE_BY_ONE = 3  # more than this many owed events go as one digest
 MOST_OWED = 200
@@ -24,6 +26,7 @@ class Event(Struct, eq=False):
     recovered: tuple[str, ...] = ()
     report: Report | None = None  # dropped from those that a digest would only list
     chart: Chart | None = None
+    incidents: tuple[Incident, ...] = ()  # the alerts that it starts, repeats or resolves
 
 
 class Outbox(Struct):

@@ -52,5 +52,11 @@ def secrets_in(address: str, strictly: bool = False) -> list[str]:
     return sorted({address, *tokens} if "://" in address else tokens, key=len, reverse=True)
 
 
+def shorten(text: str, limit: int, secrets: Iterable[str] = ()) -> str:
+    """The one way to cut outside text. It is masked first, since half a secret is no longer recognised."""
+    return clip(redact(text, secrets), limit)
+
+
 def clip(text: str, limit: int) -> str:
+    """Cut text that is our own, or has been masked."""
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"

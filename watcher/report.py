@@ -9,9 +9,10 @@ from msgspec import Struct, field
 from watcher import chart as charts
 from watcher.job import Job
 from watcher.model.log import Log, Progress
+from watcher.model.severity import Severity
 from watcher.redact import clip, redact
 from watcher.snapshot import Member, Snapshot, State
-from watcher.verdict import Severity, Verdict
+from watcher.verdict import Verdict
 
 _LONGEST_TEXT = 400
 _ALWAYS = ("loss", "alpha", "grad_norm")

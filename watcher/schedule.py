@@ -2,12 +2,14 @@
 
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from watcher import cron
 from watcher.errors import WatcherError
 from watcher.job import Job
 from watcher.jobfile import loader
+from watcher.outcome import Outcome
 from watcher.probes.outputs import HUB, hub_token
 
 NO_DAEMON = "no cron daemon is running, so nothing will tick; run `sudo service cron start`, or use `watcher watch`"
@@ -80,3 +82,10 @@ def require_usable(job: Job) -> None:
             problems.append(render.explain(job.template, error))
     if problems:
         raise WatcherError("the job cannot be used:\n  " + "\n  ".join(problems))
+
+
+def remove_finished_entries(outcomes: list[Outcome]) -> None:
+    """An entry that `launch` wrote goes once its last message has, unless a heartbeat would fall silent."""
+    if done := {o.job.path for o in outcomes if o.job.launched and o.settled and not o.job.heartbeat}:
+        with suppress(WatcherError, OSError):  # there may be no cron at all
+            cron.remove(lambda entry: entry.launched and entry.job in done)

@@ -1,15 +1,9 @@
 """What the rules make of a snapshot."""
 
-from collections.abc import Iterable
-from typing import Literal
-
 from msgspec import Struct
 
+from watcher.model.severity import Severity, worst
 from watcher.snapshot import Ending
-
-Severity = Literal["ok", "unknown", "warning", "critical"]
-RANK: dict[Severity, int] = {"ok": 0, "unknown": 1, "warning": 2, "critical": 3}
-EXIT_CODE: dict[Severity, int] = {"ok": 0, "warning": 1, "critical": 2, "unknown": 3}
 
 RULE_IDS = (
     "config",
@@ -32,10 +26,6 @@ RULE_IDS = (
     "ram",
     "blind",
 )
-
-
-def worst(severities: Iterable[Severity]) -> Severity:
-    return max(severities, key=RANK.__getitem__, default="ok")
 
 
 class Alert(Struct):

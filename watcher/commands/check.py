@@ -2,7 +2,6 @@
 
 import json
 from argparse import Namespace
-from contextlib import suppress
 from typing import get_args
 
 import msgspec
@@ -10,11 +9,11 @@ import msgspec
 from watcher import files
 from watcher.check import Options, tick
 from watcher.commands import warn
-from watcher.errors import WatcherError
 from watcher.jobfile.finder import load_all
+from watcher.model.severity import EXIT_CODE, worst
 from watcher.outcome import Outcome
 from watcher.snapshot import State
-from watcher.verdict import EXIT_CODE, RULE_IDS, worst
+from watcher.verdict import RULE_IDS
 
 
 def run(arguments: Namespace) -> int:
@@ -48,12 +47,10 @@ def complain(outcomes: list[Outcome], unattended: bool) -> None:
 
 
 def tidy(outcomes: list[Outcome]) -> None:
-    """An entry that `launch` wrote goes once its last message has, unless a heartbeat would fall silent."""
-    if done := {o.job.path for o in outcomes if o.job.launched and o.settled and not o.job.heartbeat}:
-        from watcher import cron
+    if any(outcome.job.launched or outcome.job.errors for outcome in outcomes):
+        from watcher import schedule
 
-        with suppress(WatcherError, OSError):  # there may be no cron at all
-            cron.remove(lambda entry: entry.launched and entry.job in done)
+        schedule.remove_finished_entries(outcomes)
 
 
 def _format(outcomes: list[Outcome], form: str) -> str:

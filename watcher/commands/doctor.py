@@ -9,9 +9,9 @@ import msgspec
 from watcher import render
 from watcher.doctor import channels, gpus, machine, scheduling, scripts, torch_build
 from watcher.jobfile import loader
+from watcher.model.severity import EXIT_CODE, worst
 from watcher.probes.gpu import read_driver
 from watcher.redact import redact
-from watcher.verdict import EXIT_CODE, worst
 
 
 def run(arguments: Namespace) -> int:

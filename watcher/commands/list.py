@@ -14,9 +14,9 @@ from watcher.check import Options, tick
 from watcher.commands import say
 from watcher.jobfile import loader
 from watcher.model.log import Progress
+from watcher.model.severity import Severity
 from watcher.report import Report
 from watcher.snapshot import State
-from watcher.verdict import Severity
 
 
 class Row(Struct):

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from watcher.verdict import Severity
+from watcher.model.severity import Severity
 
 
 class Finding(Struct):

@@ -22,6 +22,8 @@ class Request(Struct, frozen=True):
     patterns: Patterns = Patterns()
     alpha_limit: float | None = 2.0
     over: bool = False  # the job may have ended, so how it ended is wanted
+    pids: tuple[int, ...] = ()  # the job's live processes, which may hold a deleted log open
+    secrets: tuple[str, ...] = ()  # masked before any text is cut
 
 
 def read_log(source: Source, request: Request, start: int = 0, read_to: int | None = None) -> Log:

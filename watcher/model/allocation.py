@@ -30,5 +30,10 @@ class Allocation(Struct):
         return self.state in ("RUNNING", "COMPLETING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "STAGE_OUT")
 
     @property
+    def held_after_failure(self) -> bool:
+        """Slurm has put it on hold, and it waits for a person."""
+        return self.waiting and self.reason == "launch failed requeued held"
+
+    @property
     def doomed(self) -> bool:
         return self.waiting and self.reason == "DependencyNeverSatisfied"

@@ -6,10 +6,11 @@ from msgspec.structs import replace
 
 from watcher.errors import describe
 from watcher.job import Job
+from watcher.model.severity import RANK
 from watcher.rules import ending, liveness, machine, numbers, sight
 from watcher.rules.case import Case
 from watcher.snapshot import Ending, Past, Snapshot
-from watcher.verdict import RANK, RULE_IDS, Alert, Verdict
+from watcher.verdict import RULE_IDS, Alert, Verdict
 
 RECOVERY_MARGIN = 0.05
 

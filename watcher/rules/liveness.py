@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from watcher import units
+from watcher.model.severity import Severity
 from watcher.rules.case import Case
 from watcher.rules.diagnosis import advise, ask_for_time, broken_link
-from watcher.verdict import Alert, Severity
+from watcher.verdict import Alert
 
 _STILL = 60
 _PREPARATION = 3600
