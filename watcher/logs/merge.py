@@ -87,7 +87,8 @@ def _combine(logs: list[Log]) -> Log:
     ]
     failure, failed = min(failures, key=lambda pair: (not pair[0].certain, pair[0].depth), default=(None, None))
     finishes = [log.finish for log in logs if log.finish and trained_until - log.modified < _RANKS_WAIT]
-    pacing = replace(leading.pacing, activity=" ".join(sorted(log.pacing.activity for log in logs)))
+    activity = " ".join(sorted(log.pacing.activity for log in logs))
+    pacing = replace(leading.pacing, activity=activity, active=any(log.pacing.active for log in logs))
     return Log(
         modified=logs[-1].modified,
         series={name: series for log in (*logs, with_loss) for name, series in log.series.items()},

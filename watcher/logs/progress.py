@@ -23,11 +23,13 @@ _DECLARED_EPOCHS = (
 )
 _SPAN = r"(?:(\d+) days?, )?((?:\d+:)?\d+:\d\d)"
 _STAMP = r"(?<!\d)(?:\d{4}[-/])?(\d\d)[-/]?(\d\d)[ T_]+(\d\d):(\d\d):(\d\d)"
+_NO_ACTIVITY = str((None, None, None))
 _DAYS_BEFORE = (0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334)
 
 
 def read_progress(marks: list[Mark], entries: list[Entry], head: bytes) -> tuple[Progress, Pacing]:
-    pacing = Pacing(activity=_activity(marks, entries), preparing=any(entry.bar for entry in entries))
+    activity = _activity(marks, entries)
+    pacing = Pacing(activity=activity, active=activity != _NO_ACTIVITY, preparing=any(entry.bar for entry in entries))
     if not marks:
         return Progress(), pacing
     last, first = marks[-1], marks[0]

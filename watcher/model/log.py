@@ -50,6 +50,7 @@ class Pacing(Struct):
     lines: float | None = None  # how many progress lines the run has written
     fraction_at_start: float = 0  # above 0 for a resumed run
     activity: str = ""  # changes whenever training, an evaluation or a download advances
+    active: bool = False  # the log shows a step, a loss or a count, so `activity` means something
 
 
 class Failure(Struct):
