@@ -5,8 +5,8 @@ from argparse import Namespace
 
 from watcher import cron
 from watcher.commands import say, warn
-from watcher.commands.list import Row, rows
 from watcher.errors import WatcherError
+from watcher.installed import Row, rows
 from watcher.jobfile.finder import resolved
 from watcher.snapshot import ENDED
 
@@ -14,7 +14,7 @@ from watcher.snapshot import ENDED
 def run(arguments: Namespace) -> int:
     if bool(arguments.job) == arguments.ended:
         raise WatcherError("give a JOB, or --ended")
-    chosen = _ended(rows(look=True)) if arguments.ended else _named(rows(look=False), arguments.job)
+    chosen = _ended(rows(check=True)) if arguments.ended else _named(rows(check=False), arguments.job)
     files = {row.file for row in chosen}
     cron.remove(lambda entry: str(entry.job) in files)
     for row in chosen:
@@ -29,9 +29,9 @@ def run(arguments: Namespace) -> int:
 def _ended(installed: list[Row]) -> list[Row]:
     over = [row for row in installed if row.state in ENDED or not os.path.lexists(row.file)]
     for row in over:
-        if not row.told:
+        if not row.notified:
             warn(f"{row.job} is over, but stays until that has been delivered")
-    return [row for row in over if row.told]
+    return [row for row in over if row.notified]
 
 
 def _named(installed: list[Row], name: str) -> list[Row]:

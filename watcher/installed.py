@@ -1,0 +1,81 @@
+"""The jobs in the crontab, and how each of them is doing."""
+
+import os
+import time
+from pathlib import Path
+
+from msgspec import Struct
+
+from watcher import cron, memory
+from watcher.check import Options, tick
+from watcher.job import Job
+from watcher.jobfile import loader
+from watcher.model.log import Progress
+from watcher.model.severity import Severity
+from watcher.report import Report
+from watcher.snapshot import State
+
+_MISSED_CHECKS = 2
+_SLACK_SECONDS = 60
+
+
+class Row(Struct, kw_only=True):
+    """Its fields, but for `notified`, are those of `list --json`."""
+
+    job: str
+    file: str
+    state: State = "unknown"
+    status: Severity = "unknown"
+    progress: Progress
+    every_seconds: float
+    last_tick: float | None
+    overdue: bool  # cron has not run the check
+    undelivered: int
+    notified: bool  # no message is pending, or would be due for the job's end
+
+
+def rows(check: bool) -> list[Row]:
+    """`check`: take each job's state from a fresh, read-only check."""
+    entries = cron.entries()
+    jobs = [loader.load(entry.job, entry.config, {**os.environ, **entry.variables}) for entry in entries]
+    reports = _reports(jobs, entries) if check else {}
+    daemon_runs = cron.daemon_runs()
+    found = [_row(job, entry, daemon_runs) for job, entry in zip(jobs, entries, strict=True)]
+    for row in found:
+        if report := reports.get(Path(row.file)):
+            row.state, row.status, row.progress = report.state, report.status, report.progress
+    return found
+
+
+def _reports(jobs: list[Job], entries: list[cron.Entry]) -> dict[Path, Report]:
+    reports: dict[Path, Report] = {}
+    for folder in {entry.state for entry in entries}:
+        alike = [job for job, entry in zip(jobs, entries, strict=True) if entry.state == folder]
+        reports |= {outcome.job.path: outcome.report for outcome in tick(alike, Options("never", folder))}
+    return reports
+
+
+def _row(job: Job, entry: cron.Entry, daemon_runs: bool) -> Row:
+    state, since = _stored(entry)
+    overdue = not daemon_runs
+    if since:
+        overdue = time.time() - since > _MISSED_CHECKS * entry.every + _SLACK_SECONDS
+    end_is_known = not entry.state or not job.notify or bool(state.past.ending or job.errors)
+    return Row(
+        job=job.name,
+        file=str(entry.job),
+        progress=Progress(),
+        every_seconds=entry.every,
+        last_tick=state.ticked_at,
+        overdue=overdue,
+        undelivered=state.undelivered,
+        notified=end_is_known and not state.undelivered,
+    )
+
+
+def _stored(entry: cron.Entry) -> tuple[memory.Memory, float | None]:
+    """The job's state, and the time of its last check, or else of its installation."""
+    if not entry.state or not os.path.exists(file := memory.file_for(entry.state, entry.job)):
+        return memory.Memory(), None
+    state, _ = memory.read(file)
+    return state, state.ticked_at or file.stat().st_mtime
