@@ -1,6 +1,7 @@
 """What the NVIDIA driver says. None always means "not known"."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 
 class Occupant(Struct):
@@ -27,6 +28,9 @@ class Gpu(Struct):
     remap_failed: bool | None = None  # a bad row of VRAM could not be replaced
     ecc_errors: int | None = None  # volatile and uncorrected
     occupants: list[Occupant] | None = None
+    mig: bool | None = None
+    slices: "list[Gpu]" = []  # its MIG instances, each with its own UUID, VRAM and occupants
+    closed: bool = False  # this user may not open it
     lost: bool = False
     unread: str | None = None
     note: str | None = None
@@ -35,6 +39,18 @@ class Gpu(Struct):
     def usable_bytes(self) -> int | None:
         """The most that programs can take."""
         return self.total_bytes - self.reserved_bytes if self.total_bytes else None
+
+    @property
+    def free_bytes(self) -> int | None:
+        if self.usable_bytes is None or self.used_bytes is None:
+            return None
+        return max(self.usable_bytes - self.used_bytes, 0)
+
+    def without_load(self) -> "Gpu":
+        """What holds for each MIG instance of the card: its make and its health."""
+        return replace(
+            self, used_bytes=None, total_bytes=None, reserved_bytes=0, utilization=None, occupants=None, slices=[]
+        )
 
 
 class Driver(Struct):
