@@ -5,6 +5,8 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+from watcher.model.page import Page
+
 __all__ = ["Message", "Notifier"]
 
 
@@ -17,6 +19,7 @@ class Message(Struct, frozen=True, kw_only=True):
     report: dict[str, Any]  # as `watcher check --json` prints it, with `event` added
     png: bytes | None = None
     image_url: str | None = None  # only if the internet can reach it
+    pages: tuple[Page, ...] = ()  # internal: what a pager is to do, in order
 
 
 class Notifier(Protocol):

@@ -1,5 +1,6 @@
 """A message in a service's own markup, cut to its limit."""
 
+import re
 import textwrap
 from collections.abc import Callable
 from itertools import groupby
@@ -9,8 +10,11 @@ from watcher.filters import markup
 from watcher.notifiers import Message
 from watcher.redact import clip
 
+LONGEST_TITLE = 250
 _SLACK_HEADER, _SLACK_SECTION, _SLACK_BLOCKS = 150, 2900, 45
 _COLOURS = {"ok": "#2eb67d", "unknown": "#868686", "warning": "#ecb22e", "critical": "#e01e5a"}
+# @channel  @**all**  <!here>  <@U123>  <users/all>  <at>Ann</at>
+_MENTION = re.compile(r"@|<(?=[!@]|users/|at\b)", re.IGNORECASE)
 
 Paragraph = tuple[str, bool]  # its text, and whether it is code
 
@@ -22,29 +26,34 @@ def paragraphs(body: str) -> list[Paragraph]:
     return [(textwrap.dedent("\n\n".join(group)), is_code) for is_code, group in groups]
 
 
+def without_mentions(text: str) -> str:
+    """A zero-width space breaks each, in whichever chat's spelling."""
+    return _MENTION.sub("\\g<0>\u200b", text)
+
+
 def fitted(name: str, message: Message, limit: int) -> str:
     """Cut from the end, so that the job, the cause and the evidence are the last to go."""
 
     def worded(body: str) -> str:
-        return render.template(name, title=clip(message.title, 250), paragraphs=paragraphs(body)).strip()
+        return render.template(name, title=clip(message.title, LONGEST_TITLE), paragraphs=paragraphs(body)).strip()
 
     # Bytes are the strictest way in which any service counts.
     return worded(_longest(message.body, lambda body: len(worded(body).encode()) <= limit))
 
 
-def slack(message: Message, with_image: bool) -> str:
+def slack(message: Message) -> str:
     header = _longest(message.title, lambda text: len(markup(text)) <= _SLACK_HEADER)
     parts = paragraphs(message.body) if header == message.title else [(message.title, False), *paragraphs(message.body)]
     return render.template(
         "slack.j2",
-        title=clip(message.title, 250),
+        title=clip(message.title, LONGEST_TITLE),
         header=header,
         colour=_COLOURS[message.severity],
         paragraphs=[
             (_longest(text, lambda text: len(markup(text)) + text.count("`") <= _SLACK_SECTION), is_code)
             for text, is_code in parts[:_SLACK_BLOCKS]
         ],
-        image_url=message.image_url if with_image else None,
+        image_url=message.image_url,
     )
 
 

@@ -1,72 +1,130 @@
-"""Turns owed events into messages, and hands them to the notifiers, each in a child of its own."""
+"""Hands messages to the notifiers, each target in a child of its own. A text never waits on an upload."""
 
 import os
-import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
+from importlib.metadata import EntryPoints, entry_points
 
-import msgspec
+from msgspec import Struct
 
 from watcher import guard, picture, render
 from watcher.chart import Chart
 from watcher.errors import WatcherError
 from watcher.job import Job, Target
+from watcher.message import compose, leading_event
 from watcher.model.severity import RANK
-from watcher.notifiers import Message, Notifier
-from watcher.outbox import Event, Parcel, lead
-from watcher.redact import clip, redact, secrets_in
+from watcher.notifiers import Notifier
+from watcher.notifiers.terms import ANSWER_SECONDS, NO_ANSWER, SendsPictureLater
+from watcher.outbox import Event, Parcel
+from watcher.picture import Picture
+from watcher.redact import secrets_in, shorten
 
-SEND_SECONDS = 30
-_LATE = 45  # a message that is older than this says when it happened
-_LISTED = 25
+SEND_SECONDS = ANSWER_SECONDS + 10  # with time to load the notifier and to word the message
+_ALL_SENDS_SECONDS = 100
+_MOST_PICTURES = 12
+_MOST_SILENCES = 3  # then a target is left for the next check, so that the others get their turn
+_LONGEST_ERROR = 400
+
+
+class Shipment(Struct, eq=False):
+    """The messages of one job for one target, and what became of them."""
+
+    job: Job
+    target: Target
+    batches: Sequence[Sequence[Event]]
+    dropped: int = 0
+    sent: int = 0
+    error: str | None = None
+    picture_error: str | None = None  # the texts arrived, but a picture did not
 
 
 def courier(parcels: list[Parcel]) -> Iterator[tuple[Parcel, str | None]]:
-    charts = {id(chart): (chart, p.keeper.job) for p in parcels for batch in p.batches if (chart := lead(batch).chart)}
-    pictures = _pictures(charts)
-    if sum(parcel.target.type == "apprise" for parcel in parcels) > 1:
-        with suppress(Exception):  # loaded once, for all children; if it cannot be, each of them says so
-            import_module("apprise").Apprise().add("json://localhost")
-    tasks = {parcel: partial(_send, parcel, pictures) for parcel in parcels}
-    for parcel, result in guard.stream(tasks, SEND_SECONDS, overall=100):
-        yield parcel, _safe(result.why, parcel.keeper.job, parcel.target) if result else None
+    by_shipment = {Shipment(p.keeper.job, p.target, p.batches, p.dropped): p for p in parcels}
+    for shipment in ship(list(by_shipment)):
+        yield by_shipment[shipment], shipment.error
 
 
-def _safe(error: str, job: Job, target: Target) -> str:
-    return clip(redact(error, [*job.secrets, *secrets_in(target.url or "", strictly=True)]), 300)
+def ship(shipments: Sequence[Shipment]) -> Iterator[Shipment]:
+    """Yield a shipment as soon as one of its texts has been sent, or has failed, which ends it."""
+    pictures = _pictures(shipments)
+    if len(shipments) > 1:
+        _load_once_for_all(shipments)
+    silences: Counter[str] = Counter()  # a child sees it as it stands when that child starts
+    tasks = {shipment: partial(_send, shipment, pictures, silences) for shipment in shipments}
+    for shipment, failure in guard.stream(tasks, SEND_SECONDS, overall=_ALL_SENDS_SECONDS):
+        if failure is None:
+            shipment.sent += 1
+            yield shipment
+        elif shipment.sent == len(shipment.batches):
+            shipment.picture_error = _masked(failure.why, shipment.job, shipment.target)
+        else:
+            silences[shipment.target.key] += failure.hung or failure.why.startswith(NO_ANSWER)
+            shipment.error = _masked(failure.why, shipment.job, shipment.target)
+            yield shipment
 
 
-def _pictures(charts: dict[int, tuple[Chart, Job]]) -> dict[int, bytes]:
-    """A picture that fails is left out."""
-    fetches = {
-        key: partial(picture.fetch, chart, job.quickchart) for key, (chart, job) in charts.items() if job.quickchart
-    }
-    pictures = {key: png for key, png in guard.calls(fetches, seconds=4, overall=10) if isinstance(png, bytes)}
-    drawings = [key for key in charts if key not in pictures]
-    for index, _, png in guard.steps([[partial(picture.draw, charts[key][0])] for key in drawings], 15, 30):
-        if isinstance(png, bytes):
-            pictures[drawings[index]] = png
-    return pictures
+def _masked(error: str, job: Job, target: Target) -> str:
+    return shorten(error, _LONGEST_ERROR, [*job.secrets, *secrets_in(target.url or "", strictly=True)])
 
 
-def _send(parcel: Parcel, pictures: dict[int, bytes]) -> Iterator[None]:
-    job = parcel.keeper.job
-    with job.variables():
-        notifier = open_notifier(job, parcel.target)
-        for batch in parcel.batches:
-            notifier.send(compose(job, batch, parcel.dropped, pictures.get(id(lead(batch).chart))))
+def _pictures(shipments: Sequence[Shipment]) -> dict[int, Picture]:
+    """By the id of their chart. Where there are many, the gravest events get them."""
+    shown = [
+        (leading_event(batch), shipment.job)
+        for shipment in shipments
+        if shipment.target.type != "command"
+        for batch in shipment.batches
+    ]
+    wanted: dict[int, tuple[Chart, str | None]] = {}
+    for event, job in sorted(shown, key=_gravity, reverse=True):
+        if event.chart and len(wanted) < _MOST_PICTURES:
+            wanted[id(event.chart)] = (event.chart, job.quickchart)
+    return dict(zip(wanted, picture.make_all(list(wanted.values())), strict=True))
+
+
+def _gravity(shown: tuple[Event, Job]) -> int:
+    event, _ = shown
+    return RANK[event.status]
+
+
+def _load_once_for_all(shipments: Sequence[Shipment]) -> None:
+    """Children inherit what is loaded here. What cannot be loaded, each of them reports."""
+    with suppress(Exception):
+        _installed_notifiers()
+        render.precompile()
+        if any(shipment.target.type == "apprise" for shipment in shipments):
+            import_module("watcher.notifiers.apprise").Apprise({"url": "json://localhost"})
+
+
+def _send(shipment: Shipment, pictures: dict[int, Picture], silences: Counter[str]) -> Iterator[None]:
+    if silences[shipment.target.key] >= _MOST_SILENCES:
+        raise WatcherError("it did not answer for other jobs, and is tried again at the next check")
+    with shipment.job.variables():
+        notifier = open_notifier(shipment.job, shipment.target)
+        charts = [pictures.get(id(leading_event(batch).chart), Picture()) for batch in shipment.batches]
+        for batch, chart in zip(shipment.batches, charts, strict=True):
+            notifier.send(compose(shipment.job, batch, shipment.dropped, chart))
             yield None
+        for chart in charts:
+            if chart.failure:
+                raise WatcherError(chart.failure)
+            if chart.png and isinstance(notifier, SendsPictureLater):
+                notifier.send_picture_later(chart.png)
+
+
+@cache
+def _installed_notifiers() -> EntryPoints:
+    return entry_points(group="watcher.notifiers")
 
 
 def open_notifier(job: Job, target: Target) -> Notifier:
     """Call it in a child: it moves to the job's folder."""
-    from importlib.metadata import entry_points
-
     with suppress(OSError):
         os.chdir(job.path.parent)
-    known = entry_points(group="watcher.notifiers")
+    known = _installed_notifiers()
     if target.type not in known.names:
         raise WatcherError(
             f"no notifier of type `{target.type}` is installed; there are {', '.join(sorted(known.names))}"
@@ -79,50 +137,12 @@ def unusable_targets(job: Job) -> list[str]:
     """Why any of the job's targets cannot even be set up. Nothing is sent."""
     checks = [partial(_try_to_open, job, target) for target in job.notify]
     return [
-        f"{job.notify[index].label}: {_safe(result.why, job, job.notify[index])}"
-        for _, index, result in guard.steps([checks], SEND_SECONDS)
-        if result
+        f"{job.notify[index].label}: {_masked(failure.why, job, job.notify[index])}"
+        for _, index, failure in guard.steps([checks], SEND_SECONDS)
+        if failure
     ]
 
 
 def _try_to_open(job: Job, target: Target) -> None:
     with job.variables():
         open_notifier(job, target)
-
-
-def compose(job: Job, events: list[Event], dropped: int, png: bytes | None) -> Message:
-    leading = lead(events)
-    report = leading.report
-    assert report
-    gravest = sorted(events, key=lambda event: (RANK[event.status], event.at))[1 - _LISTED :]
-    listed = [event for event in events if event in gravest or event is events[-1]] if len(events) > 1 else []
-    about = {
-        "kind": leading.kind,
-        "at": leading.at,
-        "late": time.time() - leading.at > _LATE,
-        "recovered": list(leading.recovered),
-        "digest": [_outline(event) for event in listed],
-        "omitted": len(events) - len(listed) + dropped if listed else 0,
-    }
-    headline = render.headline(report, leading.kind, leading.recovered)
-    text = render.report_text(report, job.template, headline=headline, event=about, chat=True)
-    title, _, body = text.partition("\n")
-    whole = {**about, "digest": [_outline(event) for event in events] if listed else [], "omitted": dropped}
-    return Message(
-        title=title,
-        body=body.strip("\n"),
-        severity=report.status,
-        report={**msgspec.to_builtins(report), "event": whole},
-        png=png,
-        image_url=report.chart_url if report.chart_url and picture.is_public(report.chart_url) else None,
-    )
-
-
-def _outline(event: Event) -> dict[str, object]:
-    return {
-        "at": event.at,
-        "kind": event.kind,
-        "status": event.status,
-        "summary": event.summary,
-        "recovered": list(event.recovered),
-    }

@@ -9,6 +9,8 @@ from typing import Any
 from watcher import units
 from watcher.redact import clip
 
+_LARGEST = 1e300
+
 
 def clock(seconds: float) -> str:
     return datetime.fromtimestamp(seconds).astimezone().strftime("%b %d %H:%M %Z")
@@ -22,30 +24,50 @@ def wrap(text: str, indent: int, width: int = 100) -> str:
 
 
 def progress(known: Mapping[str, Any]) -> str:
-    """`1,240 / 5,000 (25%), 6.5 s/step, 6h 47m left`"""
-    step, total, epoch, pace = known["step"], known["total"], known["epoch"], known["seconds_per_step"]
-    if total and (epoch is None or epoch != int(epoch) or known["fraction"] == step / total):
-        words = f"{step:,} / {total:,}"
-    else:
-        words = units.place(step, total, epoch, known["epochs"])
-    parts = [
-        words
-        + (
-            f" ({int(known['fraction'] * 100 + 0.5 * (known['fraction'] < 0.99))}%)"
-            if known["fraction"] is not None
-            else ""
-        )
-    ]
-    parts += [f"{pace:.3g} s/step" if pace >= 1 else f"{1 / pace:,.1f} steps/s"] if pace else []
-    parts += [f"{units.duration(known['eta_seconds'])} left"] if known["eta_seconds"] else []
-    return ", ".join(parts)
+    """`1,240 / 5,000 (25%), 6.5 s/step, 6h 47m left`. Any of the values may be unknown."""
+    known = {name: _finite(value) for name, value in known.items()}
+    place = f"{_place(known)} {_percent(known['fraction'])}".strip()
+    left = f"{units.duration(known['eta_seconds'])} left" if known["eta_seconds"] else ""
+    return ", ".join(part for part in (place, _pace(known["seconds_per_step"]), left) if part)
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and abs(value) < _LARGEST else None
+
+
+def _place(known: Mapping[str, Any]) -> str:
+    step, total, epoch = known["step"], known["total"], known["epoch"]
+    if step is not None and total:
+        counts_whole_run = epoch is None or epoch != int(epoch) or known["fraction"] == step / total
+        if counts_whole_run:
+            return f"{step:,} / {total:,}"
+    return units.place(step, total, epoch, known["epochs"])
+
+
+def _percent(fraction: float | None) -> str:
+    if fraction is None:
+        return ""
+    rounding = 0.5 if fraction < 0.99 else 0  # a run that is not over never shows 100%
+    return f"({int(fraction * 100 + rounding)}%)"
+
+
+def _pace(seconds_per_step: float | None) -> str:
+    if not seconds_per_step:
+        return ""
+    if seconds_per_step >= 1:
+        return f"{seconds_per_step:.3g} s/step"
+    return f"{1 / seconds_per_step:,.1f} steps/s"
 
 
 def process(known: Mapping[str, Any], state: str) -> str:
     """`12345 exited with status 1 after 2h 14m`"""
-    code, seconds = known["exit_code"], known["seconds"]
-    how = "running" if state == "running" else "has ended" if code is None else f"exited with status {code}"
-    age = f" {'for' if state == 'running' else 'after'} {units.duration(seconds)}" if seconds else ""
+    if state == "running":
+        how, preposition = "running", "for"
+    elif known["exit_code"] is None:
+        how, preposition = "has ended", "after"
+    else:
+        how, preposition = f"exited with status {known['exit_code']}", "after"
+    age = f" {preposition} {units.duration(known['seconds'])}" if known["seconds"] else ""
     return f"{known['pid'] or ''} {how}{age}".strip()
 
 
@@ -58,7 +80,7 @@ def allocation(job: Mapping[str, Any]) -> str:
 def gpu(card: Mapping[str, Any]) -> str:
     """`RTX 2080 Ti, 0.3 of 11.0 GiB, 41 °C`"""
     parts = [(card["name"] or "not readable").removeprefix("NVIDIA ").removeprefix("GeForce ")]
-    if card["total_bytes"]:
+    if card["total_bytes"] and card["used_bytes"] is not None:
         parts.append(f"{card['used_bytes'] / 2**30:.1f} of {card['total_bytes'] / 2**30:.1f} GiB")
     parts += [f"{card['utilization']}% busy"] if card["utilization"] is not None else []
     parts += [f"{card['temperature']} °C"] if card["temperature"] is not None else []
@@ -86,6 +108,7 @@ def json_text(text: str) -> str:
 
 def label(text: str) -> str:
     """A Prometheus label's value."""
+    text = text.encode(errors="replace").decode()  # a path need not be UTF-8, and the whole file must be
     return text.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
 
 

@@ -3,15 +3,46 @@
 import io
 import ipaddress
 import math
+from collections.abc import Sequence
+from functools import partial
 from urllib.parse import urlsplit
 
+from msgspec import Struct
+
 from watcher import chart as charts
+from watcher import guard
 from watcher.chart import ALARM, COLOURS, HEIGHT, WIDTH, Chart
+from watcher.errors import WatcherError, describe
+
+# For all of a check's pictures together, since the texts wait for them.
+_FETCH_SECONDS = 4
+_DRAW_SECONDS = 20
+
+
+class Picture(Struct, frozen=True):
+    png: bytes | None = None
+    failure: str | None = None  # why it could not be drawn
+
+
+def make_all(wanted: Sequence[tuple[Chart, str | None]]) -> list[Picture]:
+    """A picture of each chart, which comes with the address of its QuickChart server."""
+    fetches = {index: partial(fetch, chart, server) for index, (chart, server) in enumerate(wanted) if server}
+    fetched = guard.calls(fetches, _FETCH_SECONDS, _FETCH_SECONDS)
+    pictures = {index: Picture(png) for index, png in fetched if isinstance(png, bytes)}
+    missing = {index: chart for index, (chart, _) in enumerate(wanted) if index not in pictures}
+    indexes = list(missing)
+    drawings = [[partial(draw, chart)] for chart in missing.values()]
+    for task, _, drawn in guard.steps(drawings, _DRAW_SECONDS, _DRAW_SECONDS):
+        pictures[indexes[task]] = Picture(drawn) if isinstance(drawn, bytes) else Picture(failure=drawn.why)
+    return [pictures.get(index, Picture()) for index in range(len(wanted))]
 
 
 def is_public(address: str) -> bool:
     """Could a server on the internet fetch this? Judged by its spelling."""
-    host = urlsplit(address).hostname or ""
+    try:
+        host = urlsplit(address).hostname or ""
+    except ValueError:
+        return False
     try:
         return ipaddress.ip_address(host).is_global
     except ValueError:
@@ -31,7 +62,10 @@ def fetch(chart: Chart, server: str) -> bytes | None:
 
 
 def draw(chart: Chart) -> bytes:
-    from matplotlib.figure import Figure
+    try:
+        from matplotlib.figure import Figure
+    except Exception as error:  # one that was built for another numpy fails in several ways
+        raise WatcherError(f"matplotlib cannot be imported ({describe(error)}); install it again") from None
 
     figure = Figure(figsize=(WIDTH / 100, HEIGHT / 100), dpi=150, layout="tight")
     left = figure.subplots()

@@ -1,11 +1,24 @@
 """The real apprise plug-ins, against stand-ins for the services."""
 
 import json
+import re
+from contextlib import closing
 
 import pytest
+from apprise.plugins.custom_json import NotifyJSON
+from apprise.plugins.emby import NotifyEmby
+from support.chat_mock import HANDLERS
+from support.judging import look
+from support.sending import alert, send
 from support.user import DISCORD, NAN, OOM, SLACK_BOT, SLACK_HOOK, TELEGRAM, TELEGRAM_TOKEN, steps
 
+from watcher import delivery, picture
+from watcher.chart import Chart, Curve
+from watcher.delivery import Shipment
+from watcher.job import Job, Target
 from watcher.notifiers import Message, dialects
+from watcher.outbox import Event
+from watcher.picture import Picture
 
 AWKWARD = "a_b_c ``` <!channel> & {{ 7*7 }} {{app_id}} <module> @everyone *x*"
 
@@ -75,9 +88,120 @@ def test_min_severity_and_when_to_notify(user, chat):
     assert len(user.check("--notify", "always")["delivery"]) == 2
 
 
-@pytest.mark.parametrize(("url", "shown"), [("https://charts.example.org/chart?c=1", True), (None, False)])
-def test_a_webhook_gets_the_picture_by_url_only_from_a_public_server(url, shown):
-    message = Message(title="t" * 400, body="", severity="ok", report={}, image_url=url)
-    blocks = json.loads(dialects.slack(message, with_image=True))["blocks"]
-    assert (blocks[-1].get("image_url") == "https://charts.example.org/chart?c=1") == shown
-    assert len(blocks[0]["text"]["text"]) == 150
+@pytest.mark.parametrize(
+    ("server", "shown"),
+    [("https://charts.example.org", True), ("http://10.0.0.5:3400", False), ("http://charts.internal", False)],
+)
+def test_a_webhook_gets_the_picture_by_url_only_from_a_public_server(chat, server, shown):
+    report = look(steps() + NAN, keys=f"quickchart: {server}")
+    assert send(SLACK_HOOK, [Event(0, "alert", "critical", report.summary, report=report)]) is None
+    [blocks] = [attachment["blocks"] for attachment in chat.delivered()[0].fields["attachments"]]
+    assert [block["image_url"] for block in blocks if block["type"] == "image"] == [report.chart_url] * shown
+
+
+def test_a_title_that_is_too_long_for_slacks_header_is_repeated_below_it():
+    header, section = json.loads(dialects.slack(Message(title="t" * 400, body="", severity="ok", report={})))["blocks"]
+    assert (len(header["text"]["text"]), section["text"]["text"]) == (150, "t" * 400)
+
+
+def test_telegrams_photo_is_silent_and_its_text_is_not(user, chat):
+    user.job(steps() + NAN, notify=TELEGRAM)
+    user.check()
+    assert [request.fields["disable_notification"] for request in chat.delivered()] == [False, "true"]
+
+
+@pytest.mark.parametrize(
+    ("url", "field"),
+    [
+        ("mmost://127.0.0.1:{port}/3ccdd113474722377935511fc85d3dd4", "text"),
+        ("rocket://abc/def@127.0.0.1:{port}/?mode=webhook", "text"),
+        ("nctalk://me:secret@127.0.0.1:{port}/room", "message"),
+    ],
+)
+def test_a_log_pings_nobody_in_other_chats(user, chat, url, field):
+    log = steps() + NAN + "@channel <!here> ``` @**all** <users/all>\n"
+    user.job(log, name="@all [x](y)", chart="off", notify=url.format(port=chat.port))
+    assert user.check()["delivery"][0]["sent"]
+    text = chat.delivered()[0].fields[field]
+    assert not re.search(r"@[\w*]|<!|<users", text)
+    assert "@channel <!here> ``` @**all**" in text.replace("\u200b", "")
+    assert text.count("```") % 2 == 0 < text.count("```")
+
+
+def test_teams_keeps_each_line_apart(user, chat):
+    teams = "workflows://prod-1.westus.logic.azure.com:443/abcdef123456/signature123456"
+    user.job(steps() + NAN + "<at>Ann</at> a_b_c\n", name="sft", chart="off", notify=teams)
+    user.check()
+    title, body = chat.delivered("teams")[0].fields["attachments"][0]["content"]["body"]
+    assert title["text"].startswith("CRITICAL sft: loss is NaN")
+    assert not re.search(r"(?<!\n)\n(?!\n)|<at>|a_b", body["text"])
+    assert "\n\n│ step 999/1000 loss=nan\n\n" in body["text"]
+
+
+@pytest.mark.parametrize(
+    ("url", "status", "said", "fix"),
+    [
+        (SLACK_BOT, 200, "not_in_channel", "/invite"),
+        (SLACK_BOT, 200, "invalid_auth", "bot token"),
+        (SLACK_BOT, 200, "missing_scope", "chat:write"),
+        (SLACK_BOT, 200, "channel_not_found", "channel's name"),
+        (SLACK_HOOK, 404, "no_service", "new webhook"),
+        (TELEGRAM, 400, "Bad Request: chat not found", "chat id"),
+        (TELEGRAM, 401, "Unauthorized", "@BotFather"),
+        (TELEGRAM, 403, "Forbidden: bot was blocked by the user", "unblock"),
+        (DISCORD, 404, "Unknown Webhook", "new webhook"),
+        ("ntfy://127.0.0.1:{port}/t", 403, "forbidden", "may post there"),
+        ("json://127.0.0.1:{port}/x?optional=yes", 503, "down for repairs", "trouble of its own"),
+    ],
+)
+def test_a_services_own_error_comes_with_the_fix(chat, url, status, said, fix):
+    chat.fail("", status, why=said)
+    reason, advice = send(url.format(port=chat.port), [alert()]).split(". Fix: ")
+    assert (reason, fix in advice, len(chat.requests)) == (f"HTTP {status}: {said}", True, 1)
+
+
+def test_an_error_is_masked_before_it_is_cut(chat):
+    chat.fail("", 500, why="x" * 370 + " " + "kumquat" * 9)
+    error = send(f"json://127.0.0.1:{chat.port}/" + "kumquat" * 9, [alert()])
+    assert ("xxx ***" in error, "kumq" in error) == (True, False)
+
+
+def test_a_failed_connection_does_not_quote_the_address(user):
+    error = send(f"ntfy://127.0.0.1:{user.closed_port}/short", [alert()])
+    assert error == "the connection failed. Fix: check the host in the URL, and the network"
+
+
+def test_success_without_a_request_is_not_sent(chat, monkeypatch):
+    monkeypatch.setattr(NotifyJSON, "send", lambda *_, **__: True)
+    assert send(f"json://127.0.0.1:{chat.port}/x", [alert()]).startswith("apprise made no request")
+
+
+def test_a_refusal_that_apprise_overlooks_is_not_sent(chat):
+    chat.fail("", 200, why="NOT OK")
+    assert send(SLACK_BOT, [alert()]) == "HTTP 200: NOT OK"
+
+
+def test_a_media_server_with_nobody_to_tell_is_not_sent(chat, monkeypatch):
+    monkeypatch.setitem(HANDLERS, "hook", lambda request: {"AccessToken": "t", "Id": "me"})
+    monkeypatch.setattr(NotifyEmby, "sessions", lambda self: {})
+    assert "no Emby sessions" in send(f"emby://me:secret@127.0.0.1:{chat.port}", [alert()])
+
+
+def test_a_slow_channel_gets_the_message_once(user, chat):
+    chat.slow("/hook", 5)
+    user.job(steps() + NAN, chart="off", notify=f"json://127.0.0.1:{chat.port}/hook")
+    user.tick()
+    user.tick()
+    assert len(chat.requests) == 1
+
+
+@pytest.mark.parametrize(("url", "upload"), [(TELEGRAM, "sendPhoto"), (SLACK_BOT, "files.")])
+def test_texts_count_as_sent_before_any_upload_begins(chat, monkeypatch, url, upload):
+    monkeypatch.setattr(picture, "make_all", lambda wanted: [Picture(b"\x89PNG") for _ in wanted])
+    chat.fail(upload, "hang")
+    event = alert()
+    event.chart = Chart("", "step", ["1"], [Curve("loss", [1.0])])
+    shipment = Shipment(Job(), Target(url=url), [[event], [event]])
+    with closing(delivery.ship([shipment])) as sending:
+        assert [next(sending).error, next(sending).error] == [None, None]
+    assert len(texts(chat)) == 2

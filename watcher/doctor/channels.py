@@ -7,43 +7,52 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from watcher import delivery, outbox
+from watcher import delivery
 from watcher.chart import Chart, Curve
+from watcher.delivery import Shipment
 from watcher.doctor import Finding
 from watcher.job import Job
-from watcher.memory import Keeper
-from watcher.report import Delivery, Report
+from watcher.notifiers.terms import BEFORE_FIX
+from watcher.outbox import Event
+from watcher.report import Report
 
 
 def examine(defaults: Job, config: Path, send: bool) -> Iterator[Finding]:
     if problems := list(defaults.errors) or delivery.unusable_targets(defaults):
-        yield from (Finding("channel", "critical", problem, f"mend {config}") for problem in problems)
+        yield from (Finding("channel", "critical", problem, f"fix {config}") for problem in problems)
     elif not defaults.notify:
         yield Finding("channel", "warning", "no channel is set", f"put `notify: tgram://TOKEN/CHAT` into {config}")
     elif not send:
         names = ", ".join(target.label for target in defaults.notify)
         yield Finding("channel", "ok", f"{names} (--send tries a message)")
     else:
-        for result in _send_test(defaults):
-            if result.sent:
-                yield Finding("channel", "ok", f"a test message went to {result.target}")
-            else:
-                summary = f"not delivered to {result.target}: {result.error}"
-                yield Finding("channel", "critical", summary, "check its URL, its token and the network")
+        yield from map(_finding, _send_test(defaults))
 
 
-def _send_test(defaults: Job) -> list[Delivery]:
-    steps = range(0, 100, 5)
-    chart = Chart(
-        "a test from watcher",
-        "step",
-        list(map(str, steps)),
-        [Curve("loss", [round(0.3 + 2 * 0.95**step, 3) for step in steps])],
-    )
+def _finding(shipment: Shipment) -> Finding:
+    target = shipment.target.label
+    if shipment.error:
+        reason, _, fix = shipment.error.partition(BEFORE_FIX)
+        summary = f"not delivered to {target}: {reason}"
+        return Finding("channel", "critical", summary, fix or "check its URL, its token and the network")
+    if shipment.picture_error:
+        reason, _, fix = shipment.picture_error.partition(BEFORE_FIX)
+        summary = f"a test message went to {target}, but its picture did not: {reason}"
+        return Finding("channel", "warning", summary, fix or "fix that, or do without pictures by `chart: off`")
+    return Finding("channel", "ok", f"a test message went to {target}")
+
+
+def _send_test(defaults: Job) -> list[Shipment]:
     report = Report(job="watcher", status="ok", state="unknown", summary=f"a test message from {os.uname().nodename}")
-    keeper = Keeper(replace(defaults, template=None), None)
-    for target in defaults.notify:
-        keeper.outboxes[target.key] = outbox.Outbox(
-            owed=[outbox.Event(time.time(), "status", "ok", report.summary, (), report, chart)]
-        )
-    return outbox.deliver([keeper], delivery.courier)[0]
+    chart = _sample_chart() if defaults.chart else None
+    event = Event(time.time(), "status", "ok", report.summary, report=report, chart=chart)
+    job = replace(defaults, template=None)
+    shipments = [Shipment(job, target, [[event]]) for target in job.notify]
+    ended = set(delivery.ship(shipments))
+    return [shipment for shipment in shipments if shipment in ended]
+
+
+def _sample_chart() -> Chart:
+    steps = range(0, 100, 5)
+    loss = Curve("loss", [round(0.3 + 2 * 0.95**step, 3) for step in steps])
+    return Chart("a test from watcher", "step", [str(step) for step in steps], [loss])

@@ -1,0 +1,94 @@
+"""The chats that have a dialect of their own, and take the picture after the text."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import apprise
+
+from watcher.errors import WatcherError
+from watcher.files import scratch_file
+from watcher.notifiers import Message, dialects
+from watcher.notifiers.channel import Channel
+from watcher.notifiers.service import Service, attachment
+from watcher.redact import clip
+
+_UPLOAD_SECONDS = 12
+
+
+class _TextThenPicture(Channel):
+    template: str
+    markup: str
+    limit: int
+
+    def carries_picture(self, message: Message) -> bool:
+        return False
+
+    def send_worded(self, message: Message) -> None:
+        self.service.notify(dialects.fitted(self.template, message, self.limit), self.markup, message.severity)
+
+    def send_picture_later(self, png: bytes) -> None:
+        self.plugin.socket_read_timeout = _UPLOAD_SECONDS
+        self.service.notify("", self.markup, "ok", png=png)
+
+
+class Discord(_TextThenPicture):
+    template, markup, limit = "discord.j2", "markdown", 1990
+
+
+class Telegram(_TextThenPicture):
+    template, markup, limit = "telegram.j2", "html", 4096
+
+    def __init__(self, service: Service) -> None:
+        super().__init__(service)
+        if not self.plugin.targets:  # apprise would pick whoever wrote to the bot first
+            raise WatcherError("the URL names no chat; write tgram://TOKEN/CHAT_ID")
+        self.plugin.album = False
+        self.plugin.send_media = partial(_silently, self.plugin.send_media)
+
+
+def _silently(send_media: Callable[..., bool], *arguments: Any, payload: Any = None, **options: Any) -> bool:
+    """One buzz is enough, and apprise's own flag holds only for texts."""
+    return send_media(*arguments, payload={**(payload or {}), "disable_notification": "true"}, **options)
+
+
+class Slack(Channel):
+    def __init__(self, service: Service) -> None:
+        super().__init__(service)
+        self._is_bot = self.plugin.mode == "bot"
+        self._channel_ids: list[str] = []  # where the last text went
+        if self._is_bot and self.plugin.channels == ["#general"] and "general" not in service.url:
+            raise WatcherError(
+                "the URL names no channel; write slack://TOKEN/#channel with no space before the #, "
+                "since YAML takes the rest for a comment"
+            )
+
+    def carries_picture(self, message: Message) -> bool:
+        return bool(message.image_url) and not self._is_bot  # a webhook cannot upload
+
+    def send_worded(self, message: Message) -> None:
+        with scratch_file(dialects.slack(message).encode()) as blocks:
+            self.plugin.template, self.plugin.use_blocks = apprise.AppriseAttachment(str(blocks)), True
+            answers = self.service.notify(clip(message.title, dialects.LONGEST_TITLE), "text", message.severity)
+        self._channel_ids = [answer.fields["channel"] for answer in answers if "channel" in answer.fields]
+
+    def send_plain(self, message: Message, remark: str) -> None:
+        self.plugin.template, self.plugin.use_blocks = None, False
+        super().send_plain(message, remark)
+
+    def send_picture_later(self, png: bytes) -> None:
+        """Apprise uploads only together with a text, and does not say which of the two failed."""
+        super().send_picture_later(png)
+        self.plugin.socket_read_timeout = _UPLOAD_SECONDS
+        for channel_id in self._channel_ids:
+            self._upload(png, channel_id)
+
+    def _upload(self, png: bytes, channel_id: str) -> None:
+        api, size = self.plugin.api_url.format, {"filename": "chart.png", "length": len(png)}
+        place = self._request(api("files.getUploadURLExternal"), {}, http_method="get", params=size)
+        self._request(place["upload_url"], {}, attach=attachment(png))
+        files = [{"id": place["file_id"], "title": "chart.png"}]
+        self._request(api("files.completeUploadExternal"), {"files": files, "channel_id": channel_id})
+
+    def _request(self, url: str, payload: dict[str, Any], **options: Any) -> dict[str, Any]:
+        return self.service.call(partial(self.plugin._send, url, payload, **options))[-1].fields
