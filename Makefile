@@ -18,7 +18,7 @@ test: .venv/ready
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/pytest -q -n auto
 
-# Needs root: it installs Debian's Slurm, and runs it in a network namespace of its own.
+# Needs root. It runs the Slurm under SLURM_PREFIX, or on the PATH, or Debian's, in a network namespace of its own.
 test-slurm: .venv/ready
 	DB=1 tests/support/slurm_up.sh up
 	tests/support/slurm_up.sh run $(BIN)/pytest -q -m slurm; status=$$?; tests/support/slurm_up.sh down; exit $$status
