@@ -1,92 +1,96 @@
-"""Replays what a real two-node Slurm printed; test_slurm_live.py records it."""
+"""Replays what real two-node clusters printed; test_slurm_live.py records it."""
 
 import json
-import time
 
 import pytest
-from support.cluster import EXPECTED, outline
+from support.cluster import EXPECTED, HELD, WITH_A_LOG, Cluster, outline
 from support.user import DATA, OOM, rules, steps
 
-IDS = json.loads((DATA / "slurm/jobs.json").read_text())
+from watcher.probes import slurm
+
+on_both_releases = pytest.mark.parametrize("cluster", ["22.05", "25.11"], indirect=True)
 
 
-class Cluster:
-    def __init__(self, user):
-        self.user = user
-        for command in ("squeue", "sacct"):
-            self.answer(command, self.recorded(command))
-        for name, job in IDS.items():
-            user.write(f"jobs/{name}.yaml", f"slurm_name: {job}\n" if name == "chain" else f"slurm: {job}\n")
-        for name in (
-            f"runs-{IDS['runs']}.out",
-            f"out|{int(IDS['exits3']):06}.log",
-            f"{IDS['task']}.out",
-            *(f"slurm-{n}.out" for n in range(60)),
-        ):
-            user.write(name, steps())
-        user.write(f"{IDS['raises']}.err", OOM)
+class Replay(Cluster):
+    def __init__(self, user, release):
+        super().__init__(user, release)
+        self.folder = DATA / "slurm" / release
+        scenario = json.loads((self.folder / "jobs.json").read_text())
+        self.ids = scenario["ids"]
+        self.watch(**{name: self.ids[name] for name in EXPECTED})
+        for name in scenario["logs"]:
+            user.write(name, OOM if name.endswith(".err") else steps())
+        for program in ("squeue", "sacct"):
+            self.answer(program, *self.recorded(program))
 
-    def recorded(self, command):
+    def recorded(self, program):
         """Moved to the present, and to this test's folder."""
-        rows = [line.split("\x1f") for line in (DATA / f"slurm/{command}.txt").read_text().split("\n") if line]
-        then = max(int(row[9 if command == "squeue" else 5]) for row in rows)
-        moved = [
-            [str(int(cell) - then + self.now) if len(cell) == 10 and cell.isdigit() else cell for cell in row]
-            for row in rows
-        ]
-        return "".join("\x1f".join(row) + "\n" for row in moved).replace("/WORK", str(self.user.folder))
+        text = (self.folder / f"{program}.txt").read_text().replace("/WORK", str(self.user.folder))
+        fields, *table = (line.split("\x1f") for line in text.removesuffix("\n").split("\n"))
+        rows = [dict(zip(fields, cells, strict=False)) for cells in table]
+        then = max(int(row.get("SubmitTime") or row["Submit"]) for row in rows)
+        return [{field: self.moved(cell, then) for field, cell in row.items()} for row in rows]
 
-    now = int(time.time()) - 100
+    def moved(self, cell, then):
+        is_time = len(cell) == 10 and cell.isdigit()
+        return str(int(cell) - then + self.now) if is_time else cell
 
-    def answer(self, command, text="", error=None):
-        answer = self.user.write(self.user.home / f"{command}.txt", text)
-        failure = f"echo '{error}' >&2; exit 1" if error else ""
-        self.user.program(command, f"echo {command} $SQUEUE_STATES >> {self.user.home}/calls; cat {answer}; {failure}")
-
-    def change(self, job, old, new):
-        lines = self.recorded("squeue").split("\n")
-        self.answer(
-            "squeue", "\n".join(line.replace(old, new) if line.startswith(f"{job}\x1f") else line for line in lines)
-        )
-
-    def check(self, *flags):
-        done = self.user.run("check", "jobs", "--json", *flags)
-        return {report["job"]: report for report in map(json.loads, done.stdout.splitlines())}
-
-    def calls(self):
-        return (self.user.home / "calls").read_text().split()
+    def change(self, name, **fields):
+        rows = self.recorded("squeue")
+        self.answer("squeue", *(row | fields if row["JobID"] == self.ids[name] else row for row in rows))
 
 
 @pytest.fixture
-def cluster(user, monkeypatch):
+def cluster(user, monkeypatch, request):
     monkeypatch.setenv("SQUEUE_STATES", "PENDING")
-    return Cluster(user)
+    return Replay(user, getattr(request, "param", "25.11"))
 
 
-def test_each_kind_of_job_from_one_call(cluster, user):
+@on_both_releases
+def test_each_kind_of_job(cluster, user):
     user.gpus("gpu\nmemory 100 100\nproc 4100000 100")
     reports = cluster.check()
     assert {name: outline(report) for name, report in reports.items()} == EXPECTED
-    assert [reports[name]["progress"]["step"] for name in ("runs", "exits3", "task")] == [30] * 3
+    assert {name: reports[name]["progress"]["step"] for name in WITH_A_LOG} == dict.fromkeys(WITH_A_LOG, 30)
+    assert [name for name in reports if "blind" in rules(reports[name])] == []
     assert (rules(reports["runs"]), rules(reports["chain"]), reports["runs"]["gpus"]) == ({}, {}, [])
-    assert cluster.calls() == ["squeue"]
+    assert cluster.calls() == ["squeue", "squeue"]  # the second is for the %S in one log's name
 
 
+@on_both_releases
 def test_jobs_that_the_controller_has_forgotten_come_from_accounting(cluster):
     cluster.answer("squeue", error="slurm_load_jobs error: Invalid job id specified")
     reports = cluster.check()
-    assert [outline(reports[name])[:2] for name in ("finishes", "exits3", "cancelled", "timeout", "task")] == [
-        EXPECTED[name][:2] for name in ("finishes", "exits3", "cancelled", "timeout", "task")
-    ]
-    assert cluster.calls() == ["squeue", "sacct"]
+    ended = ("finishes", "exits3", "cancelled", "timeout", "task", "default_task", "heterogeneous", "symbols")
+    assert {name: outline(reports[name])[:2] for name in ended} == {name: EXPECTED[name][:2] for name in ended}
+    step = {"22.05": None, "25.11": 30}[cluster.release]
+    assert {name: reports[name]["progress"]["step"] for name in WITH_A_LOG} == dict.fromkeys(WITH_A_LOG, step)
+
+
+@on_both_releases
+def test_holds(cluster):
+    answers = slurm.read_allocations([slurm.Query(cluster.ids[name]) for name in HELD])
+    assert {job.name: job.held_after_failure for job in answers} == HELD
+
+
+@on_both_releases
+def test_an_end_is_not_told_again_when_accounting_takes_over(cluster, user):
+    user.configure(notify=[user.inbox_target], chart="off")
+    cluster.check("--state", user.state)
+    told = user.inbox()
+    cluster.answer("squeue", *(row for row in cluster.recorded("squeue") if row["State"] in ("RUNNING", "PENDING")))
+    cluster.check("--state", user.state)
+    assert told
+    assert user.inbox() == told
 
 
 def test_without_accounting_the_log_is_judged_if_its_path_is_known(cluster, user):
     cluster.check("--state", user.state)
-    user.write(f"runs-{IDS['runs']}.out", steps(last=1000))
+    user.write(f"runs-{cluster.ids['runs']}.out", steps(last=1000))
     cluster.answer("squeue")
     cluster.answer("sacct", error="Slurm accounting storage is disabled")
-    assert (cluster.check()["runs"]["state"], rules(cluster.check()["runs"])) == ("unknown", {"blind": "unknown"})
+    bare = cluster.check()["runs"]
+    assert (bare["state"], rules(bare)) == ("unknown", {"blind": "unknown"})
     remembered = cluster.check("--state", user.state)
     assert (remembered["runs"]["state"], outline(remembered["exits3"])[:2]) == ("finished", EXPECTED["exits3"][:2])
 
@@ -100,19 +104,20 @@ def test_a_controller_that_does_not_answer_is_no_death(cluster):
     ("state", "cause"), [("OUT_OF_MEMORY", "host_oom"), ("NODE_FAIL", "node_failure"), ("PREEMPTED", "preempted")]
 )
 def test_ends_that_the_test_cluster_cannot_bring_about(cluster, state, cause):
-    cluster.change(IDS["exits3"], "FAILED", state)
+    cluster.change("exits3", State=state)
     assert outline(cluster.check()["exits3"])[1] == ("critical", cause)
 
 
 def test_a_requeue_is_told_once(cluster, user):
     user.configure(notify=[user.inbox_target], chart="off")
-    cluster.change(IDS["requeued"], "\x1f0\x1f1\x1f", "\x1f0\x1f0\x1f")
+    cluster.change("requeued", RestartCnt="0")
     for _ in range(3):
         cluster.check("--state", user.state)
-        cluster.answer("squeue", cluster.recorded("squeue"))
+        cluster.change("requeued")
     assert [message["event"]["kind"] for message in user.inbox() if message["job"] == "requeued"] == ["restart"]
 
 
 def test_a_link_that_crashed_is_told_though_the_chain_goes_on(cluster):
-    cluster.answer("squeue", cluster.recorded("squeue").replace("TIMEOUT", "NODE_FAIL"))
+    rows = cluster.recorded("squeue")
+    cluster.answer("squeue", *(row | {"State": row["State"].replace("TIMEOUT", "NODE_FAIL")} for row in rows))
     assert outline(cluster.check()["chain"])[:2] == ("running", ("critical", "node_failure"))

@@ -1,12 +1,15 @@
-"""Against a real two-node Slurm: `make test-slurm`. RECORD=1 renews the output that `make test` replays."""
+"""Against a real two-node Slurm: `make test-slurm`. RECORD=1 renews this release's output for `make test`."""
 
 import json
 import os
+import socket
 import subprocess
 
 import pytest
-from support.cluster import EXPECTED, outline
+from support.cluster import EXPECTED, HELD, WITH_A_LOG, outline
 from support.user import DATA, OOM, rules, until
+
+from watcher.probes import slurm, slurm_commands, slurm_records
 
 pytestmark = pytest.mark.slurm
 
@@ -26,21 +29,36 @@ def state(job):
     return subprocess.check_output(["squeue", "-h", "-t", "all", "-j", job, "-o", "%T"], text=True).strip()
 
 
+def submit_held():
+    held = {name: submit(name, loop(), "--requeue") for name in ("requeued_on_hold", "special_exit")}
+    until(lambda: all(state(job) == "RUNNING" for job in held.values()))
+    subprocess.run(["scontrol", "requeuehold", held["requeued_on_hold"]], check=True)
+    subprocess.run(["scontrol", "requeuehold", "State=SpecialExit", held["special_exit"]], check=True)
+    return {**held, "on_hold": submit("on_hold", "true", "--hold")}
+
+
 def test_each_kind_of_job(user):
     user.configure(notify=[user.inbox_target], chart="off")
     user.write("oom.txt", OOM)
+    brief = loop(last=3, total=3, pause=0)
     ids = {
         "runs": submit("runs", f"srun -N2 -n2 bash -c '{loop()}'", "-N2", "-n2", "-o", "%x-%j.out", "-t", "600"),
-        "finishes": submit("finishes", loop(last=3, total=3, pause=0)),
+        "finishes": submit("finishes", brief),
         "exits3": submit("exits3", loop(last=3, pause=0) + "; exit 3", "-o", "out|%6j.log"),
         "raises": submit("raises", "cat oom.txt >&2; exit 1", "-e", "%j.err"),
         "cancelled": submit("cancelled", loop()),
         "timeout": submit("timeout", loop(), "-t", "1"),
         "requeued": submit("requeued", loop(), "--requeue"),
         "pending": submit("pending", "true", "--begin", "now+1hour"),
-        "task": submit("task", loop(last=3, total=3, pause=0), "--array", "1-3", "-o", "%A_%a.out") + "_2",
+        "task": submit("task", brief, "--array", "1-3", "-o", "%A_%a.out") + "_2",
+        "default_task": submit("default_task", loop(last=3, pause=0) + "; exit 137", "--array", "1-2") + "_1",
+        "heterogeneous": submit("heterogeneous", loop(last=3, pause=0) + "; exit 4", ":", "-n1"),
+        "heterogeneous_runs": submit("heterogeneous_runs", loop(), ":", "-n1"),
+        "symbols": submit("symbols", brief, "--array", "12", "-o", "[%x]%u-%3b-%r-%S-%12J-%s-%N-%%j.out") + "_12",
+        "interactive": subprocess.check_output(["srun", "-n1", "printenv", "SLURM_JOB_ID"], text=True).strip(),
     }
     ids["doomed"] = submit("doomed", "true", "-d", f"afterok:{ids['exits3']}")
+    held = submit_held()
     chain = f"chain{ids['runs']}"
     first = submit(chain, loop(), "-t", "1")
     second = submit(chain, loop(first=100, last=110), "-d", f"afterany:{first}")
@@ -60,11 +78,14 @@ def test_each_kind_of_job(user):
         subprocess.run(["scontrol", "requeue", ids["requeued"]], check=True)
         until(lambda: tick() and state(second) == "RUNNING" and state(ids["timeout"]) == "TIMEOUT", 200)
         if os.environ.get("RECORD"):
-            record(user, ids, chain)
+            record(user, {**ids, **held, "chain": chain})
         reports = tick()
         assert {name: outline(report) for name, report in reports.items()} == EXPECTED
         assert reports["runs"]["slurm"]["nodes"] == "n[1-2]"
-        assert reports["exits3"]["progress"]["step"] == reports["task"]["progress"]["step"] == 3
+        assert [name for name in WITH_A_LOG if not reports[name]["progress"]["step"]] == []
+        assert [name for name in reports if "blind" in rules(reports[name])] == []
+        answers = slurm.read_allocations([slurm.Query(id) for id in held.values()])
+        assert {job.name: job.held_after_failure for job in answers} == HELD
         assert "BeginTime" in reports["pending"]["summary"]
 
         until(lambda: tick() and state(third) == "COMPLETED", 100)
@@ -76,25 +97,37 @@ def test_each_kind_of_job(user):
         assert user.run("init", "--slurm", ids["runs"], "-o", "made.yaml").returncode == 0
         assert user.check(file="made.yaml")["state"] == "running"
     finally:
-        subprocess.run(["scancel", *ids.values(), first, second, third], capture_output=True)
+        subprocess.run(["scancel", *ids.values(), *held.values(), first, second, third], capture_output=True)
 
 
-def record(user, ids, chain):
-    """What the probe's own two queries print at this moment."""
-    from watcher.probes import slurm
+def test_thousands_of_ids_and_impossible_ones():
+    job = submit("many", "true", "--hold", "--array", "1-3")
+    unknown = [*map(str, range(60_000_000, 60_015_000)), f"{job}_999999999", "4294967295"]
+    try:
+        *others, task = slurm.read_allocations([slurm.Query(id) for id in (*unknown, f"{job}_2")])
+        assert ({other.state for other in others}, task.state) == ({"FORGOTTEN"}, "PENDING")
+    finally:
+        subprocess.run(["scancel", job], check=True)
 
-    outputs = {}
-    real_run = subprocess.run
 
-    def keeping(command, **options):
-        done = real_run(command, **options)
-        outputs[command[0]] = done.stdout
-        return done
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(subprocess, "run", keeping)
-        for ask in (slurm._queue, slurm._accounts):
-            ask([slurm.Query(None, chain)])
-    for name, text in outputs.items():
-        (DATA / f"slurm/{name}.txt").write_text(text.replace(str(user.folder), "/WORK"))
-    (DATA / "slurm/jobs.json").write_text(json.dumps({**ids, "chain": chain}, indent=1) + "\n")
+def record(user, ids):
+    """What squeue and sacct print at this moment, under a line of field names, and the logs that Slurm has made."""
+    release = slurm_commands.release("squeue")
+    folder = DATA / "slurm/{}.{:02}".format(*release)
+    folder.mkdir(exist_ok=True)
+    sluid = ("SLUID",) if release >= (25, 11) else ()
+    queue_fields = (*slurm_records._QUEUE_FIELDS, *sluid)
+    account_fields = (*slurm_records._ACCOUNT_LOG_FIELDS, *sluid)
+    if release < (24, 5):
+        account_fields = slurm_records._ACCOUNT_FIELDS
+    own_jobs = ["-u", str(os.getuid())]
+    for program, ask, fields in (
+        ("squeue", slurm_records._squeue, queue_fields),
+        ("sacct", slurm_records._sacct, account_fields),
+    ):
+        text = slurm_commands.GAP.join(fields) + "\n" + ask(own_jobs, fields)
+        (folder / f"{program}.txt").write_text(text.replace(str(user.folder), "/WORK"))
+    host = socket.gethostname().partition(".")[0]
+    logs = [path.name for path in user.folder.iterdir() if path.suffix in (".out", ".err", ".log")]
+    logs = sorted(name.replace(f"-{host}-", "-host-") for name in logs)
+    (folder / "jobs.json").write_text(json.dumps({"ids": ids, "logs": logs}, indent=1) + "\n")

@@ -2,6 +2,21 @@
 
 from msgspec import Struct
 
+# A state that is in none of these sets says nothing: the job is then neither alive nor over.
+_HELD = {"REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"}
+_WAITING = {"PENDING", "CONFIGURING", "EXPEDITING", "REQUEUED", "REQUEUE_FED", *_HELD}
+_RUNNING = {"RUNNING", "COMPLETING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "STAGE_OUT"}
+_OVER = {
+    *("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "DEADLINE"),
+    *("OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "PREEMPTED"),
+}
+_HELD_REASONS = (
+    "requeued held",  # after "launch failed", "launch failure limit exceeded" or "user env retrieval failed"
+    "requeued in held state",
+    "requeued in special exit state",
+    "JobHoldMaxRequeue",
+)
+
 
 class Allocation(Struct):
     """A Slurm job, array task, or link of a chain."""
@@ -20,19 +35,24 @@ class Allocation(Struct):
     logs: list[str] = []
     has_successor: bool = False
     broken_link: "Allocation | None" = None  # the link before this one, if it failed
+    requeue_renames_logs: bool = False
 
     @property
     def waiting(self) -> bool:
-        return self.state.startswith(("PENDING", "REQUEUE", "CONFIGURING", "RESV_DEL_HOLD", "SPECIAL_EXIT"))
+        return self.state in _WAITING
 
     @property
     def running(self) -> bool:
-        return self.state in ("RUNNING", "COMPLETING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "STAGE_OUT")
+        return self.state in _RUNNING
+
+    @property
+    def over(self) -> bool:
+        return self.state in _OVER
 
     @property
     def held_after_failure(self) -> bool:
-        """Slurm has put it on hold, and it waits for a person."""
-        return self.waiting and self.reason == "launch failed requeued held"
+        """It was requeued on hold or lost its reservation, and waits for a person. `scontrol hold` is not that."""
+        return self.state in _HELD or (self.waiting and self.reason.replace("_", " ").endswith(_HELD_REASONS))
 
     @property
     def doomed(self) -> bool:
