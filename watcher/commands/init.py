@@ -13,6 +13,7 @@ from watcher.jobfile import loader, writer
 from watcher.jobfile.finder import resolved
 from watcher.probes import discover, slurm
 
+_VARIABLE = "${"  # a job file fills in ${NAME}, which an #SBATCH line leaves in names and paths
 _NO_LOG = (
     "its output goes to {sink}, so there is no log to read: NaN, α, hangs and the cause of a crash cannot be seen, "
     "and a job can die when its terminal or pipe closes. If it writes a log of its own, add that as `log`. "
@@ -51,7 +52,7 @@ def _from_process(text: str) -> tuple[str, dict[str, Any]]:
         say(f"PID {pid} is part of a job whose main process is {found.pid}.")
     keys: dict[str, Any] = {"name": writer.script_name(found.words), "pid": found.pid}
     if found.logs:
-        keys["log"] = found.logs if len(found.logs) > 1 else found.logs[0]
+        keys["log"] = _one_or_list(found.logs)
     if not found.logs:
         warn(_NO_LOG.format(sink=found.sink))
     elif found.sink:
@@ -65,9 +66,25 @@ def _from_slurm(id: str, path: Path) -> tuple[str, dict[str, Any]]:
     if errors := loader.load(path, text=writer.job_text("", {"slurm": id})).errors:
         raise WatcherError("\n".join(errors))
     [job] = slurm.read_allocations([slurm.Query(id)])
-    if isinstance(job, guard.Failed) or job.state == "FORGOTTEN":
-        raise WatcherError(job.why if isinstance(job, guard.Failed) else f"Slurm knows no job {id}")
-    keys: dict[str, Any] = {"name": job.name or f"slurm-{id}", "slurm": int(id) if id.isdigit() else id}
-    if job.logs:  # Slurm forgets them minutes after the end
-        keys["log"] = job.logs if len(job.logs) > 1 else job.logs[0]
+    if isinstance(job, guard.Failed):
+        raise WatcherError(job.why)
+    if job.state == "FORGOTTEN":
+        raise WatcherError(f"Slurm knows no job {id}")
+    keys: dict[str, Any] = {"name": _plain_name(job.name) or f"slurm-{id}", "slurm": int(id) if id.isdigit() else id}
+    # Slurm may forget the logs minutes after the end, so they are written down if they will stay right.
+    if job.logs and not job.requeue_renames_logs and all(map(_is_literal, job.logs)):
+        keys["log"] = _one_or_list(job.logs)
     return "A Slurm job for watcher.", keys
+
+
+def _plain_name(name: str) -> str:
+    return "".join(filter(str.isprintable, name)).replace(_VARIABLE, "{").strip()
+
+
+def _is_literal(text: str) -> bool:
+    """Would a job file give this text back as it is?"""
+    return text.isprintable() and _VARIABLE not in text
+
+
+def _one_or_list(logs: list[str]) -> str | list[str]:
+    return logs if len(logs) > 1 else logs[0]
