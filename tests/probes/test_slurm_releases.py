@@ -94,13 +94,13 @@ def test_file_name_patterns(cluster, user, pattern, name):
     assert ask("100_13")[0].logs == [f"{user.folder}/{name}"]
 
 
-@pytest.mark.parametrize("name", ["train", "caf\udce9", "two\nlines"])
+@pytest.mark.parametrize("name", ["a [b]|c", "two\nlines"])
 def test_a_log_with_an_odd_name_is_followed(cluster, user, name):
     cluster.answer("squeue", cluster.queue_row(1, out="%x.log", Name=name))
     user.write(f"{name}.log", steps())
-    cluster.watch(job=1)
+    cluster.watch(odd=1)
     for _ in range(2):
-        report = cluster.check("--state", user.state)["job"]
+        report = cluster.check("--state", user.state)["odd"]
         assert (report["state"], rules(report), report["progress"]["step"]) == ("running", {}, 30)
     assert cluster.calls() == ["squeue", "squeue"]  # one a check
 
@@ -113,7 +113,7 @@ def test_a_percent_sign_in_the_folder_of_a_default_log(cluster, user):
 
 
 def test_an_unknown_state_is_no_finish(cluster, user):
-    states = {"new": "HIBERNATING", "unset": "?", "empty": "", "moved": "REVOKED", "like": "PENDING_DELETE"}
+    states = {"new": "HIBERNATING", "unset": "?\udcff", "empty": "", "moved": "REVOKED", "like": "PENDING_DELETE"}
     rows = [cluster.queue_row(id, state) for id, state in enumerate([*states.values(), "EXPEDITING", "COMPLETED"], 1)]
     cluster.answer("squeue", *rows)
     cluster.answer("sacct", cluster.account_row(8, "ARCHIVED"), cluster.account_row(9, ""))
@@ -138,7 +138,7 @@ def test_an_unreadable_row_costs_only_itself(cluster, user):
         cluster.queue_row(3, "COMPLETED", Reason="a\x1fb"),
         "4 garbage",
         cluster.queue_row(5, StartTime="soon"),
-        cluster.queue_row(6, Name="caf\udce9"),
+        cluster.queue_row(6, Name="caf\udce9", Reason="caf\udce9"),
     )
     cluster.answer("sacct", "7\x1fCOMPLETED", cluster.account_row(8, JobName="two\nlines"))
     for id in (2, 6):

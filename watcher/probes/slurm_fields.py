@@ -15,7 +15,8 @@ _LARGEST_WAIT_STATUS = 0xFFFF
 
 
 def text(field: str) -> str:
-    return "" if field in _PLACEHOLDERS else field
+    """For a report, which cannot hold bytes that are not UTF-8."""
+    return "" if field in _PLACEHOLDERS else field.encode(errors="replace").decode()
 
 
 def number(field: str) -> int | None:

@@ -25,7 +25,7 @@ _ACCOUNT_FIELDS = (*_ACCOUNT_BASICS, "JobIDRaw")
 _ACCOUNT_LOG_FIELDS = (*_ACCOUNT_FIELDS, "User", "WorkDir", "StdOut", "StdErr")  # from 24.05
 
 # 100, the array task 100_3, the tasks 100_[4-9] that never started, or the component 100+1
-_JOB_ID = re.compile(r"(?P<job>[0-9]{1,10})(?:_(?P<task>[0-9]{1,10})|_(?P<tasks>\[.*)|\+(?P<component>[0-9]+))?")
+_JOB_ID = re.compile(r"(?P<job>\d{1,10})(?:_(?P<task>\d{1,10})|_(?P<tasks>\[[\d,:%-]*\]?)|\+(?P<component>\d{1,3}))?")
 _SLUID = re.compile(r"s[0-9A-Z]{13}")  # s0MHMAPMEVS900, the id of one start of a job
 
 # Before 25.11, sacct takes 128 off a status, so a shell's 137 for a killed command reads as 9.
@@ -127,7 +127,7 @@ def _identify(printed_id: str, job: Allocation) -> Record:
 def _from_queue(row: Row) -> Record:
     job = Allocation(
         id="",
-        state=row["State"],
+        state=read.text(row["State"]),
         name=row["Name"],
         reason=read.text(row["Reason"]),
         restarts=read.number(row["RestartCnt"]) or 0,
@@ -159,7 +159,7 @@ def _queue_patterns(row: Row, is_task: bool) -> list[str]:
 def _from_accounts(row: Row) -> Record:
     job = Allocation(
         id="",
-        state=row["State"].partition(" ")[0],  # CANCELLED by 1001
+        state=read.text(row["State"]).partition(" ")[0],  # CANCELLED by 1001
         name=row["JobName"],
         nodes=read.text(row["NodeList"]),
         limit=read.time_limit(row["Timelimit"]),
