@@ -5,6 +5,7 @@ import json
 import os
 import random
 import re
+import time
 
 import pytest
 from support import chat_mock
@@ -79,6 +80,25 @@ def test_a_users_template_that_fails_costs_neither_the_message_nor_the_report(us
     for text in (user.run("check", "job.yaml").stdout, chat.delivered()[0].text):
         assert text.startswith("CRITICAL sft: loss is NaN")
         assert re.search(f"the template failed: .*mine.j2: {why}", text)
+
+
+def test_a_template_that_fails_for_one_job_still_words_the_others(user):
+    picky = str(user.write("picky.j2", "{{ 1 / (alerts | length) }} of {{ job }}"))
+    ill, well = alert().report, event("status").report
+    first, failed, last, built_in = render.report_texts([(ill, picky), (well, picky), (ill, picky), (ill, None)])
+    assert (first, last, built_in.splitlines()[0]) == ("1.0 of sft", "1.0 of sft", "CRITICAL sft: nan is bad")
+    assert "the template failed" in failed
+
+
+def test_a_template_that_hangs_is_run_once_for_all_its_jobs(user, monkeypatch):
+    def hang(path):
+        user.append("read\n")
+        time.sleep(600)
+
+    monkeypatch.setattr(render, "compile_own", hang)
+    monkeypatch.setattr(render, "_OWN_TEMPLATE_SECONDS", 2)
+    texts = render.report_texts([(alert().report, "hung.j2")] * 3)
+    assert (["hung.j2: it did not end" in text for text in texts], user.log.read_text()) == ([True] * 3, "read\n")
 
 
 def test_a_short_message_also_says_that_the_template_failed(user):

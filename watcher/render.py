@@ -1,8 +1,10 @@
 """Words a report through the Jinja templates. Whatever fails, the headline is left."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, get_args
 
@@ -25,9 +27,6 @@ _OWN_TEMPLATE_SECONDS = 5
 _LARGEST_TEMPLATE = 256 * 1024
 _LONGEST_TEXT = 1_000_000
 _LONGEST_REASON = 300
-
-# A template that hung once is not waited for again by this process, however many jobs share it.
-_hung_templates: dict[str, guard.Failed] = {}
 
 
 @cache
@@ -84,13 +83,33 @@ def title(word: str, job: str, summary: str) -> str:
 
 def report_text(report: Report, own: str | None = None, **event: Any) -> str:
     """`own` is the user's template. The built-in one stands in for it, and plain lines for that. Each says so."""
-    variables = {"event": None, "chat": False, "headline": headline(report), **msgspec.to_builtins(report), **event}
-    if own:
-        text = _own_text_in_time(own, variables)
-        if isinstance(text, str):
-            return text
-        failure = f"the template failed: {shorten(text.why, _LONGEST_REASON)}"
-        variables.update(notes=[*report.notes, failure], template_failure=failure)
+    [text] = report_texts([(report, own)], **event)
+    return text
+
+
+def report_texts(reports: Sequence[tuple[Report, str | None]], **event: Any) -> list[str]:
+    """Many at once, each with its own template. One that hangs is waited for once, however many share it."""
+    users: dict[str, list[Report]] = defaultdict(list)
+    for report, own in reports:
+        if own:
+            users[own].append(report)
+    own_texts = _own_texts(users, event)
+    texts = []
+    for report, own in reports:
+        text = next(own_texts[own]) if own else None
+        texts.append(text if isinstance(text, str) else _built_in_text(report, event, text))
+    return texts
+
+
+def _variables(report: Report, event: Mapping[str, Any]) -> dict[str, Any]:
+    return {"event": None, "chat": False, "headline": headline(report), **msgspec.to_builtins(report), **event}
+
+
+def _built_in_text(report: Report, event: Mapping[str, Any], own_failure: WatcherError | None) -> str:
+    variables = _variables(report, event)
+    if own_failure:
+        note = f"the template failed: {shorten(str(own_failure), _LONGEST_REASON)}"
+        variables.update(notes=[*report.notes, note], template_failure=note)
     try:
         return re.sub(r"\n{3,}", "\n\n", template("report.j2", **variables)).strip()
     except Exception as error:
@@ -110,21 +129,26 @@ def _other_news(report: Report, event: dict[str, Any] | None) -> list[str]:
     return news
 
 
-def _own_text_in_time(path: str, variables: dict[str, Any]) -> str | guard.Failed:
-    """In a child: the template may loop without end, or lie on a hung disk."""
-    if path in _hung_templates:
-        return _hung_templates[path]
-    text = guard.call(partial(_own_text, path, variables), _OWN_TEMPLATE_SECONDS)
-    if isinstance(text, guard.Failed) and text.hung:
-        text = _hung_templates[path] = guard.Failed(f"{path}: it did not end within {_OWN_TEMPLATE_SECONDS} s")
-    return text
+def _own_texts(users: Mapping[str, list[Report]], event: Mapping[str, Any]) -> dict[str, Iterator[str | WatcherError]]:
+    """Each template runs in a child, since it may loop without end or lie on a hung disk."""
+    tasks = {path: partial(_fill_own, path, reports, event) for path, reports in users.items()}
+    results: dict[str, list[str | WatcherError]] = defaultdict(list)
+    for path, result in guard.stream(tasks, _OWN_TEMPLATE_SECONDS):
+        if isinstance(result, guard.Failed):
+            why = f"it did not end within {_OWN_TEMPLATE_SECONDS} s" if result.hung else result.why
+            results[path].append(WatcherError(f"{path}: {why}"))
+        else:
+            results[path].append(result)
+    # The failure that ended a child holds for the reports that it did not reach.
+    return {path: chain(texts, repeat(texts[-1])) for path, texts in results.items()}
 
 
-def _own_text(path: str, variables: dict[str, Any]) -> str:
-    try:
-        return _printed(compile_own(path).generate(variables))
-    except Exception as error:
-        raise WatcherError(explain(path, error)) from None
+def _fill_own(path: str, reports: Iterable[Report], event: Mapping[str, Any]) -> Iterator[str | WatcherError]:
+    for report in reports:
+        try:
+            yield _printed(compile_own(path).generate(_variables(report, event)))
+        except Exception as error:
+            yield WatcherError(explain(path, error))
 
 
 def _printed(pieces: Iterable[str]) -> str:
