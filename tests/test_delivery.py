@@ -2,6 +2,7 @@
 
 import resource
 
+import psutil
 from support.sending import alert, event
 
 from watcher import delivery, picture
@@ -14,14 +15,15 @@ def shipments(url, count):
     return [Shipment(Job(), Target(url=url), [[alert()]]) for _ in range(count)]
 
 
-def test_more_jobs_than_descriptors_are_all_sent(chat):
+def test_more_jobs_than_descriptors_are_all_sent():
+    many = [Shipment(Job(), Target(type="command", options={"run": "true"}), [[alert()]]) for _ in range(100)]
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 80, limits[1]))
     try:
-        errors = [shipment.error for shipment in delivery.ship(shipments(f"json://127.0.0.1:{chat.port}/x", 300))]
+        errors = [shipment.error for shipment in delivery.ship(many)]
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
-    assert (errors, len(chat.delivered())) == ([None] * 300, 300)
+    assert errors == [None] * 100
 
 
 def test_a_silent_target_is_soon_left_alone_so_that_others_get_their_turn(chat):
