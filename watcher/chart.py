@@ -9,13 +9,16 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from watcher.job import Job
-from watcher.model.log import Log, Point
-from watcher.redact import clip, redact
+from watcher.model.log import Log, Point, Series
+from watcher.redact import shorten
 
 WIDTH, HEIGHT = 800, 400
 COLOURS = ("#2563eb", "#d97706", "#059669", "#7c3aed")
 ALARM = "#dc2626"
 _LONGEST_URL = 1990
+_POINT_COUNTS = (48, 40, 32, 24, 18, 12, 8, 4)
+_LARGEST = 1e300  # beyond it, an axis cannot be scaled
+_LOGARITHMIC_RATIO = 200
 _BLOCKS = "▁▂▃▄▅▆▇█"
 
 
@@ -40,7 +43,7 @@ def build(job: Job, log: Log | None, nan_offset: int | None) -> Chart | None:
     """With as many points as its URL has room for."""
     if not log or not any(name in log.series for name in job.curves):
         return None
-    for count in (48, 40, 32, 24, 18, 12, 8, 4):
+    for count in _POINT_COUNTS:
         chart = _sampled(job, log, nan_offset, count)
         if len(url(chart, job.quickchart or "")) <= _LONGEST_URL:
             break
@@ -48,26 +51,34 @@ def build(job: Job, log: Log | None, nan_offset: int | None) -> Chart | None:
 
 
 def _sampled(job: Job, log: Log, nan_offset: int | None, count: int) -> Chart:
-    drawn = [(name, log.series[name]) for name in job.curves if name in log.series][: len(COLOURS)]
-    leading = drawn[0][1].points
+    names = [name for name in job.curves if name in log.series][: len(COLOURS)]
+    leading = log.series[names[0]].points
     onset = _nearest(leading, nan_offset) if nan_offset is not None else None
     points = sorted({*spread(leading, count), *([onset] if onset else [])}, key=lambda point: point.offset)
-    curves: list[Curve] = []
-    for name, series in drawn:
-        # Where Trainer hides NaN, the zero that it logs is no loss.
-        hidden = name == "loss" and onset is not None
-        values = [
-            None if hidden and onset and point.offset >= onset.offset and not point.value else _rounded(point.value)
-            for point in (_nearest(series.points, at.offset) for at in points)
-        ]
-        finite = [value for value in values if value is not None]
-        limit = job.thresholds.alpha if name == "alpha" else None
-        wide = bool(finite) and min(finite) > 0 and max(finite) / min(finite) > 200 and not curves and limit is None
-        curves.append(
-            Curve("α" if name == "alpha" and not job.names.alpha else clip(series.name, 24), values, limit, wide)
-        )
+    curves = [_curve(job, name, log.series[name], points, onset) for name in names]
+    curves[0].logarithmic = _needs_logarithm(curves[0])
     unit, labels = _axis(points, log)
-    return Chart(clip(redact(job.name), 40), unit, labels, curves, points.index(onset) if onset else None)
+    return Chart(shorten(job.name, 40), unit, labels, curves, points.index(onset) if onset else None)
+
+
+def _curve(job: Job, name: str, series: Series, places: list[Point], onset: Point | None) -> Curve:
+    points = [_nearest(series.points, place.offset) for place in places]
+    values = [None if name == "loss" and _hides_nan(point, onset) else _rounded(point.value) for point in points]
+    if name != "alpha":
+        return Curve(shorten(series.name, 24), values)
+    return Curve(shorten(series.name, 24) if job.names.alpha else "α", values, job.thresholds.alpha)
+
+
+def _hides_nan(loss: Point, onset: Point | None) -> bool:
+    """Where Trainer hides NaN, the zero that it logs is no loss."""
+    return onset is not None and loss.offset >= onset.offset and not loss.value
+
+
+def _needs_logarithm(curve: Curve) -> bool:
+    known = [value for value in curve.values if value is not None]
+    if not known or curve.limit is not None:
+        return False
+    return min(known) > 0 and max(known) / min(known) > _LOGARITHMIC_RATIO
 
 
 def spread(points: list[Point], count: int) -> list[Point]:
@@ -83,8 +94,12 @@ def _nearest(points: list[Point], offset: int) -> Point:
     return min(points[max(0, at - 1) : at + 1], key=lambda point: abs(point.offset - offset))
 
 
+def _is_drawable(value: float) -> bool:
+    return math.isfinite(value) and abs(value) < _LARGEST
+
+
 def _rounded(value: float) -> float | None:
-    return float(f"{value:.3g}") if math.isfinite(value) and abs(value) < 1e300 else None
+    return float(f"{value:.3g}") if _is_drawable(value) else None
 
 
 def _axis(points: list[Point], log: Log) -> tuple[str, list[str]]:
@@ -98,7 +113,7 @@ def _axis(points: list[Point], log: Log) -> tuple[str, list[str]]:
 
 def sparkline(points: list[Point], width: int = 12) -> str:
     values = [point.value for point in (spread(points, width) if len(points) > width else points)]
-    finite = [value for value in values if math.isfinite(value) and abs(value) < 1e300]
+    finite = [value for value in values if _is_drawable(value)]
     if len(values) < 2:
         return ""
     low, high = min(finite, default=0), max(finite, default=0)
@@ -110,47 +125,51 @@ def sparkline(points: list[Point], width: int = 12) -> str:
 def configuration(chart: Chart) -> dict[str, Any]:
     """For Chart.js 2, the only version with which QuickChart draws annotations."""
     labels = [int(label) if label.isdigit() else label for label in chart.labels]
-    datasets, lines = [], []
-    for index, curve in enumerate(chart.curves):
-        axis = "b" if index else "a"
-        data = [
-            int(value) if value is not None and value.is_integer() and abs(value) < 1e6 else value
-            for value in curve.values
-        ]
-        datasets.append(
-            {
-                "label": curve.name,
-                "data": data,
-                "yAxisID": axis,
-                "borderColor": COLOURS[index],
-                "fill": False,
-                "lineTension": 0,
-            }
-        )
-        if curve.limit is not None:
-            lines.append(
-                {
-                    "mode": "horizontal",
-                    "scaleID": axis,
-                    "value": curve.limit,
-                    "borderColor": COLOURS[index],
-                    "borderDash": [6],
-                }
-            )
+    datasets = [_dataset(index, curve) for index, curve in enumerate(chart.curves)]
+    options: dict[str, Any] = {"title": {"display": True, "text": chart.title}, "scales": _scales(chart)}
+    lines = [_limit_line(index, curve) for index, curve in enumerate(chart.curves) if curve.limit is not None]
     if chart.nan_at is not None:
-        label = {"enabled": True, "content": "NaN"}
-        lines.append(
-            {"mode": "vertical", "scaleID": "x", "value": labels[chart.nan_at], "borderColor": ALARM, "label": label}
-        )
-    axes: list[dict[str, Any]] = [{"id": "a", **({"type": "logarithmic"} if chart.curves[0].logarithmic else {})}]
-    axes += [{"id": "b", "position": "right", "gridLines": {"display": False}}] if len(chart.curves) > 1 else []
-    across = {"id": "x", "scaleLabel": {"display": True, "labelString": chart.unit}, "ticks": {"maxTicksLimit": 8}}
-    options = {
-        "title": {"display": True, "text": chart.title},
-        "scales": {"xAxes": [across], "yAxes": axes},
-        **({"annotation": {"annotations": [{"type": "line", **line} for line in lines]}} if lines else {}),
-    }
+        lines.append(_nan_line(labels[chart.nan_at]))
+    if lines:
+        options["annotation"] = {"annotations": [{"type": "line", **line} for line in lines]}
     return {"type": "line", "data": {"labels": labels, "datasets": datasets}, "options": options}
+
+
+def _axis_id(index: int) -> str:
+    return "b" if index else "a"
+
+
+def _dataset(index: int, curve: Curve) -> dict[str, Any]:
+    return {
+        "label": curve.name,
+        "data": [_shortest(value) for value in curve.values],
+        "yAxisID": _axis_id(index),
+        "borderColor": COLOURS[index],
+        "fill": False,
+        "lineTension": 0,
+    }
+
+
+def _shortest(value: float | None) -> float | None:
+    """`2` takes less of the URL than `2.0`."""
+    return int(value) if value is not None and value.is_integer() and abs(value) < 1e6 else value
+
+
+def _limit_line(index: int, curve: Curve) -> dict[str, Any]:
+    style = {"borderColor": COLOURS[index], "borderDash": [6]}
+    return {"mode": "horizontal", "scaleID": _axis_id(index), "value": curve.limit, **style}
+
+
+def _nan_line(place: int | str) -> dict[str, Any]:
+    label = {"enabled": True, "content": "NaN"}
+    return {"mode": "vertical", "scaleID": "x", "value": place, "borderColor": ALARM, "label": label}
+
+
+def _scales(chart: Chart) -> dict[str, Any]:
+    across = {"id": "x", "scaleLabel": {"display": True, "labelString": chart.unit}, "ticks": {"maxTicksLimit": 8}}
+    left = {"id": "a", "type": "logarithmic"} if chart.curves[0].logarithmic else {"id": "a"}
+    right = {"id": "b", "position": "right", "gridLines": {"display": False}}
+    return {"xAxes": [across], "yAxes": [left, right] if len(chart.curves) > 1 else [left]}
 
 
 def url(chart: Chart, server: str) -> str:
