@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from watcher import cron, memory
+from watcher import cron, cron_environment, memory
 from watcher.check import Options, tick
 from watcher.job import Job
 from watcher.jobfile import loader
@@ -31,6 +31,7 @@ class Row(Struct, kw_only=True):
     last_tick: float | None
     overdue: bool  # cron has not run the check
     undelivered: int
+    program_error: str | None = None  # why the entry's program does not start
     notified: bool  # no message is pending, or would be due for the job's end
 
 
@@ -38,10 +39,13 @@ def rows(check: bool) -> list[Row]:
     """`check`: take each job's state from a fresh, read-only check."""
     entries = cron.entries()
     jobs = [loader.load(entry.job, entry.config, {**os.environ, **entry.variables}) for entry in entries]
-    reports = _reports(jobs, entries) if check else {}
     daemon_runs = cron.daemon_runs()
     found = [_row(job, entry, daemon_runs) for job, entry in zip(jobs, entries, strict=True)]
+    if not check:
+        return found
+    reports, broken = _reports(jobs, entries), cron_environment.broken_programs(entries)
     for row in found:
+        row.program_error = broken.get(Path(row.file))
         if report := reports.get(Path(row.file)):
             row.state, row.status, row.progress = report.state, report.status, report.progress
     return found

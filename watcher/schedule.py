@@ -1,73 +1,77 @@
-"""Installs a job so that it will work under cron's bare environment, or says why it would not."""
+"""Makes a job's cron entry so that it will work in cron's bare environment, or says why it would not."""
 
 import os
-import shutil
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from watcher import cron
+from msgspec.structs import asdict
+
+from watcher import cron, guard
 from watcher.errors import WatcherError
 from watcher.job import Job
 from watcher.jobfile import loader
 from watcher.outcome import Outcome
-from watcher.probes.outputs import HUB, hub_token
 
 NO_DAEMON = "no cron daemon is running, so nothing will tick; run `sudo service cron start`, or use `watcher watch`"
 NO_CHANNEL = "no channel is set, so nobody will be told; put `notify:` into the job file or into {config}"
 
-_CRON_PATH = "/usr/bin:/bin"
-# They say where things are, and are no secrets.
-_CARRIED = ("XDG_CONFIG_HOME", "SLURM_CONF", "HF_HOME", "HF_ENDPOINT", "HF_TOKEN_PATH")
+_STARTS_PYTHON = ("LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE")
+_TRIAL_SECONDS = 60
 
 
-def entry_for(job: Job, config: Path | None, every: float, state: Path | None, launched: bool = False) -> cron.Entry:
-    variables = _variables(job)
-    bare = {"HOME": str(Path.home()), "LOGNAME": os.environ.get("LOGNAME", "user"), **variables}
-    under_cron = loader.load(job.path, config, bare)
-    lost = list(under_cron.errors)
-    if not lost and under_cron.notify != job.notify:
-        lost = ["the channel comes from a variable that only this shell has, or has another value for"]
-    if "HF_TOKEN" in os.environ and _asks_hub(job) and "HF_TOKEN" not in job.environment and hub_token(bare) is None:
-        lost.append("`expect` asks the Hub, and HF_TOKEN is set only in this shell")
+def entry_for(job: Job, config: Path | None, every: float, state: Path | None, text: str | None = None) -> cron.Entry:
+    """`text` is the job file that `launch` is about to write."""
+    from watcher import cron_environment
+
+    program = cron.own_command()
+    variables = cron_environment.carried(job)
+    variables |= _needed_to_start(program, cron_environment.under_cron(variables))
+    environment = cron_environment.under_cron(variables)
+    lost = _differences(job, loader.load(job.path, config, environment, text))
+    lost += cron_environment.left_behind(job, variables)
+    lost = lost or _unusable_targets(job, environment)
     if lost:
+        fix = "launch with `--set env_file=.env`" if text else f"add `env_file: .env` to {job.path.name}"
+        env_file = ".env" if text else job.path.parent / ".env"
         raise WatcherError(
             "cron passes on none of your shell's variables, so the job would not work there:\n  "
             + "\n  ".join(lost)
-            + f"\nWrite them as NAME=value lines into {job.path.parent / '.env'} (chmod 600), "
-            f"and add `env_file: .env` to {job.path.name}."
+            + f"\nWrite them as NAME=value lines into {env_file} (chmod 600), and {fix}."
         )
-    return cron.Entry(job.path, every, state, config, variables, launched)
+    return cron.Entry(job.path, every, state, config, variables, launched=bool(text), program=program)
 
 
-def _asks_hub(job: Job) -> bool:
-    return any(name.startswith(HUB) for name in job.expect)
-
-
-def _variables(job: Job) -> dict[str, str]:
-    wanted = [
-        name
-        for name in _CARRIED
-        if (job.on_slurm or name != "SLURM_CONF") and (_asks_hub(job) or not name.startswith("HF_"))
-    ]
-    variables = {
-        name: value for name in wanted if (value := os.environ.get(name)) and "@" not in value.partition("://")[2]
-    }
-    commands = ["squeue", "sacct"] if job.on_slurm else []
-    commands += ["crontab"] if job.launched else []
-    commands += [
-        str(run[0]) for target in job.notify if isinstance(run := _words(target.options.get("run")), list) and run
-    ]
-    found = (shutil.which(name) for name in commands if "/" not in name)
-    if folders := [folder for path in found if path and (folder := os.path.dirname(path)) not in _CRON_PATH.split(":")]:
-        variables["PATH"] = ":".join([*dict.fromkeys(folders), _CRON_PATH])
-    libraries = os.environ.get("LD_LIBRARY_PATH", "").split(":")
-    if folders := [folder for folder in libraries if folder and os.path.exists(f"{folder}/libnvidia-ml.so.1")]:
-        variables["LD_LIBRARY_PATH"] = folders[0]
+def _needed_to_start(program: tuple[str, ...], environment: Mapping[str, str]) -> dict[str, str]:
+    """A Python from `module load`, for one, finds its own library through a variable."""
+    variables = {name: os.environ[name] for name in _STARTS_PYTHON if os.environ.get(name)}
+    if variables.items() <= environment.items() or not cron.why_not_starting(program, environment):
+        return {}
+    if why := cron.why_not_starting(program, {**environment, **variables}):
+        raise WatcherError(f"watcher would not start under cron: {why}\nInstall it with `uv tool install` or pipx.")
     return variables
 
 
-def _words(run: object) -> object:
-    return run.split() if isinstance(run, str) else run
+def _differences(job: Job, under_cron: Job) -> list[str]:
+    if under_cron.errors:
+        return list(under_cron.errors)
+    here, there = asdict(job), asdict(under_cron)
+    keys = [key for key in here if key != "written" and here[key] != there[key]]
+    return [f"`{key}` comes from a variable that only this shell has, or has another value for" for key in keys]
+
+
+def _unusable_targets(job: Job, environment: Mapping[str, str]) -> list[str]:
+    """A plug-in may read variables by itself, so each target is set up once as it would be under cron."""
+    from watcher import delivery
+
+    def try_in_child() -> list[str]:
+        os.environ.clear()
+        os.environ.update(environment)
+        return delivery.unusable_targets(job)
+
+    problems = guard.call(try_in_child, _TRIAL_SECONDS) if job.notify else []
+    return [problems.why] if isinstance(problems, guard.Failed) else problems
 
 
 def require_usable(job: Job) -> None:
@@ -85,7 +89,31 @@ def require_usable(job: Job) -> None:
 
 
 def remove_finished_entries(outcomes: list[Outcome]) -> None:
-    """An entry that `launch` wrote goes once its last message has, unless a heartbeat would fall silent."""
-    if done := {o.job.path for o in outcomes if o.job.launched and o.settled and not o.job.heartbeat}:
+    """An entry that `launch` wrote goes once it has nothing more to tell."""
+    if finished := {outcome.job.path for outcome in outcomes if _is_finished(outcome)}:
         with suppress(WatcherError, OSError):  # there may be no cron at all
-            cron.remove(lambda entry: entry.launched and entry.job in done)
+            cron.remove(lambda entry: entry.launched and entry.job in finished)
+
+
+def _is_finished(outcome: Outcome) -> bool:
+    job = outcome.job
+    if job.errors:  # with neither its file nor its parent, the job can never be checked again
+        state = outcome.keeper.memory
+        return outcome.acted and bool(state.past.cursors) and not state.undelivered and _is_deleted(job.path)
+    if not (job.launched and outcome.settled):
+        return False
+    # A heartbeat must not fall silent, unless the user has cleared the job away.
+    return not job.heartbeat or any(map(_is_deleted, [job.path, *map(Path, job.log)]))
+
+
+def _is_deleted(path: Path) -> bool:
+    """A disk that hangs, or a folder that cannot be read, is no deletion."""
+    return guard.call(partial(_is_missing, path), seconds=2) is True
+
+
+def _is_missing(path: Path) -> bool:
+    try:
+        path.lstat()
+    except FileNotFoundError:
+        return True
+    return False

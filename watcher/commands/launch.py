@@ -141,7 +141,7 @@ def _register(arguments: Namespace, path: Path, keys: dict[str, Any], pid: int) 
         return
     unbacked = "the job is watched by its parent process alone, with no cron entry behind it: "
     try:
-        cron.install(schedule.entry_for(job, arguments.config, 300, memory.default_folder(), launched=True))
+        cron.install(schedule.entry_for(job, arguments.config, 300, memory.default_folder(), path.read_text()))
     except (WatcherError, OSError) as error:
         warn(unbacked + describe(error))
     else:

@@ -36,6 +36,8 @@ def _print_table(rows: list[Row]) -> None:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for cells in table:
         say("  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip())
+    for error in dict.fromkeys(row.program_error for row in rows if row.program_error):
+        say(f"Cron cannot run the check: {error}. Run `watcher install FILE` again.")
 
 
 def _cells(row: Row) -> list[str]:
@@ -45,6 +47,8 @@ def _cells(row: Row) -> list[str]:
 
 def _last_check(row: Row) -> str:
     last = f"{units.duration(time.time() - row.last_tick)} ago" if row.last_tick else "none"
+    if row.program_error:
+        return f"{last} (its program is missing or broken!)"
     if row.overdue:
         return f"{last} (cron is not ticking!)"
     return last
