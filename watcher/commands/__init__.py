@@ -1,6 +1,9 @@
 """One small module for each command, each with `run(arguments) -> exit code`."""
 
+import os
 import sys
+from contextlib import suppress
+from typing import TextIO
 
 from watcher.redact import redact
 
@@ -10,4 +13,15 @@ def say(text: str) -> None:
 
 
 def warn(text: str) -> None:
-    print(f"watcher: {redact(text)}", file=sys.stderr, flush=True)
+    write_or_drop(sys.stderr, f"watcher: {text}")
+
+
+def write_or_drop(stream: TextIO | None, text: str) -> None:
+    """For text that must not stop the work if its stream is closed or full."""
+    if not stream:
+        return
+    try:
+        print(redact(text), file=stream, flush=True)
+    except OSError:
+        with suppress(OSError), open(os.devnull, "w") as nowhere:  # or the flush at the exit would fail again
+            os.dup2(nowhere.fileno(), stream.fileno())

@@ -4,90 +4,108 @@ import os
 import re
 import shlex
 import shutil
-import time
+import sys
 from argparse import Namespace
-from contextlib import closing
-from functools import partial
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-import psutil
 from msgspec.structs import replace
 
-from watcher import cron, files, memory, schedule, supervisor
-from watcher.commands import say, warn
+from watcher import cron, files, launch_files, memory, schedule, signals, supervisor
+from watcher.commands import warn, write_or_drop
 from watcher.doctor.gpus import why_not_ready
 from watcher.errors import WatcherError, describe
 from watcher.job import Job
 from watcher.jobfile import loader, writer
-from watcher.jobfile.finder import resolved
+from watcher.launch_files import Claim, Paths, Wish
+from watcher.launcher import Launched
 from watcher.logs.source import opened
 from watcher.model.log import Cursor
+from watcher.model.severity import EXIT_CODE
 from watcher.probes.gpu import read_driver
+from watcher.probes.tree import writers
 from watcher.snapshot import Past
 
 _OWN_KEYS = ("pid", "pid_file", "slurm", "slurm_name", "exit_file", "launched")
-_TITLE = "Written by `watcher launch`."
+_PATH_KEYS = ("expect", "disks", "template", "env_file")
 
 
 def run(arguments: Namespace) -> int:
-    words = arguments.words
-    if re.match(r"\w+=", words[0]):  # as a shell would take it
-        words = ["env", *words]
-    if not shutil.which(words[0]):
-        raise WatcherError(f"{words[0]}: there is no such command, or it is not executable")
-    path, log, keys = _settings(arguments)
-    job = loader.load(path, arguments.config, text=writer.job_text(_TITLE, keys))
-    schedule.require_usable(replace(job, errors=tuple(_as_flags(error, path) for error in job.errors)))
-    if job.gpus != () and (reason := why_not_ready(read_driver(), _devices(words), arguments.need)):
-        if not arguments.force:
-            raise WatcherError(
-                f"not started: {reason}\n`watcher doctor` says what to do about it, and --force starts the job anyway."
-            )
-        warn(reason)
+    _fill_closed_streams()
+    command, settings = _command(arguments.words), _settings(arguments)
+    wish = Wish(str(settings["name"]), arguments.log, arguments.output)
+    job = _usable_job(next(wish.candidates()), settings, arguments.config)
+    _require_gpus(job, command, arguments)
     if not job.notify:
         warn("WARNING: " + schedule.NO_CHANNEL.format(config=arguments.config or loader.default_config()))
 
-    _make_files(job, log)
-    tick = [*cron.own_command(), "check", str(path), "--json", "--state", str(memory.default_folder())]
-    tick += ["--wait-for-lock", "120", *(["--config", str(arguments.config)] if arguments.config else [])]
-    plan = supervisor.Plan(words, str(log), keys["exit_file"], tick)
-    register = partial(_register, arguments, path, keys)
+    inputs = [str(path) for path in (job.env_file, job.template, arguments.config) if path]
+    with launch_files.claimed(wish, arguments.config, inputs) as claim:
+        plan = _plan(command, claim, settings, arguments)
+        _skip_older_runs(claim.paths)
+        launched = Launched(plan, arguments.wait, warn)
+    _announce(job, claim.paths, launched.pid)
     if not arguments.wait:
-        supervisor.detach(plan, register)
+        launched.await_entry()
         return 0
-    return supervisor.supervise(plan, supervisor.start(plan), register, attended=True)
+    status = launched.await_end()
+    return EXIT_CODE["unknown"] if status is None else status
 
 
-def _settings(arguments: Namespace) -> tuple[Path, Path, dict[str, Any]]:
-    """The job file, the log, and the keys. The PID is this process's own until the job has one."""
-    given: dict[str, Any] = {}
+def _fill_closed_streams() -> None:
+    """After `>&-`, the next file to be opened would become the standard output."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    sys.stdout = sys.stdout or os.fdopen(descriptor, "w", closefd=False)
+    sys.stderr = sys.stderr or os.fdopen(descriptor, "w", closefd=False)
+
+
+def _command(words: list[str]) -> list[str]:
+    if re.match(r"\w+=", words[0]):  # `A=1 python train.py`, as a shell would take it
+        words = ["env", *words]
+    if not shutil.which(words[0]):
+        raise WatcherError(f"{words[0]}: there is no such command, or it is not executable")
+    return words
+
+
+def _settings(arguments: Namespace) -> dict[str, Any]:
+    """The keys that the user has set, and the job's name."""
+    settings: dict[str, Any] = {}
     for setting in arguments.set:
-        writer.apply_setting(given, setting)
-    if taken := [key for key in (*_OWN_KEYS, "log") if key in given]:
-        raise WatcherError(
-            f"--set {taken[0]}: `launch` sets that key itself" + ("; use --log" if taken[0] == "log" else "")
-        )
-    name = arguments.name or given.get("name") or writer.script_name(arguments.words)
-    stem = re.sub(r"[^\w.-]+", "-", str(name))[:60] + time.strftime("-%Y%m%d-%H%M%S")
-    folder = arguments.log.parent if arguments.log else Path.cwd() / "logs"
-    if (folder / f"{stem}.exit").exists():
-        stem += f"-{os.getpid()}"
-    log = arguments.log or folder / f"{stem}.log"
-    path = resolved(arguments.output or folder / f"{stem}.yaml")
-    if os.path.lexists(path) and not _is_spent(loader.load(path, arguments.config)):
-        raise WatcherError(f"{path} exists, and is not the file of a launched job that is over; name another with -o")
-    for key in ("expect", "disks", "template", "env_file"):  # typed from here, but read from the job file's folder
-        if key in given:
-            given[key] = _from_here(given[key])
-    own = {
-        "name": name,
-        "pid": os.getpid(),
-        "log": str(log),
-        "exit_file": str(folder / f"{stem}.exit"),
-        "launched": True,
-    }
-    return path, log, {**own, **given, "name": name}
+        writer.apply_setting(settings, setting)
+    if "log" in settings:
+        raise WatcherError("--set log: `launch` sets that key itself; use --log")
+    for key in _OWN_KEYS:
+        if key in settings:
+            raise WatcherError(f"--set {key}: `launch` sets that key itself")
+    for key in settings.keys() & _PATH_KEYS:  # typed from here, but read from the job file's folder
+        settings[key] = _from_here(settings[key])
+    return {**settings, "name": arguments.name or settings.get("name") or writer.script_name(arguments.words)}
+
+
+def _from_here(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_from_here(item) for item in value]
+    if isinstance(value, str) and not re.match(r"\w+://|\$\{", value):  # not hf://me/model, nor ${OUT}/model
+        return str(files.absolute(value))
+    return value
+
+
+def _keys(paths: Paths, settings: dict[str, Any]) -> dict[str, Any]:
+    """Of the job file. The PID is this process's own until the job has one."""
+    own = {"pid": os.getpid(), "log": str(paths.log), "exit_file": str(paths.exit_file), "launched": True}
+    return {"name": settings["name"], **own, **settings}
+
+
+def _text(paths: Paths, settings: dict[str, Any]) -> str:
+    return writer.job_text(supervisor.TITLE, _keys(paths, settings))
+
+
+def _usable_job(paths: Paths, settings: dict[str, Any], config: Path | None) -> Job:
+    job = loader.load(paths.job, config, text=_text(paths, settings))
+    schedule.require_usable(replace(job, errors=tuple(_as_flags(error, paths.job) for error in job.errors)))
+    return job
 
 
 def _as_flags(error: str, path: Path) -> str:
@@ -96,14 +114,14 @@ def _as_flags(error: str, path: Path) -> str:
     return re.sub(r"^--set (\w+): (.*)indent it under `(\w+):`", r"--set \1: \2write \3.\1", error)
 
 
-def _from_here(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_from_here(item) for item in value]
-    return str(files.absolute(value)) if isinstance(value, str) and not re.match(r"\w+://|\$\{", value) else value
-
-
-def _is_spent(job: Job) -> bool:
-    return job.launched and not (job.pid and psutil.pid_exists(job.pid))
+def _require_gpus(job: Job, command: list[str], arguments: Namespace) -> None:
+    if job.gpus == () or not (reason := why_not_ready(read_driver(), _devices(command), arguments.need)):
+        return
+    if not arguments.force:
+        raise WatcherError(
+            f"not started: {reason}\n`watcher doctor` says what to do about it, and --force starts the job anyway."
+        )
+    warn(reason)
 
 
 def _devices(words: list[str]) -> str | None:
@@ -112,38 +130,60 @@ def _devices(words: list[str]) -> str | None:
     return pinned[-1] if pinned else os.environ.get("CUDA_VISIBLE_DEVICES")
 
 
-def _make_files(job: Job, log: Path) -> None:
-    """All that could fail for lack of rights or room, before the job has begun."""
-    for folder in (log.parent, job.path.parent):
-        folder.mkdir(parents=True, exist_ok=True)
-    if not os.access(job.path.parent, os.W_OK):
-        raise WatcherError(f"{job.path.parent}: this user may not write there")
-    log.touch()
-    Path(job.exit_file or "").write_text("    ")  # room for the status, should the disk fill
-    with opened(log) as source, closing(memory.Keeper(job, memory.default_folder(), wait=10)) as keeper:
-        # What the log holds already is an older run's.
-        keeper.memory.past = Past(cursors=[Cursor(str(log), source.size, source.fingerprint(source.size), source.size)])
-        keeper.save()
-
-
-def _register(arguments: Namespace, path: Path, keys: dict[str, Any], pid: int) -> None:
-    files.replace(path, writer.job_text(_TITLE, {**keys, "pid": pid}).encode())
-    job = loader.load(path, arguments.config)
-    shown = shlex.quote(os.path.relpath(path))
-    say(
-        f"Started {job.name} as PID {pid}"
-        + (f"; {', '.join(t.label for t in job.notify)} will be told." if job.notify else ".")
+def _plan(command: list[str], claim: Claim, settings: dict[str, Any], arguments: Namespace) -> supervisor.Plan:
+    paths, state = claim.paths, memory.default_folder()
+    check = [*cron.own_command(), "check", str(paths.job), "--json", "--state", str(state), "--wait-for-lock", "120"]
+    if arguments.config:
+        check += ["--config", str(arguments.config)]
+    text = _text(paths, settings)
+    job = loader.load(paths.job, arguments.config, text=text)
+    return supervisor.Plan(
+        command=command,
+        claim=claim,
+        keys=_keys(paths, settings),
+        check=check,
+        state=state,
+        entry=None if arguments.no_install else _entry(job, text, arguments.config, state),
+        keep_entry=bool(job.heartbeat),
+        inherited=signals.inherited(),
     )
-    say(f"  Follow   tail -f {shlex.quote(os.path.relpath(job.log[0]))}")
-    say(f"  Check    watcher check {shown} --notify never")
-    say(f"  Stop     kill -- -{pid}")
-    if arguments.no_install:
-        return
-    unbacked = "the job is watched by its parent process alone, with no cron entry behind it: "
+
+
+def _entry(job: Job, text: str, config: Path | None, state: Path) -> cron.Entry | None:
     try:
-        cron.install(schedule.entry_for(job, arguments.config, 300, memory.default_folder(), path.read_text()))
+        return schedule.entry_for(job, config, supervisor.EVERY, state, text)
     except (WatcherError, OSError) as error:
-        warn(unbacked + describe(error))
-    else:
-        if not cron.daemon_runs():
-            warn("no cron daemon is running, so the job is watched by its parent process alone")
+        warn(supervisor.NO_ENTRY + describe(error))
+        return None
+
+
+def _skip_older_runs(paths: Paths) -> None:
+    """What the log holds already is not this job's."""
+    if writers([paths.log.resolve()]):
+        warn(f"another process is writing {paths.log}, and its lines will be taken for this job's")
+    with opened(paths.log) as log:
+        cursor = Cursor(str(paths.log), log.size, log.fingerprint(log.size), run_start=log.size)
+    with closing(memory.Keeper(Job(path=paths.job), memory.default_folder(), wait=10)) as keeper:
+        keeper.memory.past = Past(cursors=[cursor])
+        keeper.save()
+        if keeper.trouble:
+            warn(f"the state cannot be saved, so messages may repeat: {keeper.trouble}")
+
+
+def _announce(job: Job, paths: Paths, pid: int) -> None:
+    """The job runs, so output that cannot be written is no error."""
+    targets = ", ".join(target.label for target in job.notify)
+    told = f"; {targets} will be told" if targets else ""
+    write_or_drop(
+        sys.stdout,
+        f"Started {job.name} as PID {pid}{told}.\n"
+        f"  Follow   tail -f {_shown(paths.log)}\n"
+        f"  Check    watcher check {_shown(paths.job)} --notify never\n"
+        f"  Stop     kill -- -{pid}",
+    )
+
+
+def _shown(path: Path) -> str:
+    with suppress(OSError):  # the working folder may have been deleted
+        return shlex.quote(os.path.relpath(path))
+    return shlex.quote(str(path))

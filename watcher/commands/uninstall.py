@@ -27,11 +27,16 @@ def run(arguments: Namespace) -> int:
 
 
 def _ended(installed: list[Row]) -> list[Row]:
-    over = [row for row in installed if row.state in ENDED or not os.path.lexists(row.file)]
+    over = [row for row in installed if _is_over(row)]
     for row in over:
         if not row.notified:
             warn(f"{row.job} is over, but stays until that has been delivered")
     return [row for row in over if row.notified]
+
+
+def _is_over(row: Row) -> bool:
+    """A launched job may run on, and be watched, after its file has been deleted."""
+    return row.state in ENDED or (row.state != "running" and not os.path.lexists(row.file))
 
 
 def _named(installed: list[Row], name: str) -> list[Row]:

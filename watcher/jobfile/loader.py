@@ -4,14 +4,17 @@ import io
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from watcher import guard
 from watcher.errors import WatcherError, describe
 from watcher.files import absolute, read_small
 from watcher.job import Job, Target
+from watcher.jobfile import held
 from watcher.keys import document
 from watcher.keys.document import Node
 from watcher.keys.readers import Reading, Rejected, Schema, Section
@@ -37,38 +40,81 @@ def load(
 ) -> Job:
     """The job in a file, or in `text` as if it stood there. A bad file gives a Job with `errors`."""
     reading = Reading(environ)
-    defaults, own = _defaults(config, reading), _document(path, reading, text)
+    defaults, own = _defaults(config, path, reading), _document(path, path, reading, text)
     if own.empty and not reading.errors:
         reading.errors.append(f"{path}: the file is empty; a job needs a `log`, a `pid` or a `slurm` id")
     job = _build(_merge(defaults, own), path, reading)
-    given = [key for key in _RUNNERS if getattr(job, key)]
-    if len(given) > 1:
-        reading.reject(_find(own, given[1]) or own, given[1], f"`{given[0]}` is given too; keep one of them")
-    elif not given and not job.log and not reading.errors:
-        reading.reject(own, "", "nothing to watch; give a `log`, a `pid`, a `pid_file` or a `slurm` id")
+    _require_one_runner(job, own, reading)
     if reading.errors:  # the more targets can be read, the surer it is that someone hears of this
         fallback = _build(defaults, path, Reading(reading.variables)).notify
         targets = {target.key: target for target in (*fallback, *job.notify)}
         return replace(job, errors=tuple(reading.errors), notify=tuple(targets.values()))
-    return replace(job, written=path.stat().st_mtime) if text is None else job
+    if text is not None:
+        return job
+    job = replace(job, written=os.path.getmtime(held.readable(path, path)))
+    return _with_held_files(job) if job.launched else job
+
+
+def _require_one_runner(job: Job, own: Node, reading: Reading) -> None:
+    given = [key for key in _RUNNERS if getattr(job, key)]
+    if len(given) > 1:
+        first, second, *_ = given
+        reading.reject(_find(own, second) or own, second, f"`{first}` is given too; keep one of them")
+    elif not given and not job.log and not reading.errors:
+        reading.reject(own, "", "nothing to watch; give a `log`, a `pid`, a `pid_file` or a `slurm` id")
+
+
+def _with_held_files(job: Job) -> Job:
+    """If any of a launched job's files has gone, those that its parent holds take their place."""
+    paths = [path for path in (str(job.path), *job.log, job.exit_file, job.template) if path]
+    if any(Path(path).parent != job.path.parent for path in paths):  # another disk may hang
+        is_intact = guard.call(partial(_are_intact, paths), seconds=2) is not False
+    else:
+        is_intact = _are_intact(paths)
+    if is_intact:
+        return job
+
+    def current(path: str) -> str:
+        link = held.find(job.path, path)
+        return link if link and held.is_displaced(path, link) else path
+
+    return replace(
+        job,
+        log=tuple(map(current, job.log)),
+        exit_file=job.exit_file and current(job.exit_file),
+        template=job.template and held.readable(job.path, job.template),
+    )
+
+
+def _are_intact(paths: list[str]) -> bool:
+    """An empty file may have been put where the real one was."""
+    with suppress(OSError):
+        return all(map(os.path.getsize, paths))
+    return False
 
 
 def load_defaults(config: Path | None = None) -> Job:
     """What the user's defaults alone say."""
     reading = Reading(os.environ)
-    job = _build(_defaults(config, reading), Path.cwd() / "watcher.yaml", reading)
+    path = Path.cwd() / "watcher.yaml"
+    job = _build(_defaults(config, path, reading), path, reading)
     return replace(job, errors=tuple(reading.errors))
 
 
-def _defaults(config: Path | None, reading: Reading) -> Node:
+def _defaults(config: Path | None, job: Path, reading: Reading) -> Node:
     path = config or default_config(reading.variables)
-    return _document(path, reading) if config or os.path.exists(path) else Node(path, 1)
+    return _document(path, job, reading) if config or os.path.exists(path) else Node(path, 1)
 
 
-def _document(path: Path, reading: Reading, text: str | None = None) -> Node:
+def _read(path: Path, job: Path) -> str:
+    """A file that the job at `job` needs."""
+    return document.decode(read_small(Path(held.readable(job, path)), document.MAX_BYTES))
+
+
+def _document(path: Path, job: Path, reading: Reading, text: str | None = None) -> Node:
     try:
         if text is None:
-            text = document.decode(read_small(path, document.MAX_BYTES))
+            text = _read(path, job)
         node = document.parse(text, path)
     except (OSError, WatcherError) as error:
         reading.errors.append(describe(error))
@@ -102,7 +148,7 @@ def _merge(defaults: Node, own: Node) -> Node:
 
 
 def _build(node: Node, path: Path, reading: Reading) -> Job:
-    environment = _env_file(node, reading)
+    environment = _env_file(node, path, reading)
     reading.variables = {**environment, **{name: value for name, value in reading.variables.items() if value}}
     values: dict[str, Any] = {"name": default_name(path), **_JOB.values(node, "", reading)}
     if "notify" not in values and (url := reading.variables.get("WATCHER_NOTIFY")):
@@ -114,14 +160,14 @@ def _build(node: Node, path: Path, reading: Reading) -> Job:
     return Job(**values, path=path, environment=environment)
 
 
-def _env_file(node: Node, reading: Reading) -> dict[str, str]:
+def _env_file(node: Node, job: Path, reading: Reading) -> dict[str, str]:
     if not (named := _find(node, "env_file")):
         return {}
     from dotenv import dotenv_values
 
     try:
         path = Path(_JOB.readers["env_file"].read(named, "env_file", Reading(reading.variables)))
-        text = document.decode(read_small(path, document.MAX_BYTES))
+        text = _read(path, job)
     except Rejected:  # recorded when the other keys are read
         return {}
     except (OSError, WatcherError) as error:
