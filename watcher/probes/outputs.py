@@ -4,17 +4,16 @@ import glob
 import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
-from urllib.parse import quote
 
 from watcher.errors import WatcherError, describe
-from watcher.files import absolute, read_small
+from watcher.files import read_small
+from watcher.probes import hub
+from watcher.probes.hub import HUB, hub_home, hub_token
 from watcher.probes.tree import shell_status
 from watcher.snapshot import Artifact
 
-HUB = "hf://"
+__all__ = ["HUB", "hub_home", "hub_token", "read_artifact", "read_exit_file"]
 
 
 def read_exit_file(path: Path, not_before: float) -> int | None:
@@ -25,6 +24,7 @@ def read_exit_file(path: Path, not_before: float) -> int | None:
         return None
     if not text or path.stat().st_mtime < not_before:
         return None
+    # 0, "exit code: 137", "EXIT=-9"
     if not (match := re.fullmatch(r"[A-Za-z_ ]{0,30}[:=]?\s*(-?\d{1,5})", text)):
         raise WatcherError(f"{path}: it should hold an exit status, such as 0")
     return shell_status(int(match[1]))
@@ -32,7 +32,11 @@ def read_exit_file(path: Path, not_before: float) -> int | None:
 
 def read_artifact(name: str, environ: Mapping[str, str]) -> Artifact:
     try:
-        return Artifact(name, _last_commit(name, environ) if name.startswith(HUB) else _last_write(name))
+        if name.startswith(HUB):
+            return Artifact(name, hub.last_write(name, environ))
+        return Artifact(name, _last_write(name))
+    except hub.NotVisible:
+        return Artifact(name, None)
     except (OSError, WatcherError) as error:
         return Artifact(name, None, describe(error))
 
@@ -44,44 +48,3 @@ def _last_write(pattern: str) -> float | None:
         files = match.rglob("*") if match.is_dir() else [match]
         times += [file.stat().st_mtime for file in files if file.is_file()]
     return max(times, default=None)
-
-
-def hub_home(environ: Mapping[str, str]) -> Path:
-    return absolute(environ.get("HF_HOME") or f"{environ.get('XDG_CACHE_HOME') or '~/.cache'}/huggingface")
-
-
-def hub_token(environ: Mapping[str, str]) -> str | None:
-    if token := environ.get("HF_TOKEN") or environ.get("HUGGING_FACE_HUB_TOKEN"):
-        return token.strip()
-    with suppress(OSError, WatcherError):
-        return read_small(absolute(environ.get("HF_TOKEN_PATH") or hub_home(environ) / "token"), 4096).decode().strip()
-    return None
-
-
-def _last_commit(name: str, environ: Mapping[str, str]) -> float | None:
-    import httpx
-
-    repository = name.removeprefix(HUB).strip("/")
-    if not repository.startswith(("datasets/", "spaces/", "models/")):
-        repository = f"models/{repository}"
-    endpoint = (environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
-    token = hub_token(environ)
-    try:
-        answer = httpx.get(
-            f"{endpoint}/api/{quote(repository)}",
-            headers={"Authorization": f"Bearer {token}"} if token else {},
-            timeout=8,
-            follow_redirects=True,
-        )
-    except httpx.HTTPError as error:
-        raise WatcherError(f"the Hub did not answer about {name} ({type(error).__name__})") from None
-    if answer.status_code == 404:
-        return None
-    if answer.status_code != 200:
-        # Without a token, the Hub answers 401 for a private repository and for a missing one alike.
-        mend = "; set HF_TOKEN, or log in" if answer.status_code in (401, 403) else ""
-        raise WatcherError(f"the Hub answered {answer.status_code} about {name}{mend}")
-    info = answer.json()
-    if "siblings" in info and {file["rfilename"] for file in info["siblings"]} <= {".gitattributes"}:
-        return None  # Trainer creates the repository before its first step
-    return datetime.fromisoformat(info["lastModified"].replace("Z", "+00:00")).timestamp()
