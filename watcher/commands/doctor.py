@@ -16,13 +16,16 @@ from watcher.redact import redact
 
 def run(arguments: Namespace) -> int:
     defaults, driver = loader.load_defaults(arguments.config), read_driver()
+    devices = os.environ.get("CUDA_VISIBLE_DEVICES")
+    cards = gpus.visible(driver, devices).cards
+    torch = torch_build.find()
     findings = [
-        *gpus.examine(driver, os.environ.get("CUDA_VISIBLE_DEVICES"), arguments.need),
-        *torch_build.examine(driver),
+        *gpus.examine(driver, devices, arguments.need, torch_build.sees_other_gpu(torch)),
+        torch_build.examine(torch, driver, cards),
         *machine.disks(),
         *scheduling.examine(),
         *channels.examine(defaults, arguments.config or loader.default_config(), arguments.send),
-        *scripts.examine(arguments.files),
+        *scripts.examine(arguments.files, len(cards)),
     ]
     for finding in findings:
         finding.summary = redact(finding.summary, defaults.secrets)

@@ -8,14 +8,14 @@ from pathlib import Path
 from watcher import guard, units
 from watcher.doctor import Finding
 from watcher.probes.host import read_volumes
-from watcher.probes.outputs import hub_home
+from watcher.probes.hub import hub_home
 
 _DISK_LOW, _DISK_OUT = 10 * 10**9, 2 * 10**9
 
 
 def disks() -> Iterator[Finding]:
     cache = os.environ.get("HF_HUB_CACHE") or hub_home(os.environ)
-    for name, path, mend in (
+    for name, path, fix in (
         ("here", Path.cwd(), "free some space, or save checkpoints elsewhere"),
         ("for the Hugging Face cache", Path(cache), "delete old models from it, or point HF_HOME at a larger disk"),
     ):
@@ -26,6 +26,6 @@ def disks() -> Iterator[Finding]:
         for volume in volumes:
             summary = f"{units.size(volume.free_bytes)} free {name} ({path})"
             if volume.free_bytes < _DISK_LOW:
-                yield Finding("disk", "critical" if volume.free_bytes < _DISK_OUT else "warning", summary, mend)
+                yield Finding("disk", "critical" if volume.free_bytes < _DISK_OUT else "warning", summary, fix)
             else:
                 yield Finding("disk", "ok", summary)

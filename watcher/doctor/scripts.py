@@ -1,40 +1,53 @@
 """Known traps in a training script, config or shell script. Files are parsed, and never run."""
 
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from watcher.doctor import Finding, configs, python, shell
+from watcher.doctor import Finding, configs, environment, python, shell
+from watcher.doctor.environment import Environment
+from watcher.doctor.traps import Found
 from watcher.errors import WatcherError, describe
 from watcher.files import absolute, read_small
 from watcher.keys.document import decode
-from watcher.probes.outputs import hub_token
+
+_MAX_BYTES = 2 * 2**20
+_MAX_NAMED = 3
 
 
-def examine(names: Sequence[str]) -> Iterator[Finding]:
+def examine(names: Sequence[str], gpu_count: int = 1) -> Iterator[Finding]:
     """The clean files share one line, so that the report stays one screen."""
-    findings = {name: list(_examine_one(absolute(name), name)) for name in names}
+    if not names:
+        return
+    around = environment.read(gpu_count)
+    findings = {name: _examine_one(name, around) for name in names}
     yield from (finding for found in findings.values() for finding in found)
-    if clean := [name for name, found in findings.items() if not found]:
-        yield Finding("file", "ok", f"no known trap in {', '.join(clean) if len(clean) < 4 else f'{len(clean)} files'}")
+    clean = [name for name, found in findings.items() if not found]
+    if len(clean) > _MAX_NAMED:
+        yield Finding("file", "ok", f"no known trap in {len(clean)} files")
+    elif clean:
+        yield Finding("file", "ok", f"no known trap in {', '.join(clean)}")
 
 
-def _examine_one(path: Path, shown: str) -> Iterator[Finding]:
+def _examine_one(name: str, around: Environment) -> list[Finding]:
+    path = absolute(name)
     try:
-        text = decode(read_small(path, 2 * 2**20))
+        text = decode(read_small(path, _MAX_BYTES))
     except (OSError, WatcherError) as error:
-        yield Finding("file", "unknown", describe(error), "check the path")
-        return
-    first, suffix = text.partition("\n")[0], path.suffix.lower()
-    has_token = bool(hub_token(os.environ))
-    if suffix == ".py" or (first.startswith("#!") and "python" in first):
-        traps = python.find(text, has_token)
-    elif suffix in (".yaml", ".yml", ".json"):
-        traps = configs.find(text, has_token, is_yaml=suffix != ".json")
-    elif suffix in (".sh", ".bash", ".zsh", ".sbatch", ".slurm") or first.startswith("#!"):
-        traps = shell.find(text)
-    else:
-        yield Finding("file", "unknown", f"{shown} is not Python, YAML, JSON or shell", "give it its usual ending")
-        return
-    for line, trap in sorted(set(traps), key=lambda found: (found[0], found[1].summary)):
-        yield Finding("file", trap.severity, f"{shown}:{line}: {trap.summary}", trap.mend)
+        return [Finding("file", "unknown", describe(error), "check the path")]
+    found = _find_traps(path, text, around)
+    if found is None:
+        return [Finding("file", "unknown", f"{name} is not Python, YAML, JSON or shell", "give it its usual ending")]
+    in_order = sorted({(line, trap.summary, trap.severity, trap.fix) for line, trap in found})
+    return [Finding("file", severity, f"{name}:{line}: {summary}", fix) for line, summary, severity, fix in in_order]
+
+
+def _find_traps(path: Path, text: str, around: Environment) -> Iterator[Found] | None:
+    first_line, _, _ = text.partition("\n")
+    suffix = path.suffix.lower()
+    if suffix == ".py" or (first_line.startswith("#!") and "python" in first_line):
+        return python.find(text, around)
+    if suffix in (".yaml", ".yml", ".json"):
+        return configs.find(text, around, is_yaml=suffix != ".json")
+    if suffix in (".sh", ".bash", ".zsh", ".sbatch", ".slurm") or first_line.startswith("#!"):
+        return shell.find(text, around)
+    return None

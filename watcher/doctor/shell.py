@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby, takewhile
 
-from watcher.doctor import traps
-from watcher.doctor.traps import Found
+from msgspec.structs import replace
 
-_LAUNCHERS = ("torchrun", "deepspeed", "accelerate", "trl", "llamafactory-cli")
+from watcher.doctor import accelerate, removed, traps
+from watcher.doctor.environment import Environment
+from watcher.doctor.traps import Found, Trap
+
+_LAUNCHERS = ("torchrun", "deepspeed", "accelerate", "accelerate-launch", "trl", "llamafactory-cli")
 _PREFIXES = (
     "nohup",
     "setsid",
@@ -31,30 +34,55 @@ _PREFIXES = (
 _TRAINS = re.compile(r"train|finetun|distill|(?<![a-z])(?:tune|sft|dpo|grpo|ppo|main|fit)(?![a-z])|^run(?![a-z])")
 
 
-def find(text: str) -> Iterator[Found]:
-    unbuffered = "PYTHONUNBUFFERED" in text
+def find(text: str, environment: Environment) -> Iterator[Found]:
     for line, words in _commands(text):
         for pipeline in _split(words, (";", "&&", "||", "&", "(", ")")):
             stages = [_program(stage) for stage in _split(pipeline, ("|", "|&"))]
-            for index, (before, command) in enumerate(stages):
-                if not _is_training(command):
-                    continue
-                later = [after[0] for _, after in stages[index + 1 :] if after]
-                captured = later or "nohup" in before or any(word.startswith((">", "&>")) for word in command)
-                checks = {
-                    traps.PIPED_TO_HEAD: "head" in later,
-                    traps.PIPED_TO_TEE: "tee" in later,
-                    traps.NOHUP: "nohup" in before and "setsid" not in before,
-                    traps.NICE: "nice" in before,
-                    # On a terminal, Python flushes each line anyway.
-                    traps.BUFFERED: (captured or "#SBATCH" in text) and _is_buffered(command) and not unbuffered,
-                }
-                yield from ((line, trap) for trap, found in checks.items() if found)
+            for position, (wrappers, command) in enumerate(stages):
+                if _is_training(command):
+                    readers = [later[0] for _, later in stages[position + 1 :] if later]
+                    found = [*_start_traps(wrappers, readers), *_removed_flags(command, environment)]
+                    if _is_captured(wrappers, command, readers, text) and "PYTHONUNBUFFERED" not in text:
+                        found += _buffering_traps(command, environment)
+                    yield from ((line, trap) for trap in found)
+
+
+def _start_traps(wrappers: list[str], readers: list[str]) -> Iterator[Trap]:
+    if "head" in readers:
+        yield traps.PIPED_TO_HEAD
+    if "tee" in readers:
+        yield traps.PIPED_TO_TEE
+    if "nohup" in wrappers and "setsid" not in wrappers:
+        yield traps.NOHUP
+    if "nice" in wrappers:
+        yield traps.NICE
+
+
+def _removed_flags(command: list[str], environment: Environment) -> list[Trap]:
+    """Only a warning, since the script may define such a flag itself."""
+    if not any(re.match(r"--evaluation[_-]strategy(?:=|$)", word) for word in command):
+        return []
+    return [replace(trap, severity="warning") for trap in removed.EVALUATION_STRATEGY.traps(environment)]
+
+
+def _is_captured(wrappers: list[str], command: list[str], readers: list[str], text: str) -> bool:
+    """On a terminal, Python flushes each line anyway."""
+    redirected = any(word.startswith((">", "&>")) for word in command)
+    return redirected or bool(readers) or "nohup" in wrappers or "#SBATCH" in text
+
+
+def _buffering_traps(command: list[str], environment: Environment) -> Iterator[Trap]:
+    if not accelerate.is_launch(command):
+        if _is_buffered(command):
+            yield traps.BUFFERED
+    elif accelerate.runs_one_process(command, environment.gpu_count):
+        yield traps.ACCELERATE_BUFFERED
 
 
 def _commands(text: str) -> Iterator[tuple[int, list[str]]]:
     """Each logical line's words, with the number of its first line."""
     number = 1
+    # A here-document, from <<EOF to EOF, becomes empty lines.
     text = re.sub(
         r"""(?ms)(<<-? ?['"]?(\w+)[^\n]*)(.*?^\s*\2$)""", lambda here: here[1] + "\n" * here[3].count("\n"), text
     )
@@ -82,6 +110,8 @@ def _program(words: list[str]) -> tuple[list[str], list[str]]:
 def _is_training(command: list[str]) -> bool:
     if not command or {"--help", "-h", "--version", "env", "config"}.intersection(command[1:]):
         return False
+    if accelerate.is_launch(command):
+        return True
     if not re.fullmatch(r"python[\d.]*", command[0]):
         return command[0] in _LAUNCHERS
     target = next((word for word in command[1:] if not word.startswith("-")), "")

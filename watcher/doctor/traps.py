@@ -8,7 +8,7 @@ from watcher.model.severity import Severity
 class Trap(Struct, frozen=True):
     severity: Severity
     summary: str
-    mend: str
+    fix: str
 
 
 Found = tuple[int, Trap]  # with its line
@@ -16,7 +16,6 @@ Found = tuple[int, Trap]  # with its line
 NO_EVAL_DATASET = Trap(
     "critical", "eval_strategy is on, but the trainer gets no eval_dataset", 'pass one, or set eval_strategy="no"'
 )
-MAX_SEQ_LENGTH = Trap("critical", "TRL no longer takes max_seq_length", "write max_length, in the trainer's config")
 NO_MODEL_ID = Trap(
     "warning", "push_to_hub has no hub_model_id, so output_dir names the repository", 'set hub_model_id="you/model"'
 )
@@ -40,14 +39,26 @@ NOHUP = Trap(
 BUFFERED = Trap(
     "warning", "Python without -u buffers its output, so the log lags", "write python -u, or export PYTHONUNBUFFERED=1"
 )
+ACCELERATE_BUFFERED = Trap(
+    "warning",
+    "with one process, accelerate launch runs Python without -u, so the log lags",
+    "export PYTHONUNBUFFERED=1",
+)
 NICE = Trap("warning", "nice starves data loading", "leave it out")
 
 
 def string_number(text: str) -> Trap:
     mantissa, _, exponent = text.lower().partition("e")
-    mended = f"{mantissa if '.' in mantissa else mantissa + '.0'}e{exponent if exponent[0] in '+-' else '+' + exponent}"
-    return Trap("warning", f"PyYAML reads {text} as a string", f"write {mended}")
+    if "." not in mantissa:
+        mantissa += ".0"
+    if not exponent.startswith(("+", "-")):
+        exponent = f"+{exponent}"
+    return Trap("warning", f"PyYAML reads {text} as a string", f"write {mantissa}e{exponent}")
+
+
+def no_such_length(name: str, argument: str) -> Trap:
+    return Trap("critical", f"{name} takes no {argument}", "limit what is generated with max_completion_length")
 
 
 def unparsable(why: str) -> Trap:
-    return Trap("critical", f"it cannot be parsed: {why}", "mend the syntax")
+    return Trap("critical", f"it cannot be parsed: {why}", "fix the syntax")
