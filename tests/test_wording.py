@@ -126,6 +126,15 @@ def test_when_wording_fails_the_headline_goes_out_inert(chat, monkeypatch, url, 
     assert ("nan is bad" in text, WORDING_FAILED in text, chat.delivered()[0].pings) == (True, True, [])
 
 
+def test_a_broken_jinja_leaves_the_headline_in_the_message_and_on_the_screen(user, chat, monkeypatch):
+    user.write("broken/jinja2.py", "raise ImportError('cannot import name soft_unicode')")
+    monkeypatch.setenv("PYTHONPATH", str(user.folder / "broken"))
+    user.job(steps() + NAN, name="sft", chart="off", notify=TELEGRAM)
+    for text in (user.run("check", "job.yaml").stdout, chat.delivered()[0].text):
+        assert text.startswith("CRITICAL sft: loss is NaN")
+        assert f"{WORDING_FAILED}: ImportError: cannot import name soft_unicode" in text
+
+
 def test_an_event_that_cannot_be_worded_blocks_none_behind_it(chat):
     odd_time, odd_loss, no_report = alert(), event("alert", incident("gpu"), incident("disk")), alert()
     odd_time.at = -1e30

@@ -94,9 +94,9 @@ def _load_once_for_all(shipments: Sequence[Shipment]) -> None:
     """Children inherit what is loaded here. What cannot be loaded, each of them reports."""
     with suppress(Exception):
         _installed_notifiers()
-        render.precompile()
         if any(shipment.target.type == "apprise" for shipment in shipments):
             import_module("watcher.notifiers.apprise").Apprise({"url": "json://localhost"})
+        render.precompile()
 
 
 def _send(shipment: Shipment, pictures: dict[int, Picture], silences: Counter[str]) -> Iterator[None]:

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import chain, repeat
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
-import jinja2
 import msgspec
 
 from watcher import guard, templates
@@ -21,6 +20,9 @@ from watcher.report import Report
 from watcher.snapshot import State
 from watcher.verdict import RULE_IDS
 
+if TYPE_CHECKING:
+    import jinja2
+
 WORDING_FAILED = "The wording of the full message failed"
 
 _OWN_TEMPLATE_SECONDS = 5
@@ -30,7 +32,9 @@ _LONGEST_REASON = 300
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment() -> "jinja2.Environment":
+    import jinja2  # here, so that a broken one costs the wording and not the message
+
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(templates.__file__).parent),
         trim_blocks=True,
@@ -53,12 +57,14 @@ def precompile() -> None:
 
 
 @cache
-def compile_own(path: str) -> jinja2.Template:
+def compile_own(path: str) -> "jinja2.Template":
     return _environment().from_string(read_small(Path(path), _LARGEST_TEMPLATE).decode("utf-8-sig", "replace"))
 
 
 def explain(path: str, error: Exception) -> str:
-    if isinstance(error, jinja2.TemplateSyntaxError):
+    from jinja2 import TemplateSyntaxError
+
+    if isinstance(error, TemplateSyntaxError):
         return f"{path}:{error.lineno}: {error.message}"
     return describe(error) if path in describe(error) else f"{path}: {describe(error)}"
 
