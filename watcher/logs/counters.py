@@ -21,9 +21,14 @@ _BRACKETED = rf"[\[(]\s*({_COUNT})\s*/\s*({_COUNT})\s*(?:[\])]|\()"
 _BAR = re.compile(
     r"(?:(?<![\d.])\d+%(?:\|[^|]*\||\s*[━╸╺─]*)|[━╸╺─]\s|"
     r"(?<![\d/])(?=\d+/\d+ +(?:\[[=>.]+\]|━|- \d+m?s))|\|[^|]{0,80}\|(?= \d+/\d+ \[))"
-    r"\s*(\d[\d.]{0,12})([kMGT]i?B?)?/(\d[\d.]{0,12}|\?)([kMGT]i?B?)?"
-    r"|(?<![\d./])(\d{1,12})[a-z]{2,8} \[\d+:\d\d, "
+    r"\s*(?P<step>\d[\d.]{0,12})(?P<step_unit>[kMGT]i?B?)?/(?P<total>\d[\d.]{0,12}|\?)(?P<total_unit>[kMGT]i?B?)?"
+    # With no total: 1900it [00:15, 120it/s], or 1.90kit [00:15, 120it/s]
+    r"|(?<![\d./])(?P<count>\d{1,12}|\d{1,3}\.\d\d?)(?P<count_unit>[kMGT])?[a-z]{2,8} \[(?:\d+:)?\d+:\d\d, "
 )
+MULTIPLES = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
+_CHORE_RATES = ("B/s", "examples/s", "files/s", "obj/s")
+_NAMED_RATE = r"[\d?] ?[kMGT]?(?![kMGT]?(?:b|bytes?)/)[a-z]{2,12}/s|\ds/[a-z]{2}"  # 120it/s, 1.2ktok/s or 3.5s/step
+_RAN_OUT = r"100%\|(?:█+|#+)\|[^<]{0,60}<00:00[,\]]"  # 100%|██████████| 10.0k/10.0k [01:23<00:00, 120it/s]
 _NOT_A_COUNT = tuple(
     f"{word} " for word in word_set("best per every max warmup total num from start last of each size")
 )
@@ -38,6 +43,7 @@ class Counters(Struct):
     epochs: int | None = None
     bar: bool = False
     phase: Phase | None = None
+    rounding: int = 0  # the steps that the count's last digit stands for, if it is rounded: 10 in 1.90k
 
 
 def _number(text: str) -> float:
@@ -97,22 +103,52 @@ def _read_brackets(found: Counters, lowered: str, taken: list[tuple[int, int]]) 
         found.step, found.total = pairs[0]
 
 
+def has_run_out(text: str) -> bool:
+    """A bar's count and percentage are rounded, but it is drawn full only at its very last step."""
+    return bool(re.search(_RAN_OUT, text))
+
+
 def _read_bar(found: Counters, bar: re.Match[str], text: str) -> None:
     if label := text[: bar.start()].strip():
         label = re.sub(r"^(?:\[[^\]]*\]:?|\([^)]*\)|\s)+", "", unprefixed(text[: bar.start()]))
     words = [word for word in tokens(label) if word not in _NEUTRAL_BARS]
-    step, total = _whole(bar[1] or bar[5]), _whole(bar[3])
+    count, unit = bar["step"] or bar["count"], bar["step_unit"] or bar["count_unit"] or ""
+    step, total = _scaled(count, unit), _scaled(bar["total"], bar["total_unit"] or "")
     found.bar = True
     if not EVAL.isdisjoint(words) and "loss" not in label.lower():
         found.phase = "eval"
-    elif bar[2] or bar[4] or any(unit in text for unit in ("B/s", "examples/s", "files/s", "obj/s")):
+    elif _is_chore(text, units=unit + (bar["total_unit"] or "")):
         found.phase = "aside"
-    elif "loss" in text.lower() or (words and words[0] in _TRAINING_BARS) or found.epoch is not None:
-        found.phase = "train"
-    elif words:
-        found.phase = "train" if words[-1] == "training" else "aside"
+    else:
+        found.phase = _labelled_phase(text, words, found.epoch is not None)
     counts_epochs = {"epoch", "epochs"}.intersection(words) and not re.search(r"\d", label)
     if found.phase == "train" and (counts_epochs or re.search(r"(?:epochs?/s|s/epoch)[\],]", text)):
         found.epoch, found.epochs, found.step, found.total = step, total, None, None
     elif found.total is None or found.phase != "train":
         found.step, found.total = step, total
+        if unit:
+            found.rounding = MULTIPLES[unit[0]] // 10 ** len(count.partition(".")[2])
+
+
+def _scaled(count: str | None, unit: str) -> int | None:
+    """tqdm's `unit_scale` prints 1,900 as 1.90k."""
+    if not unit:
+        return _whole(count)
+    if not count or not re.fullmatch(r"\d+(?:\.\d+)?", count):
+        return None
+    return round(float(count) * MULTIPLES[unit[0]])
+
+
+def _is_chore(text: str, units: str) -> bool:
+    """A bar in k, M or G counts bytes, unless it shows a loss or a rate of something else."""
+    if "B" in units or "i" in units or any(rate in text for rate in _CHORE_RATES):
+        return True
+    return bool(units) and "loss" not in text.lower() and not re.search(_NAMED_RATE, text)
+
+
+def _labelled_phase(text: str, words: list[str], has_epoch: bool) -> Phase | None:
+    if "loss" in text.lower() or has_epoch:
+        return "train"
+    if not words:
+        return None
+    return "train" if words[0] in _TRAINING_BARS or words[-1] == "training" else "aside"

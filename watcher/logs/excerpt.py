@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from watcher.logs import tables, text
 from watcher.logs.block import Block
+from watcher.logs.counters import has_run_out
 from watcher.logs.entries import Entry, Vocabulary, parse
 from watcher.logs.labels import phase_of
 from watcher.logs.source import Source
@@ -68,20 +69,33 @@ class Excerpt:
 
     def entries(self) -> list[Entry]:
         """All that was taken, in order, with rows read under their headers."""
-        cues = tuple(needle.decode() for needle in (self._loss, *self._metrics))
+        cues = (*(needle.decode() for needle in (self._loss, *self._metrics)), "epoch")
         found: list[Entry] = []
         table = None
-        for offset in sorted(self._parsed):
-            for entry in self._parsed[offset]:
-                if table and not entry.trains and (pairs := table.pairs(entry.text)):
-                    row = parse(entry.offset, pairs, self.vocabulary)
-                    row.text = entry.text
-                    found.append(row)
-                    continue
-                if not entry.trains and not entry.bar:
-                    table = tables.header(entry.text, (*cues, "epoch")) or table
-                found.append(entry)
+        read_to = 0  # a row may span several lines
+        for entry in [entry for offset in sorted(self._parsed) for entry in self._parsed[offset]]:
+            if entry.offset < read_to:
+                continue
+            if table and (row := self._row(table, entry)):
+                parsed = parse(row.start, row.pairs, self.vocabulary)
+                parsed.text, read_to = row.text, row.end
+                found.append(parsed)
+                continue
+            if not entry.trains and not entry.bar and (headed := tables.header(entry.text, cues)):
+                table = headed
+                table.is_csv = table.delimiter is not None and (not found or self.source.path.suffix == ".csv")
+            found.append(entry)
         return _under_headings(found)
+
+    def _row(self, table: tables.Table, entry: Entry) -> tables.Row | None:
+        if entry.trains and not table.is_csv:
+            return None
+        if pairs := table.pairs(entry.text):
+            return tables.Row(entry.offset, entry.offset, entry.text, pairs)
+        if not table.is_csv:
+            return None
+        around = self.block(entry.offset - tables.LONGEST_ROW, entry.offset + tables.LONGEST_ROW)
+        return table.row_across_lines(around.data, around.start, entry.offset)
 
     def _take(self, line: Line) -> list[Entry]:
         offset, raw = line
@@ -91,7 +105,15 @@ class Excerpt:
             for entry in self._parsed[offset]:
                 if entry.bar and not entry.phase and raw.rstrip().endswith(b"\x1b[A"):
                     entry.phase = "eval"  # a nameless bar that is drawn under another
+                if entry.rounding and has_run_out(entry.text) and self._is_closed(line):
+                    entry.rounding = 0
         return self._parsed[offset]
+
+    def _is_closed(self, bar: Line) -> bool:
+        """A bar gets its newline when the loop is left."""
+        offset, raw = bar
+        end = offset + len(raw)
+        return b"\n" in self.source.read(end - 1, end + 2)
 
     def _is_torn(self, line: Line) -> bool:
         """A last line that stops short of the one above it: `alpha=3.5` may be about to get its `e-03`."""

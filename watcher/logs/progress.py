@@ -2,9 +2,11 @@
 
 import re
 from contextlib import suppress
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from watcher import units
+from watcher.logs import clock
+from watcher.logs.counters import MULTIPLES
 from watcher.logs.entries import Entry
 from watcher.logs.labels import LOSS_KINDS
 from watcher.logs.timeline import Mark, steps_restart
@@ -22,9 +24,8 @@ _DECLARED_EPOCHS = (
     r"|training for (\d+) epochs"
 )
 _SPAN = r"(?:(\d+) days?, )?((?:\d+:)?\d+:\d\d)"
-_STAMP = r"(?<!\d)(?:\d{4}[-/])?(\d\d)[-/]?(\d\d)[ T_]+(\d\d):(\d\d):(\d\d)"
 _NO_ACTIVITY = str((None, None, None))
-_DAYS_BEFORE = (0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334)
+_FEWEST_PACED = 6  # lines, so that one jump of the clock is outnumbered
 
 
 def read_progress(marks: list[Mark], entries: list[Entry], head: bytes) -> tuple[Progress, Pacing]:
@@ -34,7 +35,7 @@ def read_progress(marks: list[Mark], entries: list[Entry], head: bytes) -> tuple
         return Progress(), pacing
     last, first = marks[-1], marks[0]
     pacing.per_epoch = steps_restart(marks)
-    progress = Progress(step=last.step, total=last.entry.total, epoch=last.epoch, epochs=last.epochs)
+    progress = _as_printed(last)
     if last.step is not None and not pacing.per_epoch:
         beside = (entry.total for entry in reversed(entries) if entry.bar and entry.trains and entry.total)
         progress.total = progress.total or next((total for total in beside if total >= last.step), None)
@@ -69,6 +70,16 @@ def read_progress(marks: list[Mark], entries: list[Entry], head: bytes) -> tuple
     return progress, pacing
 
 
+def _as_printed(mark: Mark) -> Progress:
+    """A total is given only beside its count."""
+    progress = Progress(step=mark.step, epoch=mark.epoch)
+    if mark.step is not None:
+        progress.total = mark.entry.total
+    if mark.epoch is not None:
+        progress.epochs = mark.epochs or None
+    return progress
+
+
 class _Scale:
     """Measures the whole run in one unit: steps where that is possible, else epochs."""
 
@@ -101,7 +112,7 @@ class _Scale:
         """How far the run moves between two progress lines."""
         places = [place for mark in marks[-12:] if (place := self.done(mark)) is not None]
         gaps = [after - before for before, after in pairwise(places) if after > before]
-        return sorted(gaps)[(len(gaps) - 1) // 2] if gaps else 0
+        return sorted(gaps)[(len(gaps) - 1) // 2] if gaps else marks[-1].entry.rounding
 
 
 def _is_complete(marks: list[Mark], scale: _Scale, interval: float) -> bool:
@@ -109,7 +120,7 @@ def _is_complete(marks: list[Mark], scale: _Scale, interval: float) -> bool:
     last = marks[-1]
     left = (scale.whole or 0) - (scale.done(last) or 0)
     outer = re.search(r"(?i)\b(?:fold|trial|seed|stage|round|task)\W{0,2}(\d{1,6})/(\d{1,6})", last.entry.text)
-    if outer and int(outer[1]) < int(outer[2]):
+    if last.entry.rounding or (outer and int(outer[1]) < int(outer[2])):
         return False
     if last.step is None or not scale.in_steps:
         return left <= 0 and (last.entry.trains or last.entry.bar or last is not marks[0]) and _ran_out(marks, scale)
@@ -149,40 +160,51 @@ def _add_times(progress: Progress, pacing: Pacing, marks: list[Mark], scale: _Sc
     elif not scale.per_epoch and (eta := re.search(r"(?i)\beta\W+((?:\d{1,4} ?[dhms] ?){1,4})\b", last.entry.text)):
         with suppress(ValueError):
             progress.eta_seconds = units.parse_duration(eta[1].strip())
-    now, start = _clock(last, scale), _clock(marks[0], scale)
-    if now is not None and start is not None and now >= start:
-        pacing.elapsed = now if last.entry.bar and not scale.per_epoch else now - start
+    taken = _seconds_between(marks[0], last, scale)
+    if taken is not None and taken >= 0:
+        pacing.elapsed = _bar_time(last) if last.entry.bar else taken
 
 
 def _measured_pace(marks: list[Mark], scale: _Scale) -> float | None:
-    """Over the later half of the run: a bar's own rate jumps after each evaluation."""
-    middle, last = marks[(len(marks) - 1) // 3], marks[-1]
-    times, places = (_clock(middle, scale), _clock(last, scale)), (scale.done(middle), scale.done(last))
-    if times[0] is None or times[1] is None or places[0] is None or places[1] is None:
-        return None
-    long_enough = times[1] - times[0] >= (10 if last.entry.bar else 2)
-    return (times[1] - times[0]) / (places[1] - places[0]) if long_enough and places[1] > places[0] else None
+    """Over the later two thirds of the run: a bar's own rate jumps after each evaluation."""
+    first = min((len(marks) - 1) // 3, max(0, len(marks) - _FEWEST_PACED))
+    placed = [(mark, done) for mark in marks[first:] if (done := scale.done(mark)) is not None]
+    stretches = []
+    for (earlier, done_before), (later, done) in pairwise(_distinct_places(placed)):
+        if (seconds := _seconds_between(earlier, later, scale)) is not None:
+            stretches.append(clock.Stretch(seconds, done - done_before))
+    whole = clock.without_jumps(stretches)
+    long_enough = whole.seconds >= (10 if marks[-1].entry.bar else 2)
+    return whole.seconds / whole.steps if long_enough and whole.steps else None
+
+
+def _distinct_places(placed: list[tuple[Mark, float]]) -> list[tuple[Mark, float]]:
+    """Of lines that repeat a step, the first: a bar is redrawn, and each rank prints it."""
+    return [next(repeats) for _, repeats in groupby(placed, key=lambda pair: pair[1])]
 
 
 def _printed_pace(text: str) -> float | None:
     number = r"(?<![\d.])(\d{1,9}(?:\.\d+)?)"
     if match := re.search(rf"{number} ?(m?)s(?:ec)? ?/ ?(?:it|step|batch|epoch)", text):
         return float(match[1]) / (1000 if match[2] else 1)
-    if (match := re.search(rf"{number} ?(?:it|steps?|batch|epoch)/s", text)) and float(match[1]):
-        return 1 / float(match[1])
+    if (match := re.search(rf"{number} ?([kM]?)(?:it|steps?|batch|epoch)/s", text)) and float(match[1]):
+        return 1 / (float(match[1]) * MULTIPLES[match[2]])
     match = re.search(rf"(?:per iteration \(ms\):|ms/batch) *{number}", text)
     return float(match[1]) / 1000 if match else None
 
 
-def _clock(mark: Mark, scale: _Scale) -> float | None:
-    """Seconds on the line's own clock: a bar's elapsed time, or a time stamp."""
-    if mark.entry.bar:
-        elapsed = None if scale.per_epoch else re.search(rf"\[{_SPAN}[<,]", mark.entry.text)
-        return _seconds(elapsed) if elapsed else None
-    if not (stamp := re.search(_STAMP, mark.entry.text[:80])):
-        return None
-    month, day, hour, minute, second = map(int, stamp.groups())
-    return ((_DAYS_BEFORE[(month - 1) % 12] + day) * 24 + hour) * 3600 + minute * 60 + second
+def _seconds_between(earlier: Mark, later: Mark, scale: _Scale) -> float | None:
+    """By the lines' own clock: a bar's elapsed time, or a time stamp."""
+    if earlier.entry.bar or later.entry.bar:
+        start, end = _bar_time(earlier), _bar_time(later)
+        return None if scale.per_epoch or start is None or end is None else end - start
+    before, after = clock.read_stamp(earlier.entry.text), clock.read_stamp(later.entry.text)
+    return clock.seconds_between(before, after) if before and after else None
+
+
+def _bar_time(mark: Mark) -> float | None:
+    elapsed = re.search(rf"\[{_SPAN}[<,]", mark.entry.text)  # [01:23<04:56, 2.0it/s]
+    return _seconds(elapsed) if elapsed else None
 
 
 def _seconds(span: re.Match[str]) -> float:
