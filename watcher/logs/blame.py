@@ -4,13 +4,13 @@ from watcher.logs.causes import CAUSES, EXCEPTION, Depth
 from watcher.logs.errors import Error
 from watcher.logs.timeline import Mark, advanced_after
 from watcher.model.log import Failure
-from watcher.redact import clip, redact
+from watcher.redact import redact, shorten
 
 _BUFFERED = 16 * 1024  # how much output can still be on its way when a process is told to stop
 _EVALUATING = (" in evaluat", " in _evaluat", " in prediction_step", " in valid", " in run_eval", " in eval_")
 
 
-def blame(errors: list[Error], marks: list[Mark], size: int, over: bool) -> Failure | None:
+def blame(errors: list[Error], marks: list[Mark], size: int, over: bool, secrets: tuple[str, ...]) -> Failure | None:
     standing = [error for error in errors if _stands(error, marks, size, over)]
     if not standing:
         return None
@@ -23,11 +23,11 @@ def blame(errors: list[Error], marks: list[Mark], size: int, over: bool) -> Fail
     advice = cause.advice
     if cause.advice_in_evaluation and any(cue in frame for frame in root.frames for cue in _EVALUATING):
         advice = cause.advice_in_evaluation
-    line = redact(root.line.strip())
+    line = redact(root.line.strip(), secrets)
     evidence = [f"rank {root.rank}: {line}" if root.rank else line]
     return Failure(
         cause=cause.id,
-        summary=cause.summary or clip(_without_module(line), 70),
+        summary=cause.summary or shorten(_without_module(line), 70, secrets),
         evidence=evidence + ([f"at {root.own_frame}"] if root.own_frame else []),
         advice=list(advice),
         certain=any(error.certain for error in standing),

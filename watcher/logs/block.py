@@ -8,23 +8,24 @@ from watcher.logs.text import Line
 
 
 class Block:
-    def __init__(self, source: Source, start: int, end: int, floor: int) -> None:
-        data = source.read(start, end)
-        self.start = start
-        if start > floor and (cut := _line_end(data, 0)) < text.LONGEST:
-            data, self.start = data[cut + 1 :], start + cut + 1
-        if end < source.size and (cut := _line_start(data, len(data))) > 0:
-            data = data[:cut]
-        self.data, self.lowered = data, data.lower()
+    def __init__(self, source: Source, start: int, end: int, floor: int, secrets: list[bytes]) -> None:
+        data = read_masked(source, start, end, secrets)
+        first, last = 0, len(data)
+        if start > floor and (line_end := _line_end(data, 0)) < text.LONGEST:
+            first = line_end + 1
+        if end < source.size and (line_start := _line_start(data, len(data))) > first:
+            last = line_start
+        self.start, self.data = start + first, text.cut(data, first, last)
+        self.lowered = self.data.lower()
 
     def lines(self, start: int = 0, end: int | None = None) -> list[Line]:
         start = _line_start(self.data, max(0, start))
         end = len(self.data) if end is None else _line_end(self.data, end)
-        return text.split(self.data[start:end], self.start + start)
+        return text.split(text.cut(self.data, start, end), self.start + start)
 
     def line_at(self, at: int) -> Line:
         start = _line_start(self.data, at)
-        return self.start + start, self.data[start : _line_end(self.data, at)]
+        return self.start + start, text.cut(self.data, start, _line_end(self.data, at))
 
     def holding(self, needle: bytes, backwards: bool = False) -> Iterator[Line]:
         at = self.lowered.rfind(needle) if backwards else self.lowered.find(needle)
@@ -33,6 +34,15 @@ class Block:
             yield offset, raw
             start = offset - self.start
             at = self.lowered.rfind(needle, 0, start) if backwards else self.lowered.find(needle, start + len(raw) + 1)
+
+
+def read_masked(source: Source, start: int, end: int, secrets: list[bytes]) -> bytes:
+    """A part of the log as text, masked before it is cut out. Every byte keeps its offset."""
+    margin = max(map(len, secrets), default=1)
+    before = min(start, margin)
+    data = text.without_holes(source.read(start - before, end + margin))
+    data = text.masked(data, secrets, ends_file=end + margin >= source.size)
+    return text.cut(data, before, before + max(0, end - start))
 
 
 def _line_start(data: bytes, at: int) -> int:

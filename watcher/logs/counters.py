@@ -19,7 +19,7 @@ _KEYED = re.compile(
 _TOTAL = r"""\b(?:total|max)_(?:steps|iters)['":= ]+(\d{1,12})"""
 _BRACKETED = rf"[\[(]\s*({_COUNT})\s*/\s*({_COUNT})\s*(?:[\])]|\()"
 _BAR = re.compile(
-    r"(?:(?<![\d.])\d+%(?:\|[^|]*\||\s*[━╸╺─]*)|[━╸╺─]\s|"
+    r"(?:(?<![\d.])\d+%(?:\|[^|]*\||\s*[━╸╺─]+)?|[━╸╺─]\s|"
     r"(?<![\d/])(?=\d+/\d+ +(?:\[[=>.]+\]|━|- \d+m?s))|\|[^|]{0,80}\|(?= \d+/\d+ \[))"
     r"\s*(?P<step>\d[\d.]{0,12})(?P<step_unit>[kMGT]i?B?)?/(?P<total>\d[\d.]{0,12}|\?)(?P<total_unit>[kMGT]i?B?)?"
     # With no total: 1900it [00:15, 120it/s], or 1.90kit [00:15, 120it/s]
@@ -95,7 +95,8 @@ def read_counters(text: str) -> Counters:
 
 def _read_brackets(found: Counters, lowered: str, taken: list[tuple[int, int]]) -> None:
     """`Epoch: [3][100/500]`, and `[0/5][50/1583]`, where the first pair is the epoch."""
-    free = [m for m in re.finditer(_BRACKETED, lowered) if not any(a < m.end(1) <= b for a, b in taken)]
+    keyed = {at for start, end in taken for at in range(start + 1, end + 1)}
+    free = [match for match in re.finditer(_BRACKETED, lowered) if match.end(1) not in keyed]
     pairs = [(_whole(match[1]), _whole(match[2])) for match in free[:2]]
     if len(pairs) == 2 and found.epoch is None and free[1].start() - free[0].end() < 3:
         found.epoch, found.epochs = pairs.pop(0)

@@ -12,7 +12,7 @@ from watcher.logs.counters import Counters, read_counters
 from watcher.logs.labels import LOSS_KINDS, PROSE, Kind, Label, closeness, read_label
 
 NUMBER = (
-    r"[-+]?(?:\d{1,3}(?:,\d{3})+(?![\d,])(?:\.\d+)?|\d+(?:_\d{3})*(?:\.\d+|\.(?!\.))?|\.\d+)(?:[eE][-+]?\d{1,3})?"
+    r"[-+]?(?:\d{1,3}(?:,\d{3}){1,8}(?![\d,])(?:\.\d+)?|\d+(?:_\d{3})*(?:\.\d+|\.(?!\.))?|\.\d+)(?:[eE][-+]?\d{1,3})?"
     r"|[-+]?(?:(?:nan|NaN|Nan|inf|Inf)(?:inity)?(?![a-z_/-])|(?:NAN|INF)(?![A-Za-z_/-]))(?:\.0+)?"
 )
 _NUMBERS = re.compile(rf"(?<![\w.@])(?=[-+.\dnNiI])({NUMBER})")
@@ -34,6 +34,10 @@ class Entry(Counters, kw_only=True):
     @property
     def counts(self) -> bool:
         return self.step is not None or self.epoch is not None
+
+    @property
+    def has_nan_loss(self) -> bool:
+        return any(value.kind in LOSS_KINDS and not math.isfinite(value.number) for value in self.values)
 
     @property
     def may_be_training(self) -> bool:

@@ -11,8 +11,8 @@ from watcher.logs.excerpt import Excerpt
 
 _HEADER = re.compile(r"Traceback \(most recent call last\)(?::\s*$|:?\s*[─━]|:(?=\[|Traceback))")
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)(?:,? in (\S+))?|│ (\S+\.py):(\d+) in (\S+)')
-_RANK = re.compile(r"\[[a-z]* ?\d+\]: ?|\([\w.: ]+ pid=\d+[^)]*\) |\s{0,3}\d{1,4}: (?!\d)")
-_CLOSING = re.compile(r"[A-Za-z_][\w.]*(?:\(\w+\))?(?::(?: |$)|$)")
+_RANK = re.compile(r"\[[a-z]* ?\d+\]: ?|\([\w.: ]{1,200} pid=\d[^)]{0,200}\) |\s{0,3}\d{1,4}: (?!\d)")
+_CLOSING = re.compile(r"^[A-Za-z_][\w.]*(?:\(\w+\))?(?::(?: |$)|$)")
 _NAMED = re.compile(r"(?<![\w.'\"(`])(?:[a-z_][\w.]{0,80}\.)?[A-Z]\w{0,60}(?:Error|Exception): \S")
 _LINKS = (
     "During handling of the above exception",
@@ -23,7 +23,7 @@ _LINKS = (
 )
 _ASIDES = re.compile(
     r"Exception in thread|Exception ignored|--- Logging error|Error in atexit|Error in sys\.excepthook"
-    r"|Thread \S+:\s*$|Task exception was never|Exception in callback|(?:Warning: |WARNING|\bW\d{4} ).*Traceback"
+    r"|Thread \S+:\s*$|Task exception was never|Exception in callback|(?:Warning: |WARNING|\bW\d{4} ).{0,500}Traceback"
 )
 _HARMLESS = re.compile(r"(?i)warn|retry|retries|ignor|skipp|fall(?:ing|s)? ?back|\bnote\b|continuing|caught|\bW\d{4} ")
 _LOGGED = re.compile(r"\b(?:ERROR|WARNING)\b|(?i:retry|ignor|skipp|continuing)")
@@ -170,7 +170,7 @@ def find_errors(passage: Iterable[text.Line], failed: str | None = None) -> list
         while prefix := _RANK.match(line):
             tag, line = tag + prefix[0].strip(), line[prefix.end() :]
         if tag not in streams:
-            rank = re.search(r"(\d+)\]?:$", tag)
+            rank = re.search(r"(?<!\d)(\d+)\]?:$", tag)
             streams[tag] = _Stream(rank[1] if rank else None, found)
         if line.strip():
             streams[tag].feed(offset, line)

@@ -5,10 +5,10 @@ whatever the screen found.
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from watcher.logs import tables, text
-from watcher.logs.block import Block
+from watcher.logs.block import Block, read_masked
 from watcher.logs.counters import has_run_out
 from watcher.logs.entries import Entry, Vocabulary, parse
 from watcher.logs.labels import phase_of
@@ -26,14 +26,15 @@ _LAST_LINES = 16 * 1024
 
 
 class Excerpt:
-    def __init__(self, source: Source, start: int, vocabulary: Vocabulary) -> None:
+    def __init__(self, source: Source, start: int, vocabulary: Vocabulary, secrets: tuple[str, ...]) -> None:
         self.source, self.start, self.vocabulary = source, start, vocabulary
+        self._secrets = text.maskable(secrets)
         self._parsed: dict[int, list[Entry]] = {}
         self._loss = _needle(vocabulary.loss or "loss")
         names = [vocabulary.alpha] if vocabulary.alpha else ["alpha", "α"]
         self._metrics = [_needle(name) for name in (*names, *vocabulary.others)]
         self.head = self.block(start, start + HEAD)
-        self.tail = self.block(source.size - TAIL, source.size)
+        self.tail = self._block_before(source.size, TAIL)
         self._take_first(self.head, 12)
         self.last_trained = self._find_training()
         self._take_samples()
@@ -42,30 +43,48 @@ class Excerpt:
         """The last block in which the run trains. An evaluation, or noise, may have filled the tail."""
         expects_loss = any(entry.trains for entries in self._parsed.values() for entry in entries)
         cues = (self._loss,) if expects_loss else (self._loss, b"epoch", b"step", b"iter", b"%|")
-        block, tries = self.tail, 6
+        block, tries, searched = self.tail, 6, TAIL
         while True:
             if block is self.tail or any(cue in block.lowered for cue in cues):
                 tries -= 1
                 found = self._take_last(block)
                 if any(entry.trains or (not expects_loss and _counts_training(entry)) for entry in found):
                     return block
-            if not tries or block.start <= max(self.start, self.source.size - DEEPEST):
+            if not tries or block.start <= self.start or searched >= DEEPEST:
                 return block
-            block = self.block(block.start - TAIL, block.start)
+            block, searched = self._block_before(block.start, TAIL), searched + TAIL
 
     def block(self, start: int, end: int) -> Block:
-        return Block(self.source, max(start, self.start), end, self.start)
+        return Block(self.source, max(start, self.start), end, self.start, self._secrets)
 
-    def take_around(self, offset: int) -> None:
+    def _block_before(self, offset: int, length: int) -> Block:
+        end = min(offset, self.source.data_before(offset) + len(text.HOLE))
+        return self.block(end - length, end)
+
+    def take_around(self, offset: int) -> list[Entry]:
         block = self.block(offset - 2 * text.LONGEST, offset + 2 * text.LONGEST)
         lines = block.lines()
         at = sum(start <= offset for start, _ in lines)
-        for line in lines[max(0, at - 4) : at + 3]:
-            self._take(line)
+        return [entry for line in lines[max(0, at - 4) : at + 3] for entry in self._take(line)]
+
+    def take_before(self, offset: int) -> None:
+        """The last values before an offset, and the step and the epoch that hold there."""
+        block = self._block_before(offset, _WIDE_BLOCK)
+        self._take_holding(block, self._loss, lambda entry: entry.trains, 1, backwards=True)
+        for needle in self._metrics:
+            self._take_holding(block, needle, lambda entry: bool(entry.values), 1, backwards=True)
+        for needle in (b"epoch", b"%|"):
+            self._take_holding(block, needle, _counts_training, 1, backwards=True)
 
     def take_after(self, offset: int) -> None:
         """The first values from an offset on, which show whether a new run begins there."""
         self._take_first(self.block(offset - 1, offset + _WIDE_BLOCK), 1)
+
+    def peek(self, start: int, end: int) -> Iterator[Entry]:
+        """The lines of a part, parsed without being taken."""
+        for offset, raw in self.block(start, end).lines():
+            for part in text.unglue(text.clean(raw)):
+                yield parse(offset, part, self.vocabulary)
 
     def entries(self) -> list[Entry]:
         """All that was taken, in order, with rows read under their headers."""
@@ -129,7 +148,7 @@ class Excerpt:
     def _above(self, offset: int) -> list[Line]:
         """The line just above, which may give a value its step or its phase."""
         start = max(self.start, offset - 1024)
-        return text.split(self.source.read(start, offset), start)[start > self.start :][-1:]
+        return text.split(read_masked(self.source, start, offset, self._secrets), start)[start > self.start :][-1:]
 
     def _is_source_code(self, line: Line) -> bool:
         """A traceback quotes the line under each frame."""
@@ -167,6 +186,8 @@ class Excerpt:
         sparse = self._loss in self.last_trained.lowered
         for index in range(1, SAMPLES):
             at = self.start + size * index // SAMPLES
+            if self.source.read(at, at + len(text.HOLE)) == text.HOLE:
+                continue
             block = self.block(at, at + _BLOCK)
             if sparse and self._loss not in block.lowered:
                 block = self.block(at, at + min(_WIDE_BLOCK, size // SAMPLES + _BLOCK))

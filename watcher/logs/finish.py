@@ -15,9 +15,9 @@ _TRAINING = r"(?:train(?:ing)?|fine-?tuning|pre-?training|optimi[sz]ation|traine
 # The trainer itself says so.
 _PLAIN = "|".join(
     (
-        r"train_runtime|trainer\.fit` stopped|signaling trainer to stop|\d+ epochs completed",
+        r"train_runtime|trainer\.fit` stopped|signaling trainer to stop|(?<!\d)\d+ epochs completed",
         r"early[ -_]?stop(?:ping|ped)?(?: triggered| at| after| in| on|[.!,]|:? *$|: no)"
-        r"(?!.*\d(?:/| out of )\d+ epochs)",
+        r"(?!.{0,300}\d(?:/| out of )\d+ epochs)",
         r"stop(?:ping|ped)? (?:training )?early|stopping training due to",
         r"reached (?:the )?max(?:imum)?[ _](?:number of )?(?:step|epoch|iter|update)",
         rf"\b{_TRAINING}{_FILLER} {_OVER}\b",
@@ -40,7 +40,7 @@ _HINTS = "|".join(
 _FOOTERS = r"run summary:|\(success\)|state: completed|exits successfully|^successfully completed\.$"
 _NOT_THE_END = "|".join(
     (
-        r"\b(?:epoch|fold|stage|phase|round|trial) ?\W?\d+\W*(?:\d+\W*)?(?:train|finish|complet|done)",
+        r"\b(?:epoch|fold|stage|phase|round|trial) ?\W?\d+(?:\W+\d+)?\W*(?:train|finish|complet|done)",
         r"(?:training|finished|completed?|done) (?:for |of )?epoch",
         r"\b(?:not|until|once|when|before|will|load\w*|resum\w+|dry|warm-?up|tokenizer|upload)\b",
         r"unexpected|premature|abnormal|with (?:an )?error|fail",

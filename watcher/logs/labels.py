@@ -44,10 +44,13 @@ _SEPARATORS = re.compile(r"""[|,;{}\[\]()<>\t'"*│]|\s[-/~]+\s|\s\s|[:=]|\.\s|\
 _WRAPPER = r"(?:np\.|tf\.)?(?:[Tt]ensor|\w{0,6}[Aa]rray|float\d\d)\(\[{0,3}$"
 _UNIT = r"[(\[][\w /%]{0,12}[)\]]$"
 # A logger's name, a quoted value, and what `val_metrics={` has after its first word.
-_NO_PHASE = re.compile(r"""^.*\b(?:INFO|DEBUG|WARNING)\b|: ['"]\w+['"]|(?:_\w+)?=?(?=\W{0,3}\{)|\b[Bb]est$""")
+_NO_PHASE = re.compile(
+    r"""^.*\b(?:INFO|DEBUG|WARNING)\b|: ['"]\w+['"]|(?:(?<!\w)(?P<word>[^\W_]*)_\w+=?|=)(?=\W{0,3}\{)|\b[Bb]est$"""
+)
 # The unit of the number before, and the word that an earlier key has as its value.
 _LEFT_OVER = re.compile(r"^(?:[^\s=:]{1,10}| (?:\w+/\w{1,4}|m?s|secs?|[KMG]i?B|tokens|%))(?= )|=[^\s=]+(?= )")
 _TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
+_LONGEST_LABEL = 160
 _NOISE = word_set("INFO DEBUG WARNING root wandb")
 
 
@@ -67,7 +70,7 @@ def tokens(text: str) -> list[str]:
 
 def phase_of(text: str) -> Phase | None:
     """From the last word that stands alone. `test.py`, `dev=cuda` and `"run": "test"` name no phase."""
-    text = _NO_PHASE.sub("", text)
+    text = _NO_PHASE.sub(r"\g<word>", text)
     for word in reversed(re.findall(r"(?<![\w./=-])[a-z]+(?![\w/=-]|\.\w)", text.lower())):
         if word in EVAL or word == "best":
             return "eval"
@@ -79,7 +82,7 @@ def phase_of(text: str) -> Phase | None:
 @lru_cache(maxsize=4096)
 def read_label(text: str, first: bool = True) -> Label:
     """`text` runs to this number from the one before or, if it is the `first`, from the start of the line."""
-    text = _LEFT_OVER.sub("= |", ("\n" if first else "") + text[-160:]).lstrip("\n")
+    text = _LEFT_OVER.sub("= |", ("\n" if first else "") + text[-_LONGEST_LABEL:]).lstrip("\n")
     before = (re.sub(_WRAPPER, "", text) if "(" in text else text).rstrip(" \t'\"*([.->→:=：|│")
     before = re.sub(_UNIT, "", before).rstrip() if before.endswith((")", "]")) else before
     after = text[len(before) :]

@@ -4,14 +4,17 @@ import math
 import re
 from bisect import bisect_right
 from collections import defaultdict
+from functools import lru_cache
 from itertools import pairwise
 
 from watcher.logs.entries import ANNOUNCED, Entry, Value, Vocabulary
 from watcher.logs.labels import closeness, tokens
 from watcher.logs.timeline import Mark
 from watcher.model.log import Log, Point, Series
+from watcher.redact import MASK, redact
 
 _NOISY = frozenset(["reward", "rewards", "rew", "return", "policy", "pg", "actor", "critic", "advantages", "episode"])
+_USUAL_NAMES = frozenset(["loss", "step", "epoch", "lr", "learning_rate", "grad_norm", "alpha"])
 _TIERS = {"loss": 3, "average": 2, "part": 1}
 
 _Found = list[tuple[Entry, Value]]
@@ -32,7 +35,7 @@ def read_metrics(entries: list[Entry], marks: list[Mark], vocabulary: Vocabulary
             step = entry.step if entry.step is not None or not above else above.step
             epoch = entry.epoch if entry.epoch is not None or not above else above.epoch
             points.append(Point(value.number, entry.offset, step, epoch, entry.text, entry.offset >= read_to))
-        return Series(found[-1][1].name, points)
+        return Series(_shown_name(*found[-1]), points)
 
     def of_kind(*kinds: str) -> list[_Found]:
         return [found for (kind, _), found in by_name.items() if kind in kinds]
@@ -47,13 +50,27 @@ def read_metrics(entries: list[Entry], marks: list[Mark], vocabulary: Vocabulary
         named = [(closeness(wanted, name), len(found), found) for (_, name), found in by_name.items()]
         close, _, found = max(named, key=lambda item: item[:2], default=(0, 0, []))
         chosen[wanted] = chosen.get(wanted) or (found if close else [])
-    names = [name for (_, name), found in by_name.items() if any(e.trains or e.counts for e, _ in found)]
+    names = [_shown_name(*found[-1]) for found in by_name.values() if any(e.trains or e.counts for e, _ in found)]
     return Log(
         series={name: series(found) for name, found in chosen.items() if found},
         other_losses=[series(found) for found in losses[1:]],
         steady_loss=bool(losses) and _is_steady(losses, names),
         names=names[:200],
     )
+
+
+def _shown_name(entry: Entry, value: Value) -> str:
+    """A name is cut from the words before a number, and those may be the end of a secret."""
+    if value.name in _USUAL_NAMES:
+        return value.name
+    shown = _redacted(entry.text)
+    words = [word for word in value.name.split() if word in shown or word not in entry.text]
+    return " ".join(words) or MASK
+
+
+@lru_cache(maxsize=64)
+def _redacted(line: str) -> str:
+    return redact(line)
 
 
 def _is_steady(losses: list[_Found], names: list[str]) -> bool:

@@ -38,7 +38,7 @@ _ANNOUNCED = (
 _HEDGES = word_set("if when whether no check checking will may might can could avoid")
 
 _COUNTER_INSIDE = (
-    r"(?i)((?:[a-z]+ )?(?:loss|cost))(?: \([\w ]{1,20}\))? (?:at|after|for|in|on|of) (?:this |the )?"
+    r"(?i)((?:(?<![a-z])[a-z]+ )?(?:loss|cost))(?: \([\w ]{1,20}\))? (?:at|after|for|in|on|of) (?:this |the )?"
     r"((?:step|epoch|iteration|iter|batch)(?: #?[\d,/]{1,20})?) ?(?::|=| is| was)"
 )
 _DICT_OF_LOSSES = r"""(?i)loss(?:es|_dict)?['"]?[:=] ?\{[^{}]{1,2000}\}"""

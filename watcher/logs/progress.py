@@ -12,7 +12,7 @@ from watcher.logs.labels import LOSS_KINDS
 from watcher.logs.timeline import Mark, steps_restart
 from watcher.model.log import Pacing, Progress
 
-_ASSIGNED = r"""['"]?[ .]*[:= ][ '"]*(\d[\d,_]*)(?![.\d]*[1-9e])"""
+_ASSIGNED = r"""['"]?[ .]*(?:[:=]| (?! ))[ '"]*(\d[\d,_]{0,20})(?![.\d]{0,40}[1-9e])"""
 _KEY_START = r"(?:^|(?<=[^\w -])|(?<=\W )|(?<=--)|(?<=\n))"  # not the end of `warmup steps`
 _DECLARED_STEPS = (
     rf"(?:(?<![a-z_])(?:total optimization steps|(?:max|total|num|train)[_ -](?:train(?:ing)?[_ -])?"
@@ -24,6 +24,9 @@ _DECLARED_EPOCHS = (
     r"|training for (\d+) epochs"
 )
 _SPAN = r"(?:(\d+) days?, )?((?:\d+:)?\d+:\d\d)"
+_RATE = r"(?<![\d.])(\d{1,9}(?:\.\d+)?)"
+_COUNT_TO_AN_END = r"(?<![\w./])[\d.]{1,12}(?:[kMGT]i?B?)?(?:/\d|%|K \.)"  # 1.9G/10G, 19%, and wget's 1900K ....
+_GAUGE = r"(?i)\b(?:util\w{0,7}|usage|mem(?:ory)?|v?ram|power|fan)\b|\b[cg]pu\W{1,3}[\d.]{1,6}%"  # GPU util: 97%
 _NO_ACTIVITY = str((None, None, None))
 _FEWEST_PACED = 6  # lines, so that one jump of the clock is outnumbered
 
@@ -184,12 +187,11 @@ def _distinct_places(placed: list[tuple[Mark, float]]) -> list[tuple[Mark, float
 
 
 def _printed_pace(text: str) -> float | None:
-    number = r"(?<![\d.])(\d{1,9}(?:\.\d+)?)"
-    if match := re.search(rf"{number} ?(m?)s(?:ec)? ?/ ?(?:it|step|batch|epoch)", text):
+    if match := re.search(rf"{_RATE} ?(m?)s(?:ec)? ?/ ?(?:it|step|batch|epoch)", text):
         return float(match[1]) / (1000 if match[2] else 1)
-    if (match := re.search(rf"{number} ?([kM]?)(?:it|steps?|batch|epoch)/s", text)) and float(match[1]):
+    if (match := re.search(rf"{_RATE} ?([kM]?)(?:it|steps?|batch|epoch)/s", text)) and float(match[1]):
         return 1 / (float(match[1]) * MULTIPLES[match[2]])
-    match = re.search(rf"(?:per iteration \(ms\):|ms/batch) *{number}", text)
+    match = re.search(rf"(?:per iteration \(ms\):|ms/batch) *{_RATE}", text)
     return float(match[1]) / 1000 if match else None
 
 
@@ -220,9 +222,16 @@ def _activity(marks: list[Mark], entries: list[Entry]) -> str:
         if entry.trains
     )
     counts = (
-        (entry.epoch, entry.step, re.findall(r"(?<![\d./])[\d.]{1,12}(?:[kMGT]i?B?)?(?:/\d|%|K \.)", entry.text))
+        (entry.epoch, entry.step, _counts_in(entry))
         for entry in reversed(entries)
         if not re.search(r"(?i)retr[yi]|attempt|wait", entry.text)
     )
     count = next((count for count in counts if count != (None, None, [])), None)
     return str((marks[-1].place if marks else None, next(losses, None), count))[:300]
+
+
+def _counts_in(entry: Entry) -> list[str]:
+    """A gauge moves while the job hangs."""
+    if not (entry.bar or entry.counts) and re.search(_GAUGE, entry.text):
+        return []
+    return re.findall(_COUNT_TO_AN_END, entry.text)

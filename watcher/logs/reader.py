@@ -8,13 +8,15 @@ from watcher.logs.entries import Vocabulary
 from watcher.logs.excerpt import HEAD, TAIL, Excerpt
 from watcher.logs.metrics import read_metrics
 from watcher.logs.progress import read_progress
+from watcher.logs.ranks import without_laggards
 from watcher.logs.runs import latest_run
 from watcher.logs.screen import Hits, Screen
 from watcher.logs.source import Source
 from watcher.logs.timeline import find_marks
 from watcher.model.log import Cursor, Log
 
-_CATCH_UP_SECONDS = 4
+CATCH_UP_SECONDS = 4.0
+_SHOWN = 32 * 1024  # how much of the end the last lines are taken from
 
 
 class Request(Struct, frozen=True):
@@ -26,15 +28,14 @@ class Request(Struct, frozen=True):
     secrets: tuple[str, ...] = ()  # masked before any text is cut
 
 
-def read_log(source: Source, request: Request, start: int = 0, read_to: int | None = None) -> Log:
-    """Nothing before `start` is this run's. With memory, `read_to` is where the last tick stopped."""
-    excerpt = Excerpt(source, start, request.vocabulary)
-    hits = _screen(excerpt, request, read_to)
-    for offset in hits.values:
-        excerpt.take_around(offset)
-    if read_to:
-        excerpt.take_around(read_to - 1)
-        excerpt.take_after(read_to)
+def read_log(
+    source: Source, request: Request, start: int = 0, read_to: int | None = None, seconds: float = CATCH_UP_SECONDS
+) -> Log:
+    """Nothing before `start` is this run's. With state, `read_to` is where the last check stopped."""
+    start = source.data_from(start)
+    excerpt = Excerpt(source, start, request.vocabulary, request.secrets)
+    hits = _screen(excerpt, request, read_to, seconds)
+    _take_news(excerpt, hits, read_to)
     errors = []
     if hits.errors:  # a healthy tick does not pay for loading what reads errors and endings
         from watcher.logs.blame import blame
@@ -47,7 +48,7 @@ def read_log(source: Source, request: Request, start: int = 0, read_to: int | No
     entries = [entry for entry in entries if entry.offset >= begins]
     marks = [mark for mark in marks if mark.offset >= begins] or find_marks(entries)
 
-    log = read_metrics(entries, marks, request.vocabulary, read_to or 0)
+    log = read_metrics(without_laggards(entries, marks), marks, request.vocabulary, read_to or 0)
     first_step = marks[0].offset if marks else source.size
     above = start if begins == start else begins - HEAD
     settings = source.read(max(start, above), min(first_step, max(begins, above + HEAD)))
@@ -56,10 +57,12 @@ def read_log(source: Source, request: Request, start: int = 0, read_to: int | No
         bars = [entry.offset for entry in entries if entry.bar and entry.may_be_training]
         for error in errors:  # a bar is never buffered, so if it stops there, later lines had only been waiting
             error.flushed_late |= error.uncaught and bool(bars) and bars[-1] < error.end
-        log.failure = blame([error for error in errors if error.offset >= begins], marks, source.size, request.over)
+        this_runs = [error for error in errors if error.offset >= begins]
+        log.failure = blame(this_runs, marks, source.size, request.over, request.secrets)
         if not log.failure:
             lately = source.size - 16 * 1024 if read_to is None else read_to
-            log.outlived = blame([e for e in errors if e.certain and e.end >= lately], [], source.size, True)
+            recent = [error for error in errors if error.certain and error.end >= lately]
+            log.outlived = blame(recent, [], source.size, True, request.secrets)
     if request.over or log.failure or log.pacing.complete:
         from watcher.logs.finish import find_finish
 
@@ -72,21 +75,37 @@ def read_log(source: Source, request: Request, start: int = 0, read_to: int | No
     return log
 
 
-def _screen(excerpt: Excerpt, request: Request, read_to: int | None) -> Hits:
+def _take_news(excerpt: Excerpt, hits: Hits, read_to: int | None) -> None:
+    """What the screen found, and the lines on both sides of where the last check stopped."""
+    for offset in hits.values:
+        around = excerpt.take_around(offset)
+        if read_to is not None and offset >= read_to and any(entry.has_nan_loss for entry in around):
+            excerpt.take_before(offset)  # so that its step and epoch do not depend on which lines were sampled
+    if read_to:
+        excerpt.take_around(read_to - 1)
+        excerpt.take_before(read_to)
+        excerpt.take_after(read_to)
+
+
+def _screen(excerpt: Excerpt, request: Request, read_to: int | None, seconds: float) -> Hits:
     """The tail, and all that is new since the last tick. `end` is where the next tick goes on."""
     source, alpha = excerpt.source, request.vocabulary.alpha
     limit = request.alpha_limit if read_to is not None else None  # a past excursion is news only with memory
     screen = Screen((alpha,) if alpha else ("alpha", "α"), limit, request.patterns.failed)
     tail_start, trained = excerpt.tail.start, excerpt.last_trained.start
-    hits = screen.scan(source, tail_start, source.size, _CATCH_UP_SECONDS)
+    news_start = min(max(tail_start, read_to or 0), source.size)
+    hits = screen.scan(source, news_start, source.size, seconds)
+    if tail_start < news_start:  # apart, so that old hits take no room from new ones
+        old = screen.scan(source, tail_start, news_start, seconds)
+        hits = Hits(old.values + hits.values, old.errors + hits.errors, hits.end)
     start = read_to if read_to is not None else tail_start
     if hits.errors or request.over:  # their root may lie far above
         start = min(start, trained)
     elif trained < min(start, tail_start):
-        after = screen.scan(source, trained, min(trained + 2 * TAIL, tail_start), _CATCH_UP_SECONDS)
+        after = screen.scan(source, trained, min(trained + 2 * TAIL, tail_start), seconds)
         hits = Hits(after.values + hits.values, after.errors + hits.errors, hits.end)
     if start < tail_start:
-        above = screen.scan(source, start, tail_start, _CATCH_UP_SECONDS)
+        above = screen.scan(source, start, tail_start, seconds)
         end = hits.end if above.end >= tail_start else above.end
         return Hits(above.values + hits.values, above.errors + hits.errors, end)
     return hits
@@ -95,8 +114,8 @@ def _screen(excerpt: Excerpt, request: Request, read_to: int | None) -> Hits:
 def _last_lines(excerpt: Excerpt, count: int = 5) -> list[str]:
     """As a terminal shows them: of a line that was redrawn, only its last state."""
     shown: list[str] = []
-    for line in reversed(excerpt.tail.data[-32 * 1024 :].split(b"\n")):
-        frames = (text.clean(frame[-text.LONGEST :]) for frame in reversed(line.split(b"\r")))
+    for line in reversed(_end_of(excerpt.tail.data, _SHOWN).split(b"\n")):
+        frames = (text.clean(_end_of(frame, text.LONGEST)) for frame in reversed(line.split(b"\r")))
         if frame := next((frame for frame in frames if frame.strip()), None):
             shown.append(frame)
         if len(shown) == count:
@@ -104,10 +123,15 @@ def _last_lines(excerpt: Excerpt, count: int = 5) -> list[str]:
     return shown[::-1]
 
 
+def _end_of(data: bytes, length: int) -> bytes:
+    return text.cut(data, max(0, len(data) - length), len(data))
+
+
 def _cursor(excerpt: Excerpt, screened: int, start: int) -> Cursor:
     """A half-written last line is left for the next tick."""
     source = excerpt.source
     data = source.read(max(start, screened - text.LONGEST), screened)
-    cut = max(data.rfind(b"\n"), data.rfind(b"\r"))
+    cut = max(data.rfind(b"\n"), data.rfind(b"\r"), data.rfind(b"\0"))
     offset = screened - len(data) + cut + 1
-    return Cursor(str(source.path), offset, source.fingerprint(offset), start, source.size, source.modified)
+    fingerprint = source.fingerprint(offset)
+    return Cursor(str(source.path), offset, fingerprint, start, source.size, source.modified, source.inode)

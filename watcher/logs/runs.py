@@ -1,18 +1,19 @@
 """Where the latest run begins, in a log that runs have been appended to."""
 
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from watcher.logs import text
 from watcher.logs.entries import Entry
 from watcher.logs.excerpt import Excerpt
-from watcher.logs.timeline import Mark, count_went_back
+from watcher.logs.ranks import Seams, rank_of
+from watcher.logs.timeline import Mark, is_before, steps_restart
 
 _RECURRING = (b"loss", b"epoch", b"step", b"iter", b"warn", b"traceback", b"file", b"error", b"its")
 
 
 def latest_run(excerpt: Excerpt, entries: list[Entry], marks: list[Mark], deaths: list[int]) -> int:
     """`deaths` are the offsets of errors that no process survives."""
-    begins = count_went_back(entries, marks) or excerpt.start
+    begins = _count_went_back(excerpt, entries, marks) or excerpt.start
     deaths = [death for death in deaths if death >= begins]
     steps = [mark.offset for mark in marks if mark.offset >= begins]
     if not deaths and not steps:
@@ -33,6 +34,37 @@ def latest_run(excerpt: Excerpt, entries: list[Entry], marks: list[Mark], deaths
             run = excerpt.source.read(max(steps[0], end - 512 * 1024), end) if steps else b""
             return begins if opening[0] in text.shape(run) else lines[index][0]
     return begins
+
+
+def _count_went_back(excerpt: Excerpt, entries: list[Entry], marks: list[Mark]) -> int | None:
+    """The offset of the last mark at which the count went back, or began to count to another total."""
+    restart = steps_restart(marks)
+    seams = Seams(excerpt, marks, restart)
+    for before, mark in reversed(_setbacks(marks, restart)):
+        if not seams.is_between_ranks(before, mark):
+            return mark.offset
+    if marks and any(entry.trains and entry.total and entry.offset < marks[0].offset for entry in entries):
+        return marks[0].offset
+    return None
+
+
+def _setbacks(marks: list[Mark], restart: bool) -> list[tuple[Mark, Mark]]:
+    """Each mark whose count is behind that of the mark before it, of the same rank where the lines name one."""
+    if not any(is_before(mark, before, restart) for before, mark in pairwise(marks)):
+        return []
+    setbacks = []
+    latest: dict[str | None, Mark] = {}
+    for index, mark in enumerate(marks):
+        rank = rank_of(mark.entry.text)
+        before = latest.get(rank) or latest.get(None)
+        if rank is None and index:
+            before = marks[index - 1]
+        # Ranks interleave, so a count that goes back for a line or two is no new run.
+        if before and all(is_before(later, before, restart) for later in (mark, *marks[index + 2 : index + 3])):
+            setbacks.append((before, mark))
+            latest.clear()
+        latest[rank] = mark
+    return setbacks
 
 
 def _is_banner(raw: bytes) -> bool:

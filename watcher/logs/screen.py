@@ -6,17 +6,19 @@ left to search, whatever is searched for.
 
 import re
 import time
-from collections.abc import Iterator
-from itertools import accumulate
+from collections.abc import Callable, Iterator
+from itertools import accumulate, compress, count
 
 from msgspec import Struct
 
 from watcher.logs.causes import CAUSES
 from watcher.logs.source import Source
-from watcher.logs.text import LONGEST
+from watcher.logs.text import LONGEST, shape, without_holes
 
 _CHUNK = 64 * 1024
 _KEPT = 24  # of each kind, the first and the last so many
+_ROUTINE = 64  # a shape that comes more often in one chunk is a streak, or a `best=inf` on each line
+_KIND_LENGTH = 1024
 _DIGITS = b"0123456789"
 _FOLD = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ\r", b"abcdefghijklmnopqrstuvwxyz\n")
 _COLOUR = re.compile(rb"\x1b\[[;:?]*[a-z]")
@@ -43,6 +45,60 @@ class Hits(Struct):
     end: int = 0  # how far the screen came
 
 
+class _Kinds:
+    """Offsets by the kind of their line. The kinds share the room, so that a frequent one hides no rare one."""
+
+    def __init__(self) -> None:
+        self._offsets: dict[bytes, list[int]] = {}
+
+    def add(self, kind: bytes, offsets: list[int]) -> None:
+        if not offsets:
+            return
+        kept = self._offsets.setdefault(kind, [])
+        kept += offsets
+        del kept[_KEPT:-_KEPT]
+        if len(self._offsets) > 2 * _KEPT:
+            kinds = list(self._offsets)
+            del self._offsets[min(kinds[_KEPT // 2 : -_KEPT // 2], key=lambda kind: b"loss" in kind)]
+
+    def offsets(self) -> list[int]:
+        share = max(1, 2 * _KEPT // max(1, len(self._offsets)))
+        return sorted({offset for kept in self._offsets.values() for offset in kept[:share] + kept[-share:]})
+
+
+class _Lines:
+    """Where the lines of some shapes stand in a chunk."""
+
+    def __init__(self, chunk: bytes, start: int, shapes: list[bytes], wanted: set[bytes]) -> None:
+        self._start, self._shapes = start, shapes
+        self._before = list(accumulate(map(len, chunk.replace(b"\r", b"\n").split(b"\n")), initial=0))
+        self._indexes: dict[bytes, list[int]] = {line: [] for line in wanted}
+        for index in compress(count(), map(wanted.__contains__, shapes)):
+            self._indexes[shapes[index]].append(index)
+
+    def by_kind(self, shapes: set[bytes]) -> dict[bytes, list[int]]:
+        """The numbers of the lines. A bar is of one kind, however full it is drawn."""
+        kinds: dict[bytes, list[int]] = {}
+        for line in sorted(shapes, key=self._indexes.__getitem__):
+            kinds.setdefault(shape(line)[:_KIND_LENGTH], []).extend(self._indexes[line])
+        return {kind: sorted(indexes) for kind, indexes in kinds.items()}
+
+    def first_and_last(self, indexes: list[int]) -> list[int]:
+        """Of each shape among these lines."""
+        shapes = set(map(self._shapes.__getitem__, indexes))
+        return sorted({self._indexes[line][end] for line in shapes for end in (0, -1)})
+
+    def offsets(self, indexes: list[int], finder: Callable[[bytes], Iterator[int]]) -> list[int]:
+        found = []
+        for index in indexes:
+            line = self._shapes[index]
+            start, length = self._start + self._before[index] + index, self._before[index + 1] - self._before[index]
+            # Within a very long line, the digits are taken to be spread evenly.
+            inside = list(finder(line)) if length > LONGEST else [0]
+            found += [start + at * length // len(line) for at in inside[:1] + inside[1:][-1:]]
+        return found
+
+
 class Screen:
     def __init__(self, alpha_names: tuple[str, ...], alpha_limit: float | None, failed: str | None) -> None:
         self._seen: set[bytes] = set()
@@ -55,34 +111,34 @@ class Screen:
 
     def scan(self, source: Source, start: int, end: int, seconds: float) -> Hits:
         hits, deadline = Hits(end=start), time.monotonic() + seconds
+        values = _Kinds()
         while hits.end < end and time.monotonic() < deadline:
-            chunk = source.read(hits.end, min(end, hits.end + _CHUNK))
+            hits.end = min(end, source.data_from(hits.end))
+            chunk = without_holes(source.read(hits.end, min(end, hits.end + _CHUNK)))
             if not chunk:
                 break
             if hits.end + len(chunk) < end:
                 cut = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
                 chunk = chunk[: (cut if cut > 0 else chunk.rfind(b", ")) + 1 or None]
-            self._scan_chunk(chunk, hits)
+            self._scan_chunk(chunk, hits, values)
             hits.end += len(chunk)
-            del hits.values[_KEPT:-_KEPT], hits.errors[_KEPT:-_KEPT]
+            del hits.errors[_KEPT:-_KEPT]
+        hits.values = values.offsets()
         return hits
 
-    def _scan_chunk(self, chunk: bytes, hits: Hits) -> None:
+    def _scan_chunk(self, chunk: bytes, hits: Hits, values: _Kinds) -> None:
         shapes = chunk.translate(_FOLD, _DIGITS).split(b"\n")
         distinct = set(shapes)
         self._learn(list(distinct - self._seen))
-        values, errors = distinct & self._odd_values, distinct & self._errors
-        if values or errors:
-            offsets = list(accumulate(map(len, chunk.replace(b"\r", b"\n").split(b"\n")), initial=0))
-            first = dict(zip(reversed(shapes), range(len(shapes) - 1, -1, -1), strict=True))
-            last = dict(zip(shapes, range(len(shapes)), strict=True))
-            for wanted, found, finder in ((values, hits.values, _odd_values), (errors, hits.errors, _errors)):
-                for index in sorted({ends[shape] for shape in wanted for ends in (first, last)}):
-                    start, length = hits.end + offsets[index] + index, offsets[index + 1] - offsets[index]
-                    # Within a very long line, the digits are taken to be spread evenly.
-                    inside = list(finder(shapes[index])) if length > LONGEST else [0]
-                    found += [start + at * length // len(shapes[index]) for at in inside[:1] + inside[1:][-1:]]
-        hits.values += [hits.end + at for at in self._high_alphas(chunk)]
+        odd, errors = distinct & self._odd_values, distinct & self._errors
+        if odd or errors:
+            lines = _Lines(chunk, hits.end, shapes, odd | errors)
+            for kind, indexes in lines.by_kind(odd).items():
+                wanted = indexes if len(indexes) <= _ROUTINE else lines.first_and_last(indexes)
+                values.add(kind, lines.offsets(wanted, _odd_values))
+            with_error = sorted(index for indexes in lines.by_kind(errors).values() for index in indexes)
+            hits.errors += lines.offsets(lines.first_and_last(with_error), _errors)
+        values.add(b"alpha", [hits.end + at for at in self._high_alphas(chunk)])
         if self._failed and (match := self._failed.search(plain := _plain(chunk))):
             hits.errors.append(hits.end + match.start() * len(chunk) // len(plain))
         if len(self._seen) > 5000:  # prose never repeats, and memory must stay flat

@@ -1,14 +1,16 @@
 """Finds and opens a log, and reads parts of it."""
 
+import errno
 import glob
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from watcher.errors import WatcherError
 from watcher.files import open_regular
+from watcher.logs.text import HOLE
 from watcher.model.log import Cursor
 
 _UNREADABLE = {
@@ -21,6 +23,8 @@ _UNREADABLE = {
     b"\xff\xfe": "in UTF-16",
     b"\xfe\xff": "in UTF-16",
 }
+_NUL_CHUNK = 256 * 1024
+_MOST_NUL_CHUNKS = 2048  # read in one go, where the NULs are really stored
 
 
 class Source:
@@ -30,6 +34,8 @@ class Source:
         self.path, self._descriptor = path, descriptor
         status = os.fstat(descriptor)
         self.size, self.modified, self.changed = status.st_size, status.st_mtime, status.st_ctime
+        self.inode, self.identity = status.st_ino, (status.st_dev, status.st_ino)
+        self.unpacked = False  # it is a passing copy of a compressed file
 
     def read(self, start: int, end: int) -> bytes:
         return os.pread(self._descriptor, max(0, min(end, self.size) - start), start)
@@ -40,6 +46,43 @@ class Source:
 
     def continues(self, cursor: Cursor) -> bool:
         return cursor.offset <= self.size and self.fingerprint(cursor.offset) == cursor.fingerprint
+
+    def data_from(self, offset: int) -> int:
+        """The end of the run of NULs at an offset, such as truncation leaves under a job that does not append."""
+        if self.read(offset, offset + len(HOLE)) != HOLE:
+            return offset
+        for _ in range(_MOST_NUL_CHUNKS):
+            offset = self._seek(offset, os.SEEK_DATA, otherwise=offset)
+            chunk = self.read(offset, offset + _NUL_CHUNK)
+            if not chunk or chunk != bytes(len(chunk)):
+                return offset + len(chunk) - len(chunk.lstrip(b"\0"))
+            offset += len(chunk)
+        return offset
+
+    def data_before(self, offset: int) -> int:
+        """The start of the run of NULs that ends at an offset."""
+        if self.read(max(0, offset - len(HOLE)), offset) != HOLE:
+            return offset
+        offset = self._stored_before(offset)
+        for _ in range(_MOST_NUL_CHUNKS):
+            chunk = self.read(max(0, offset - _NUL_CHUNK), offset)
+            if not chunk or chunk != bytes(len(chunk)):
+                return offset - len(chunk) + len(chunk.rstrip(b"\0"))
+            offset -= len(chunk)
+        return offset
+
+    def _stored_before(self, offset: int) -> int:
+        """Where the last part of a sparse file that is stored ends. The system only seeks forwards."""
+        end = 0
+        while end < offset and (start := self._seek(end, os.SEEK_DATA, otherwise=end)) < offset:
+            end = max(start + 1, self._seek(start, os.SEEK_HOLE, otherwise=offset))
+        return min(end, offset)
+
+    def _seek(self, offset: int, whence: int, otherwise: int) -> int:
+        try:
+            return min(os.lseek(self._descriptor, offset, whence), self.size)
+        except OSError as error:
+            return self.size if error.errno == errno.ENXIO else otherwise
 
 
 def resolve(pattern: str) -> Path:
@@ -56,23 +99,14 @@ def resolve(pattern: str) -> Path:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Source]:
-    with open_regular(path) as file:
+def opened(path: Path, through: Path | None = None) -> Iterator[Source]:
+    """`through` is where the log that was at `path` can be reached now."""
+    with open_regular(through or path) as file:
         source = Source(path, file.fileno())
         head = source.read(0, 64)
         kind = next((kind for magic, kind in _UNREADABLE.items() if head.startswith(magic)), None)
-        if len(head) > 7 and {any(head[::2]), any(head[1::2])} == {True, False}:
+        if len(head) > 7 and any(head[:2]) and {any(head[::2]), any(head[1::2])} == {True, False}:
             kind = "in UTF-16"
         if kind:
             raise WatcherError(f"{path}: it is {kind}, and only plain text can be read")
         yield source
-
-
-def rotated(cursor: Cursor, besides: Path) -> Path | None:
-    """Where the log that a cursor was in has been moved or copied to."""
-    path = Path(cursor.path)
-    for sibling in sorted(path.parent.glob(f"{glob.escape(path.stem)}*"))[:50]:
-        with suppress(OSError, WatcherError), opened(sibling) as source:
-            if sibling != besides and cursor.offset and source.continues(cursor):
-                return sibling
-    return None

@@ -1,4 +1,4 @@
-"""Which entries mark training's progress, and where the latest run in a log begins."""
+"""Which entries mark training's progress."""
 
 from collections import Counter
 from itertools import pairwise
@@ -109,20 +109,7 @@ def steps_restart(marks: list[Mark]) -> bool:
     return len({mark.epoch for mark in counted}) < 2 or len({mark.step for mark in counted}) < len(counted) / 2
 
 
-def count_went_back(entries: list[Entry], marks: list[Mark]) -> int | None:
-    """The offset of the last mark at which the count went back, or began to count to another total."""
-    restart = steps_restart(marks)
-    for index in range(len(marks) - 1, 0, -1):
-        before, mark = marks[index - 1], marks[index]
-        # Ranks interleave, so a count that goes back for a line or two is no new run.
-        if all(_is_before(later, before, restart) for later in (mark, *marks[index + 2 : index + 3])):
-            return mark.offset
-    if marks and any(entry.trains and entry.total and entry.offset < marks[0].offset for entry in entries):
-        return marks[0].offset
-    return None
-
-
-def _is_before(mark: Mark, other: Mark, restart: bool) -> bool:
+def is_before(mark: Mark, other: Mark, restart: bool) -> bool:
     if mark.step is not None and other.step is not None and not restart:
         return mark.step < other.step
     if mark.epoch is None or other.epoch is None:

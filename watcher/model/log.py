@@ -82,6 +82,7 @@ class Cursor(Struct, frozen=True):
     run_start: int = 0
     size: int = 0
     modified: float = 0
+    inode: int = 0  # finds the file among those that the job holds open, whatever its name has become
 
 
 class Log(Struct):
