@@ -47,6 +47,7 @@ def user(tmp_path, tmp_path_factory, monkeypatch, driver_folder, closed_port, re
         ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(private))
+    monkeypatch.setenv("TMPDIR", str(private))
     monkeypatch.setenv("MPLCONFIGDIR", str(tmp_path_factory.getbasetemp() / "matplotlib"))
     monkeypatch.setenv("LD_LIBRARY_PATH", str(driver_folder))
     monkeypatch.setenv("PATH", f"{private / 'bin'}:{BIN}:{os.environ['PATH']}")
@@ -73,6 +74,25 @@ def crontab(real_crontab):
         return subprocess.run(["crontab", "-l"], capture_output=True).stdout
 
     return read_or_write
+
+
+@pytest.fixture
+def namespaces():
+    if subprocess.run(["unshare", "-mupf", "--mount-proc", "true"], capture_output=True).returncode:
+        pytest.skip("namespaces need root")
+
+
+@pytest.fixture
+def clock():
+    """Gives the words that run a command some minutes from now. `really`: the steady clock has moved on too."""
+    if not shutil.which("faketime"):
+        pytest.skip("faketime is not installed")
+
+    def later(minutes, really=True):
+        settings = ["NO_FAKE_STAT=1", f"FAKETIME_DONT_FAKE_MONOTONIC={int(not really)}"]
+        return ["env", *settings, "faketime", "-f", f"{minutes:+}m"]
+
+    return later
 
 
 @pytest.fixture

@@ -56,7 +56,7 @@ def test_the_keys_are_the_schemas(user):
 
 def test_states_rules_causes_and_fields():
     assert listed("rules.md", "States") == set(get_args(State))
-    assert listed("rules.md", "Rules") == set(RULE_IDS) == {"config", *(rule.__name__ for rule in RULES)}
+    assert listed("rules.md", "Rules") == set(RULE_IDS) == {rule.id for rule in RULES}
     assert listed("rules.md", "Causes") == {cause.id for cause in CAUSES}
     assert listed("public-surface.md", "The JSON report") == set(Report.__struct_fields__)
 

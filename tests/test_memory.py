@@ -7,13 +7,9 @@ import subprocess
 
 import msgspec
 import pytest
-from support.user import DATA, NAN, OOM, TELEGRAM, TELEGRAM_TOKEN, rules, steps, until
+from support.user import DATA, NAN, OOM, TELEGRAM, TELEGRAM_TOKEN, kinds, rules, steps, until
 
 from watcher import memory
-
-
-def kinds(messages):
-    return [(message["event"]["kind"], rules(message)) for message in messages]
 
 
 @pytest.fixture

@@ -12,10 +12,11 @@ from watcher.job import Job, Target
 from watcher.memory import Memory
 from watcher.report import AlertReport, Report
 from watcher.snapshot import Ending
-from watcher.verdict import Alert, Verdict
+from watcher.verdict import Alert, Verdict, Watch, alert_key
 
 JOB = Job(notify=tuple(Target(url=f"json://{name}") for name in "abc"), remind=None)
 KEYS = [target.key for target in JOB.notify]
+WATCHES = {"alive": Watch(), "nan": Watch()}
 
 
 class Killed(Exception):
@@ -52,8 +53,9 @@ class World:
             self.may_repeat.add(self.fault)
             self.disk = b"{}"
         self.outboxes = msgspec.json.decode(self.disk, type=Memory).outboxes
-        alerts = [Alert("alive" if self.over else "nan", "critical", self.fault)] if self.fault else []
-        verdict = Verdict(Ending("failed" if self.over else "running"), alerts, run=str(self.run))
+        alerts = [Alert("critical", self.fault, rule="alive" if self.over else "nan")] if self.fault else []
+        cleared = set() if self.fault else {alert_key("nan", "")}
+        verdict = Verdict(Ending("failed" if self.over else "running"), alerts, cleared, WATCHES, run=str(self.run))
         report = Report(
             job="job",
             status=verdict.status,
@@ -62,7 +64,7 @@ class World:
             alerts=[AlertReport(a.rule, a.severity, None, a.summary, [], []) for a in alerts],
             checked_at=now * 300,
         )
-        outbox.post(self.outboxes, JOB, verdict, report, None, Policy())
+        outbox.post(self.outboxes, outbox.News(JOB, verdict, report), Policy(steady_checks=1))
         try:
             deliver([self], self.courier)
         except Killed:

@@ -13,10 +13,10 @@ from typing import NoReturn
 from watcher import __version__, units
 from watcher.errors import WatcherError, describe
 from watcher.files import absolute
+from watcher.guard import LONGEST_CHECK_SECONDS
 from watcher.redact import redact
 
 UNKNOWN = 3
-_LONGEST_TICK = 280
 
 
 class _Parser(argparse.ArgumentParser):
@@ -127,7 +127,7 @@ def main(words: list[str]) -> int:
     parser = build_parser("check" if words[:1] == ["check"] else None)
     arguments = parser.parse_args(words, argparse.Namespace(parser=parser))
     if arguments.command == "check":
-        signal.alarm(_LONGEST_TICK)  # all else has a deadline of its own, but the memory's disk may hang too
+        signal.alarm(LONGEST_CHECK_SECONDS)  # all else has a deadline of its own, but a disk may hang at any write
     else:
         gc.enable()
     try:

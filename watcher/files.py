@@ -30,13 +30,25 @@ def read_small(path: Path, limit: int) -> bytes:
 
 def replace(path: Path, data: bytes, mode: int = 0o600) -> None:
     """Write a file so that a reader, or a crash, finds the old content or the new."""
+    with _draft(path, data, mode) as (draft, descriptor):
+        os.fsync(descriptor)
+        draft.replace(path)
+
+
+def rehearse(path: Path, data: bytes) -> None:
+    """Raise as `replace` would for lack of room or rights, and change nothing."""
+    with _draft(path, data, 0o600) as (draft, _):
+        draft.unlink()
+
+
+@contextmanager
+def _draft(path: Path, data: bytes, mode: int) -> Iterator[tuple[Path, int]]:
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+            yield draft, file.fileno()
     except OSError as error:
         with suppress(OSError):
             draft.unlink()

@@ -6,6 +6,7 @@ abandoned, and its crash is its own.
 
 import os
 import pickle
+import select
 import selectors
 import signal
 import time
@@ -20,9 +21,13 @@ from msgspec import Struct
 from watcher.errors import describe
 
 PROBE_SECONDS = 10.0
-_AT_ONCE = 4
+LONGEST_CHECK_SECONDS = 280
+_AT_WORK = 4
+_MOST_CHILDREN = 64  # each takes a descriptor, and a user may have only 256
 _SHARING = 25
-_PATIENCE = 0.2  # a child that takes longer is probably waiting, so the next one starts beside it
+_SLOW_SECONDS = 1
+_REAP_TRIES, _REAP_PAUSE_SECONDS = 400, 0.001
+_PATIENCE = 0.2  # a child that is silent for longer is probably waiting, so the next one starts beside it
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -31,6 +36,10 @@ T = TypeVar("T")
 class Failed(Struct, frozen=True):
     why: str
     hung: bool = False
+    out_of_time: bool = False  # the time for all tasks was used up before this one's own
+
+
+_OUT_OF_TIME = Failed("the check ran out of time", out_of_time=True)
 
 
 def call(function: Callable[[], T], seconds: float = PROBE_SECONDS) -> T | Failed:
@@ -82,27 +91,36 @@ def stream(
     running: list[_Child[K, T]] = []
     try:
         while waiting or running:
-            now = time.monotonic()
-            while waiting and sum(now - child.born < _PATIENCE for child in running) < _AT_ONCE:
+            while waiting and _has_room(running):
                 key = waiting.popleft()
-                try:
-                    if now >= end:
-                        yield key, Failed("the tick ran out of time")
-                    else:
-                        running.append(_Child(key, tasks[key], seconds))
-                except OSError as error:
-                    yield key, Failed(f"no process could be started: {describe(error)}")
-            ready = _readable(running)
+                if failure := _start(key, tasks[key], seconds, end, running):
+                    yield key, failure
+            ready, now = _readable(running), time.monotonic()
             for child in list(running):
-                results = child.receive() if child in ready else []
-                if not results and child not in ready and time.monotonic() > min(child.heard + seconds, end):
-                    results = [child.abandon()]
+                results = child.receive() if child in ready else child.give_up_if_late(now, end)
                 if child.over:
                     running.remove(child)
                 yield from ((child.key, result) for result in results)
     finally:
         for child in running:
             child.abandon()
+
+
+def _has_room(running: "list[_Child[K, T]]") -> bool:
+    now = time.monotonic()
+    return len(running) < _MOST_CHILDREN and sum(now - child.heard < _PATIENCE for child in running) < _AT_WORK
+
+
+def _start(
+    key: K, task: Callable[[], Iterable[T]], seconds: float, end: float, running: "list[_Child[K, T]]"
+) -> Failed | None:
+    if time.monotonic() >= end:
+        return _OUT_OF_TIME
+    try:
+        running.append(_Child(key, task, seconds))
+    except OSError as error:
+        return Failed(f"no process could be started: {describe(error)}")
+    return None
 
 
 def _readable(children: "list[_Child[K, T]]") -> "list[_Child[K, T]]":
@@ -115,7 +133,7 @@ def _readable(children: "list[_Child[K, T]]") -> "list[_Child[K, T]]":
 class _Child(Generic[K, T]):
     def __init__(self, key: K, task: Callable[[], Iterable[T]], seconds: float) -> None:
         self.key, self.over, self.buffer = key, False, b""
-        self.born = self.heard = time.monotonic()
+        self.seconds, self.heard = seconds, time.monotonic()
         self.pipe, sink = os.pipe()
         try:
             self.pid = os.fork()
@@ -143,24 +161,35 @@ class _Child(Generic[K, T]):
                 break
         return results
 
-    def abandon(self) -> Failed:
-        waited = time.monotonic() - self.heard
+    def give_up_if_late(self, now: float, end: float) -> list[T | Failed]:
+        if now <= min(self.heard + self.seconds, end):
+            return []
+        self.abandon()
+        waited = now - self.heard
+        return [
+            Failed(
+                f"no answer in {waited:.0f} s",
+                hung=waited > min(_SLOW_SECONDS, self.seconds),
+                out_of_time=waited < self.seconds,
+            )
+        ]
+
+    def abandon(self) -> None:
         with suppress(ProcessLookupError):
             os.killpg(self.pid, signal.SIGKILL)  # the group holds the child and what it started
         self._reap()
-        return Failed(f"no answer in {waited:.0f} s", hung=True)
 
     def _reap(self) -> int:
         self.over = True
         os.close(self.pipe)
-        for _ in range(400):  # bounded: a process stuck in a driver outlasts SIGKILL
+        for _ in range(_REAP_TRIES):  # bounded: a process stuck in a driver outlasts SIGKILL
             try:
                 pid, status = os.waitpid(self.pid, os.WNOHANG)
             except ChildProcessError:
                 break
             if pid:
                 return os.waitstatus_to_exitcode(status)
-            time.sleep(0.001)
+            select.select([], [], [], _REAP_PAUSE_SECONDS)  # `time.sleep` fails under libfaketime
         return 0
 
 

@@ -14,6 +14,7 @@ from watcher import units
 from watcher.keys.readers import File, Many, Named, Off, Plugin, Scalar, Section, Switch, nearest
 from watcher.model.severity import Severity
 from watcher.redact import secrets_in
+from watcher.secrets import in_option, in_variables
 from watcher.verdict import RULE_IDS
 
 
@@ -197,7 +198,11 @@ class Job(Struct, frozen=True, kw_only=True):
 
     @property
     def secrets(self) -> list[str]:
-        values = [value for target in self.notify for value in (target.url, *target.options.values())]
-        parts = [part for text in (*values, self.heartbeat) if isinstance(text, str) for part in secrets_in(text)]
-        named = (value for name, value in self.environment.items() if re.search("TOKEN|KEY|SECRET|PASSW", name))
-        return parts + [value for value in named if len(value) >= 6]
+        """Longest first. What is part of the job's name is shown in every message, and is no secret."""
+        found = set(in_variables(self.environment))
+        for address in (self.heartbeat, *(target.url for target in self.notify)):
+            found.update(secrets_in(address or ""))
+        for target in self.notify:
+            for name, value in target.options.items():
+                found.update(in_option(name, value, os.environ))
+        return sorted((secret for secret in found if secret not in self.name), key=len, reverse=True)

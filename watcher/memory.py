@@ -1,130 +1,152 @@
-"""One small file for each job. Losing it repeats a message, and never hides a current fault."""
+"""One small state file for each job. Losing it repeats a message, and never hides a current fault."""
 
-import fcntl
-import hashlib
 import os
-import re
-import time
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
 
-import msgspec
 from msgspec import Struct, field
 
-from watcher import files
-from watcher.errors import WatcherError, describe
-from watcher.events import Told
+from watcher import files, guard, lease, spare
+from watcher.errors import describe
 from watcher.job import Job
 from watcher.outbox import Outbox
-from watcher.snapshot import Past
+from watcher.state_format import Memory, default_folder, encode, file_for, job_key, read
 
-VERSION = 1
-_LARGEST = 16 * 2**20
+__all__ = ["Keeper", "Memory", "default_folder", "file_for", "job_key", "opened", "read"]
 
-
-class Memory(Struct):
-    version: int = VERSION
-    job: str = ""
-    past: Past = field(default_factory=Past)
-    outboxes: dict[str, Outbox] = {}
-    ticked_at: float | None = None
-
-    @property
-    def undelivered(self) -> int:
-        return sum(len(outbox.owed) for outbox in self.outboxes.values())
+_OPENING_SECONDS = 30  # for all of a check's jobs
 
 
-class _Versioned(Struct):
-    version: int
+class _Opened(Struct):
+    """What was found when a state file was opened."""
 
-
-def default_folder() -> Path:
-    return files.absolute(os.environ.get("XDG_STATE_HOME") or "~/.local/state") / "watcher"
-
-
-def job_key(path: Path) -> str:
-    """A job is known by its file's resolved path."""
-    return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
-
-
-def file_for(folder: Path, job_path: Path) -> Path:
-    return folder / f"{re.sub(r'[^A-Za-z0-9_-]', '_', job_path.stem)[:40]}-{job_key(job_path)}.json"
-
-
-def read(path: Path) -> tuple[Memory, str | None]:
-    """The memory, or an empty one and the reason."""
-    try:
-        data = files.read_small(path, _LARGEST)
-        if (version := msgspec.json.decode(data, type=_Versioned).version) != VERSION:
-            return Memory(), f"{path} is of version {version}, and this watcher knows {VERSION}"
-        return msgspec.json.decode(data, type=Memory), None
-    except (FileNotFoundError, NotADirectoryError):
-        return Memory(), None
-    except (OSError, WatcherError) as error:
-        return Memory(), describe(error)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return Memory(), f"{path} is damaged"
+    memory: Memory = field(default_factory=Memory)
+    lost: str | None = None  # why it was begun afresh
+    trouble: str | None = None  # why it cannot be saved
+    writable: bool = False
+    has_spare: bool = False
+    busy: bool = False
+    token: str | None = None  # of the lease
 
 
 class Keeper:
-    """Holds one job's memory for one tick. With no folder, it keeps nothing."""
+    """Holds one job's state for one check. With no folder, it keeps nothing."""
 
-    def __init__(self, job: Job, folder: Path | None, write: bool = True, wait: float = 0) -> None:
+    def __init__(
+        self, job: Job, folder: Path | None, write: bool = True, wait: float = 0, found: _Opened | None = None
+    ) -> None:
         self.job = job
         self.path = file_for(folder, job.path) if folder else None
-        self.busy = False  # another tick has this job
-        self.trouble: str | None = None  # why the memory cannot be kept
-        self._lock: BinaryIO | None = None
-        if self.path and write:
-            self._acquire(self.path, wait)
-        self._writes = bool(self.path and write and not self.busy)
-        self.memory, self._lost = read(self.path) if self.path else (Memory(), None)
+        if not found and self.path:
+            found = _open(self.path, lease.holder_name(os.getpid()) if write else None, wait)
+        self._found = found or _Opened()
+        self.memory, self.busy, self.trouble = self._found.memory, self._found.busy, self._found.trouble
         self.memory.job = os.fsencode(job.path).decode(errors="replace")
-        self.save()  # a full disk is found now, while the message can still say so
-        if self.trouble:  # what it says of the targets may be stale by now, and must not hide a fault
-            for outbox in self.outboxes.values():
-                outbox.told = Told()
+        if self.trouble and not self._found.has_spare:
+            self._forget_open_alerts()
 
     @property
     def outboxes(self) -> dict[str, Outbox]:
         return self.memory.outboxes
 
-    def notes(self) -> list[str]:
-        """What the reader of a message should know about the memory."""
-        notes = [f"the memory cannot be saved, so messages may repeat: {self.trouble}"] if self.trouble else []
-        notes += [f"the memory was begun afresh, so a message may repeat: {self._lost}"] if self._lost else []
-        return notes + (["another tick is at work on this job, and does the sending"] if self.busy else [])
+    @property
+    def is_kept(self) -> bool:
+        """Will the next check know what this one saw?"""
+        return self._found.writable and (not self.trouble or self._found.has_spare)
 
-    def _acquire(self, path: Path, wait: float) -> None:
-        deadline = time.monotonic() + wait
-        try:
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lock = os.fdopen(os.open(path.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o600), "r+b")
-        except OSError as error:
-            self.trouble = describe(error)
-            return
-        while True:
-            try:
-                # Unlike flock, this lock does not pass to forked probes, which can outlive the tick.
-                fcntl.lockf(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                return
-            except (BlockingIOError, PermissionError):
-                if time.monotonic() >= deadline:
-                    self.busy = True
-                    return
-                time.sleep(0.05)
-            except OSError:  # a file system without locks: a repeat is better than silence
-                return
+    def notes(self) -> list[str]:
+        """What the reader of a message should know about the state."""
+        notes = []
+        if self.trouble:
+            notes.append(f"the memory cannot be saved, so messages may repeat: {self.trouble}")
+        if self._found.lost:
+            notes.append(f"the memory was begun afresh, so a message may repeat: {self._found.lost}")
+        if self.busy:
+            notes.append("another check is at work on this job, and does the sending")
+        return notes
 
     def save(self) -> None:
-        if self.path and self._writes:
-            try:
-                files.replace(self.path, msgspec.json.encode(self.memory))
-            except OSError as error:
-                self.trouble = describe(error)
+        if not self.path or not self._found.writable:
+            return
+        try:
+            if self._found.token and not lease.is_held(_lease_file(self.path), self._found.token):
+                return  # this check was stopped, and a later one has taken over
+            self.memory.saves += 1
+            self._write(self.path, encode(self.memory))
+        except Exception as error:  # whatever it is, the messages must still go out
+            self.trouble = describe(error)
 
     def close(self) -> None:
         with suppress(OSError):
-            if self._lock:
-                self._lock.close()
+            if self.path and self._found.token:
+                lease.release(_lease_file(self.path), self._found.token)
+
+    def _write(self, path: Path, data: bytes) -> None:
+        try:
+            files.replace(path, data)
+        except OSError:
+            self._found.has_spare = spare.save(path, data)
+            raise
+        if self._found.has_spare:
+            spare.discard(path)
+
+    def _forget_open_alerts(self) -> None:
+        """What cannot be saved would send the same recovery at every check. An end that was sent stays sent."""
+        for outbox in self.outboxes.values():
+            if not outbox.told.ended:
+                outbox.told.firing, outbox.told.tracks = {}, {}
+
+
+@contextmanager
+def opened(jobs: Sequence[Job], folder: Path | None, write: bool, wait: float) -> Iterator[list[Keeper]]:
+    """The state of each job. It is opened in a child, so that a disk which hangs blocks no message."""
+    found: dict[int, _Opened] = {}
+    if folder:
+        holder = lease.holder_name(os.getpid()) if write else None
+        tasks = [[partial(_open, file_for(folder, job.path), holder, wait)] for job in jobs]
+        for index, _, result in guard.steps(tasks, guard.PROBE_SECONDS + wait, _OPENING_SECONDS + wait):
+            found[index] = _Opened(trouble=f"{folder}: {result.why}") if isinstance(result, guard.Failed) else result
+    keepers = [Keeper(job, folder, found=found.get(index)) for index, job in enumerate(jobs)]
+    try:
+        yield keepers
+    finally:
+        for keeper in keepers:
+            keeper.close()
+
+
+def _lease_file(path: Path) -> Path:
+    return path.with_suffix(".lease")
+
+
+def _open(path: Path, holder: str | None, wait: float) -> _Opened:
+    """With no holder, it is only read."""
+    found = _Opened()
+    if holder:
+        _take_lease(found, path, holder, wait)
+    found.memory, found.lost = read(path)
+    if copy := spare.load(path):
+        found.has_spare = True
+        if copy.saves > found.memory.saves:
+            found.memory, found.lost = copy, None
+    if found.writable:
+        _try_writing(found, path)
+    return found
+
+
+def _take_lease(found: _Opened, path: Path, holder: str, wait: float) -> None:
+    with suppress(OSError):  # a disk that is read-only, or has no symbolic links: a repeat is better than silence
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        found.token = lease.acquire(_lease_file(path), holder, wait)
+        found.busy = found.token is None
+    found.writable = not found.busy
+
+
+def _try_writing(found: _Opened, path: Path) -> None:
+    """A full disk is found now, while the message can still say so."""
+    data = encode(found.memory)
+    try:
+        files.rehearse(path, data)
+    except OSError as error:
+        found.trouble, found.has_spare = describe(error), spare.save(path, data)

@@ -16,34 +16,38 @@ from watcher.logs.reader import Request
 from watcher.logs.source import resolve
 from watcher.model.log import Log
 from watcher.probes import gpu, host, outputs, process
-from watcher.snapshot import Artifact, Past, Process, Ram, Snapshot, Volume
+from watcher.probes.tree import this_machine
+from watcher.snapshot import Artifact, Clock, Process, Ram, Snapshot, Volume
 
 _START_SLACK = 2  # the kernel gives the time of its boot, and so of any start, in whole seconds
 _STALE_EXIT = 120  # survivors and trackers may write to the log for a while after the exit
 
 
-def observe(jobs: Sequence[Job], pasts: Sequence[Past | None], gpu_lock: Path | None = None) -> list[Snapshot]:
-    snapshots = [Snapshot(time.time(), past) for past in pasts]
+def observe(jobs: Sequence[Job], snapshots: Sequence[Snapshot], seconds: float, gpu_lock: Path | None = None) -> None:
+    """Fill each job's snapshot, in order, for as long as the time lasts."""
     usable = [(job, seen) for job, seen in zip(jobs, snapshots, strict=True) if not job.errors]
     if on_slurm := [(job, seen) for job, seen in usable if job.on_slurm]:
         _ask_slurm(on_slurm)
-
-    names = list(_PROBES)
-    tasks = [[partial(_probe, name, job, seen) for name in names] for job, seen in usable]
-    for index, step, result in guard.steps(tasks):
-        seen = usable[index][1]
-        if isinstance(result, guard.Failed):
-            seen.blind[names[step]] = _why(names[step], usable[index][0], result)
-        else:
-            setattr(seen, names[step], result)
-        seen.now = time.time()
-
-    if local := [(job, seen) for job, seen in usable if not job.on_slurm and job.gpus != ()]:
+    _run_probes(usable, seconds)
+    if local := [(job, seen) for job, seen in usable if not job.on_slurm and job.gpus != () and not seen.skipped]:
         driver = gpu.read_driver(gpu_lock)
         for job, seen in local:
             seen.driver = driver
             _pick_gpus(job, seen)
-    return snapshots
+
+
+def _run_probes(watched: list[tuple[Job, Snapshot]], seconds: float) -> None:
+    names, boot = list(_PROBES), this_machine().boot
+    tasks = [[partial(_probe, name, job, seen) for name in names] for job, seen in watched]
+    for index, step, result in guard.steps(tasks, overall=seconds):
+        (job, seen), name = watched[index], names[step]
+        if isinstance(result, guard.Failed):
+            seen.blind[name] = _why(name, job, result)
+            seen.skipped, seen.hung = seen.skipped or result.out_of_time, seen.hung or result.hung
+        else:
+            setattr(seen, name, result)
+        seen.now = time.time()
+        seen.clock = Clock(seen.now, time.monotonic(), boot)
 
 
 def _probe(name: str, job: Job, seen: Snapshot) -> object:
@@ -138,7 +142,8 @@ def _exit_file(job: Job, seen: Snapshot) -> int | None:
         return None
     bounds = [_written(job.pid_file) - 2, (seen.started or 0) - 2]
     if seen.past and seen.past.samples and seen.continues_run:  # it was alive then
-        bounds.append(seen.past.samples[-1].at - _STALE_EXIT)
+        alive_at = seen.past.samples[-1].at
+        bounds.append(alive_at - _STALE_EXIT if alive_at <= seen.now else 0)  # unless the clock was ahead
     if not job.launched:  # `launch` names a new file for each run
         bounds += [path.stat().st_mtime - _STALE_EXIT for path in _log_paths(job) if path.exists()]
     return outputs.read_exit_file(Path(job.exit_file), max(bounds))
@@ -196,6 +201,8 @@ _PROBES: dict[str, Callable[[Job, Snapshot], object]] = {
 def _pick_gpus(job: Job, seen: Snapshot) -> None:
     assert seen.driver
     gpus, remembered = seen.driver.gpus, seen.past.gpus if seen.past else []
+    if "process" in seen.blind:  # it may run on another machine
+        remembered = []
     if job.gpus:
         seen.gpus = [card for card in gpus if card.index in job.gpus]
         missing = sorted(set(job.gpus) - {card.index for card in gpus})

@@ -11,6 +11,7 @@ from watcher.snapshot import ENDED
 class Outcome(Struct):
     keeper: Keeper
     report: Report
+    was_judged: bool = True
     acted: bool = False  # this tick was the one to send what was due
     missed_beat: str | None = None
 
@@ -21,7 +22,7 @@ class Outcome(Struct):
     @property
     def worked(self) -> bool:
         """The tick ran and delivered, whatever the job's health."""
-        return not self.job.errors and all(delivery.sent for delivery in self.report.delivery)
+        return self.was_judged and all(delivery.sent for delivery in self.report.delivery)
 
     @property
     def settled(self) -> bool:

@@ -19,10 +19,15 @@ _SECRETS = (
     (("://",), r"(://[^\s/:@]{0,99}:)[^\s/@]{1,200}(?=@)"),
     (("bearer ", "basic "), r"(?i)\b(bearer |authorization: basic )[\w.~+/=-]{12,}"),
     (
-        ("token", "secret", "passw", "key", "signature", "credential"),
+        ("token", "secret", "pass", "key", "signature", "credential"),
         r"(?i)((?:token|secret|passw(?:or)?d|(?:api|access|secret|private)[_ -]?key|signature|credential)"
-        r"""['"]?\s?[=:]\s?['"]?|--[\w-]{0,20}(?:token|secret|password|key) )"""
+        r"""['"]?\s?[=:]\s?['"]?|--[\w-]{0,40}(?:token|secret|pass(?:word|wd)?|key)[ =])"""
         r"""(?![\d.,e+-]+(?![\w/:])|[<\[])[^\s'",&)}]{8,}""",
+    ),
+    # DB_PASS=hunter2000, but not sort_key=eval_loss: under such a short name, the value must mix letters and digits
+    (
+        ("key", "pass", "pwd"),
+        r"""(?i)([_-](?:key|pass|pwd)['"]?\s?[=:]\s?['"]?)(?=[a-z]{0,99}\d)(?=\d{0,99}[a-z])\w{8,}""",
     ),
     (("wandb", "api key"), r"(?i)((?:wandb login|api key)\D{0,20}?)\b[0-9a-f]{40}\b"),
 )
@@ -55,6 +60,11 @@ def secrets_in(address: str, strictly: bool = False) -> list[str]:
 def shorten(text: str, limit: int, secrets: Iterable[str] = ()) -> str:
     """The one way to cut outside text. It is masked first, since half a secret is no longer recognised."""
     return clip(redact(text, secrets), limit)
+
+
+def whole_words(text: str, limit: int) -> str:
+    """Bounds outside text that is masked later: a secret stays whole, or is left out."""
+    return text if len(text) <= limit else text[:limit].rpartition(" ")[0]
 
 
 def clip(text: str, limit: int) -> str:

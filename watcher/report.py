@@ -7,14 +7,16 @@ import msgspec
 from msgspec import Struct, field
 
 from watcher import chart as charts
+from watcher.errors import describe
 from watcher.job import Job
+from watcher.model.gpu import Gpu
 from watcher.model.log import Log, Progress
 from watcher.model.severity import Severity
-from watcher.redact import clip, redact
+from watcher.redact import redact, shorten
 from watcher.snapshot import Member, Snapshot, State
 from watcher.verdict import Verdict
 
-_LONGEST_TEXT = 400
+LONGEST_TEXT = 400
 _ALWAYS = ("loss", "alpha", "grad_norm")
 _OWN_WORDS = ("status", "state", "severity", "rule", "cause")
 
@@ -93,37 +95,61 @@ class Report(Struct, kw_only=True):
     checked_at: float = 0
 
 
+def build_or_outline(job: Job, seen: Snapshot, verdict: Verdict) -> tuple[Report, charts.Chart | None]:
+    """If the numbers or the chart cannot be put into a report, the alerts still are."""
+    try:
+        return build(job, seen, verdict)
+    except Exception as error:
+        outline = _outline(job, seen, verdict)
+        outline.notes = [*outline.notes, f"the rest of the report could not be made: {describe(error)}"]
+        return _made_safe(outline, job), None
+
+
 def build(job: Job, seen: Snapshot, verdict: Verdict) -> tuple[Report, charts.Chart | None]:
-    log = seen.log or Log()
-    latest = {name: series.last.value for name, series in log.series.items()}
-    report = Report(
+    report = _outline(job, seen, verdict)
+    report.process = _process(seen)
+    report.gpus = [_gpu(card, seen) for card in seen.gpus]
+    if slurm := seen.allocation:
+        report.slurm = SlurmReport(slurm.id, slurm.state, slurm.reason, slurm.nodes, slurm.limit, slurm.restarts)
+    _add_numbers(report, seen.log or Log(), verdict)
+    report = _made_safe(report, job)
+    nan_offset = next((alert.offset for alert in verdict.alerts if alert.offset is not None), None)
+    chart = charts.build(job, seen.log, nan_offset)
+    if chart and job.quickchart:
+        report.chart_url = charts.url(chart, _without_login(job.quickchart))
+    return report, chart
+
+
+def _outline(job: Job, seen: Snapshot, verdict: Verdict) -> Report:
+    return Report(
         job=job.name,
         status=verdict.status,
         state=verdict.ending.state,
         summary=verdict.alerts[0].summary if verdict.alerts else verdict.ending.summary,
         evidence=verdict.ending.evidence if verdict.ending.state == "finished" else [],
         alerts=[AlertReport(a.rule, a.severity, a.cause, a.summary, a.evidence, a.advice) for a in verdict.alerts],
-        progress=msgspec.structs.replace(log.progress, eta_seconds=verdict.time_left),
-        metrics={name: _number(latest.get(name)) for name in (*_ALWAYS, *latest)},
-        sparkline=charts.sparkline(log.series["loss"].points) if "loss" in log.series else "",
         alpha_limit=job.thresholds.alpha,
-        process=_process(seen),
-        gpus=[
-            GpuReport(g.index, g.name, g.used_bytes, g.total_bytes, seen.vram_of_job(g), g.temperature, g.utilization)
-            for g in seen.gpus
-        ],
-        tail=log.tail,
         notes=verdict.notes,
         checked_at=round(seen.now, 3),
     )
-    if slurm := seen.allocation:
-        report.slurm = SlurmReport(slurm.id, slurm.state, slurm.reason, slurm.nodes, slurm.limit, slurm.restarts)
+
+
+def _add_numbers(report: Report, log: Log, verdict: Verdict) -> None:
+    report.progress = msgspec.structs.replace(log.progress, eta_seconds=verdict.time_left)
+    report.metrics |= {name: _number(series.last.value) for name, series in log.series.items()}
+    report.sparkline = charts.sparkline(log.series["loss"].points) if "loss" in log.series else ""
+    report.tail = log.tail
+
+
+def _gpu(card: Gpu, seen: Snapshot) -> GpuReport:
+    held = seen.vram_of_job(card)
+    return GpuReport(card.index, card.name, card.used_bytes, card.total_bytes, held, card.temperature, card.utilization)
+
+
+def _made_safe(report: Report, job: Job) -> Report:
     report = masked(report, job)
-    report.file = redact(str(job.path))
-    chart = charts.build(job, seen.log, next((alert.offset for alert in verdict.alerts if alert.rule == "nan"), None))
-    if chart and job.quickchart:
-        report.chart_url = charts.url(chart, _without_login(job.quickchart))
-    return report, chart
+    report.file = redact(str(job.path))  # never cut, since programs open it
+    return report
 
 
 def _number(value: float | None) -> float | str | None:
@@ -152,7 +178,7 @@ def masked(value: T, job: Job) -> T:
 
 def _masked(value: Any, secrets: list[str]) -> Any:
     if isinstance(value, str):
-        return clip(redact(value, secrets).replace("\n", " "), _LONGEST_TEXT)
+        return shorten(value, LONGEST_TEXT, secrets).replace("\n", " ")
     if isinstance(value, list):
         return [_masked(item, secrets) for item in value]
     if isinstance(value, dict):

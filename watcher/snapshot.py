@@ -1,5 +1,6 @@
 """The plain values that probes fill and rules read. None always means "not known"."""
 
+import zlib
 from typing import Literal
 
 from msgspec import Struct
@@ -22,6 +23,17 @@ class Identity(Struct, frozen=True):
     ticks: int
     boot: str = ""
     host: str = ""
+    namespace: str = ""  # of PIDs: containers share a boot, but not their processes
+
+    def matches(self, other: "Identity") -> bool:
+        return (self.pid, self.ticks) == (other.pid, other.ticks) and self.shares_processes(other)
+
+    def shares_processes(self, other: "Identity") -> bool:
+        """A host's name can change while it runs, so it counts only where there is no boot id."""
+        if not self.boot:
+            return self.host == other.host
+        unknown = not (self.namespace and other.namespace)
+        return self.boot == other.boot and (unknown or self.namespace == other.namespace)
 
 
 class Member(Struct):
@@ -31,6 +43,11 @@ class Member(Struct):
     depth: int = 0
     stopped: bool = False
     ram_bytes: int = 0
+
+
+def command_checksum(command: str) -> int:
+    """What is stored of a command line, which may hold a secret."""
+    return zlib.crc32(command.encode(errors="replace"))
 
 
 class Process(Struct):
@@ -55,6 +72,7 @@ class Volume(Struct):
     free_bytes: int
     free_inodes: int | None = None
     total_inodes: int | None = None
+    mount: str = ""  # names the volume, whichever of its paths is watched
 
 
 class Pool(Struct):
@@ -103,6 +121,14 @@ class Sample(Struct):
     disks: dict[str, int] = {}
 
 
+class Clock(Struct, frozen=True):
+    """One moment on both of a machine's clocks. The steady one stops in a suspend, and is never corrected."""
+
+    wall: float
+    steady: float
+    boot: str
+
+
 class Past(Struct):
     """What earlier ticks saw of this run. It is stored, so a field may be added but never changed."""
 
@@ -122,6 +148,12 @@ class Past(Struct):
     oom: OomCounter | None = None
     samples: list[Sample] = []
     ending: Ending | None = None
+    clock: Clock | None = None  # at the last check
+    began_at: float | None = None  # like `moved_at`, it leaves out the time for which the job could not run
+    written_at: float | None = None  # when the log was last seen to change
+    trained: bool = False  # a step has been seen, whatever the log holds now
+    command: int | None = None  # a checksum of the job's command line
+    limits: dict[str, float] = {}  # those of its alerts, by key
 
 
 class Snapshot(Struct):
@@ -137,6 +169,10 @@ class Snapshot(Struct):
     ram: Ram | None = None
     artifacts: list[Artifact] = []
     blind: dict[str, str] = {}  # probe: why it could not see
+    clock: Clock | None = None
+    is_kept: bool = False  # the state will be saved, so the next check can compare
+    skipped: bool = False  # the check ran out of time before it was through with this job
+    hung: bool = False  # one of its probes did not answer
 
     @property
     def started(self) -> float | None:
@@ -157,7 +193,9 @@ class Snapshot(Struct):
                 return True
             return same_job and job.restarts <= past.restarts and not (past.ending and self.live)
         if process and process.alive:
-            return not past.ending and past.members[:1] in ([], [process.members[0].identity])
+            if self.revives_run:
+                return True
+            return not past.ending and all(process.members[0].identity.matches(top) for top in past.members[:1])
         if process and process.named:
             return process.named == past.named
         if past.ending and (log := self.log):  # with the log alone, training that begins again is a new run
@@ -166,6 +204,16 @@ class Snapshot(Struct):
             wrote = log.modified - (past.log_modified or log.modified)
             return not (log.rewritten or wrote > 600 or (wrote > 0 and (died_again or not is_over)))
         return True
+
+    @property
+    def revives_run(self) -> bool:
+        """Was the job called gone by a check that could not see it, such as one on another host?"""
+        past, process = self.past, self.process
+        if not (past and past.ending and process and process.alive):
+            return False
+        never_seen = past.ending.state == "gone" and not past.members
+        is_the_named_one = process.named == past.named and past.named.partition("@")[0] == str(process.pid)
+        return never_seen and is_the_named_one and (process.started or 0) < float(past.run)
 
     @property
     def live(self) -> bool | None:

@@ -68,6 +68,12 @@ def test_jobs_that_the_controller_has_forgotten_come_from_accounting(cluster):
 
 
 @on_both_releases
+def test_a_job_that_waits_for_a_person_is_an_alert(cluster):
+    cluster.watch(**{name: cluster.ids[name] for name in HELD})
+    reports = cluster.check()
+    assert {name: rules(reports[name]) == {"alive": "critical"} for name in HELD} == HELD
+
+
 def test_holds(cluster):
     answers = slurm.read_allocations([slurm.Query(cluster.ids[name]) for name in HELD])
     assert {job.name: job.held_after_failure for job in answers} == HELD

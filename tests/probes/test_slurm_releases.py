@@ -94,7 +94,7 @@ def test_file_name_patterns(cluster, user, pattern, name):
     assert ask("100_13")[0].logs == [f"{user.folder}/{name}"]
 
 
-@pytest.mark.parametrize("name", ["a [b]|c", "two\nlines"])
+@pytest.mark.parametrize("name", ["a [b]|c", "two\nlines", "caf\udce9"])
 def test_a_log_with_an_odd_name_is_followed(cluster, user, name):
     cluster.answer("squeue", cluster.queue_row(1, out="%x.log", Name=name))
     user.write(f"{name}.log", steps())

@@ -51,6 +51,14 @@ def rules(report):
     return {alert["rule"]: alert["severity"] for alert in report["alerts"]}
 
 
+def kinds(messages):
+    return [(message["event"]["kind"], rules(message)) for message in messages]
+
+
+def backdate(path, seconds):
+    os.utime(path, (time.time() - seconds,) * 2)
+
+
 class User:
     def __init__(self, folder, home, monkeypatch, closed_port):
         self.folder, self.home, self.monkeypatch, self.closed_port = folder, home, monkeypatch, closed_port
@@ -110,25 +118,32 @@ class User:
         self.write(file, yaml.safe_dump({"pid": process.pid, "log": str(self.log), **keys}))
         return process
 
+    def edit(self, **keys):
+        """Change some keys of the job file."""
+        self.write("job.yaml", yaml.safe_dump(yaml.safe_load((self.folder / "job.yaml").read_text()) | keys))
+
     def end(self, process):
         process.kill()
         process.wait()
 
-    def run(self, *words, **options):
-        done = subprocess.run(["watcher", *map(str, words)], capture_output=True, text=True, timeout=200, **options)
+    def run(self, *words, under=(), **options):
+        """`under`: a command that runs it, such as unshare."""
+        done = subprocess.run(
+            [*under, "watcher", *map(str, words)], capture_output=True, text=True, timeout=200, **options
+        )
         assert "Traceback" not in done.stderr
         assert "a bug" not in done.stderr
         return done
 
-    def check(self, *flags, file="job.yaml"):
+    def check(self, *flags, file="job.yaml", under=()):
         """The JSON report, with the exit code in it."""
-        done = self.run("check", file, "--json", *flags)
+        done = self.run("check", file, "--json", *flags, under=under)
         return {**json.loads(done.stdout), "code": done.returncode}
 
-    def tick(self):
+    def tick(self, under=(), file="job.yaml"):
         """A check with memory. Returns the messages that it added to the inbox."""
         before = len(self.inbox())
-        self.last = self.check("--state", self.state)
+        self.last = self.check("--state", self.state, under=under, file=file)
         return self.inbox()[before:]
 
     def inbox(self):

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from watcher.files import absolute
 from watcher.keys.document import Node
-from watcher.redact import clip
+from watcher.redact import shorten
 
 Schema = dict[str, Any]
 
@@ -27,7 +27,7 @@ class Reading:
         self.errors: list[str] = []
 
     def reject(self, node: Node, key: str, problem: str) -> Rejected:
-        self.errors.append(f"{node.file}:{node.line}: " + (f"{clip(key, 60)}: " if key else "") + problem)
+        self.errors.append(f"{node.file}:{node.line}: " + (f"{shorten(key, 60)}: " if key else "") + problem)
         return Rejected()
 
     def text(self, node: Node, key: str) -> str:
@@ -84,7 +84,7 @@ class Scalar:
         try:
             return self.parse(text)
         except ValueError as error:
-            shown = "the value" if self.secret else f"`{clip(node.text or '', 40)}`"
+            shown = "the value" if self.secret else f"`{shorten(node.text or '', 40)}`"
             raise reading.reject(node, key, f"cannot use {shown}: {error}") from None
 
     def schema(self) -> Schema:

@@ -21,9 +21,16 @@ def read_volumes(paths: Iterable[str | Path]) -> list[Volume]:
         folder = next(parent for parent in (path, *path.parents) if os.path.isdir(parent))
         space = os.statvfs(folder)
         if space.f_blocks and not space.f_flag & os.ST_RDONLY:
-            inodes = (space.f_favail, space.f_files) if space.f_files else (None, None)
-            volumes.setdefault(folder.stat().st_dev, Volume(str(folder), space.f_bavail * space.f_frsize, *inodes))
+            volume = Volume(str(folder), space.f_bavail * space.f_frsize, mount=_mount_point(folder))
+            if space.f_files:
+                volume.free_inodes, volume.total_inodes = space.f_favail, space.f_files
+            volumes.setdefault(folder.stat().st_dev, volume)
     return list(volumes.values())
+
+
+def _mount_point(folder: Path) -> str:
+    real = Path(os.path.realpath(folder))
+    return next(str(parent) for parent in (real, *real.parents) if os.path.ismount(parent))
 
 
 def read_ram(pid: int | None, watched: OomCounter | None, root: Path = Path("/")) -> Ram:

@@ -7,112 +7,151 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+from msgspec import Struct
 
 from watcher.errors import WatcherError
 from watcher.files import read_small
 from watcher.job import Job, parse_pid
-from watcher.probes.tree import (
-    descend,
-    helper_role,
-    identify,
-    is_zombie,
-    members_of,
-    still_running,
-    this_boot,
-    writers,
-    writes,
-    zombie_status,
-)
-from watcher.snapshot import Identity, Past, Process
+from watcher.probes import elsewhere, tree
+from watcher.snapshot import Identity, Past, Process, command_checksum
 
-_REUSE_SLACK = 30  # a process begins before the file that names it is written, clocks permitting
+_REUSE_SLACK_SECONDS = 30  # a process begins before the file that names it is written, clocks permitting
+_PID_FILE_BYTES = 4096
+_PID_FILE_TRIES = 10
+_PID_FILE_PAUSE_SECONDS = 0.05
+_PID_LINE = r"(?:[a-z _]{0,20}pid\s*[:=]?\s*)?(\d+)"  # 12345, or PID: 12345
 
 Logs = Callable[[], list[Path]]
 
 
-def read_process(job: Job, logs: Logs, past: Past | None, is_over: Callable[[], bool]) -> Process | None:
+class _Named(Struct):
+    """The process that the job file names, if any."""
+
+    pid: int | None
+    written: float  # when the file that names it was written
+    key: str  # changes with each run
+
+
+def read_process(job: Job, logs: Logs, past: Past | None, has_exited: Callable[[], bool]) -> Process | None:
     """None if the job names no process, and none writes its log."""
-    seen = past.members if past else []
-    try:
-        pid, written = _named_pid(job)
-        named = f"{pid}@{written}" if job.pid_file else str(pid or "")
-    except FileNotFoundError:
-        if not past or not seen:
-            raise
-        pid, written, named = seen[0].pid, 0.0, past.named  # many a job removes its PID file as it ends
-    if seen and seen[0].host != this_boot()[1] and past and not past.ending and past.named == named:
-        raise WatcherError(f"the job was seen on {seen[0].host}, and cannot be judged from another machine")
-    result = Process(pid or (seen[0].pid if seen else 0), named, written)
-    known = still_running(seen[0]) if seen else None
-    same_run = bool(seen and past and past.named == named)
-    if known and (same_run or known.pid == pid):
-        top: psutil.Process | None = known
-    else:
-        top = _find(pid, written, logs, result, strict=same_run)
-        if not top and not (same_run and pid) and not is_over():
-            top = _follow(logs(), result, besides=seen)
-    if top:
-        with suppress(psutil.NoSuchProcess):
-            _describe(top, result)
-    if not result.alive:
-        remembered = [process for identity in seen[1:] if (process := still_running(identity))]
-        result.survivors = members_of({process.pid: process for process in (*remembered, *writers(logs()))})
-    return result if pid or result.alive or same_run else None
+    return _Search(_read_name(job, past or Past()), logs, past or Past(), has_exited).run()
 
 
-def _named_pid(job: Job) -> tuple[int | None, float]:
-    """The PID, and when the file that names it was written."""
+class _Search:
+    def __init__(self, named: _Named, logs: Logs, past: Past, has_exited: Callable[[], bool]) -> None:
+        self.named, self.logs, self.past, self.has_exited = named, logs, past, has_exited
+        self.known: Identity | None = past.members[0] if past.members else None
+        self.same_run = bool(self.known) and past.named == named.key
+        self.result = Process(named.pid or (self.known.pid if self.known else 0), named.key, named.written)
+
+    def run(self) -> Process | None:
+        self._require_same_machine()
+        if top := self._remembered() or self._by_pid() or self._log_writer():
+            with suppress(psutil.NoSuchProcess):
+                _describe(top, self.result)
+        if not self.result.alive:
+            self._require_proof_of_death()
+            self._find_survivors()
+        return self.result if self.named.pid or self.result.alive or self.same_run else None
+
+    def _require_same_machine(self) -> None:
+        if self.known and self.same_run and not self.past.ending and (why := elsewhere.seen_elsewhere(self.known)):
+            raise WatcherError(why)
+
+    def _require_proof_of_death(self) -> None:
+        pid = self.named.pid
+        if not pid or self.same_run or self.result.exit_code:
+            return
+        if (why := elsewhere.may_run_elsewhere(pid, self.named.written, self.logs())) and not self.has_exited():
+            raise WatcherError(why)
+
+    def _remembered(self) -> psutil.Process | None:
+        if self.known and (self.same_run or self.known.pid == self.named.pid):
+            return tree.still_running(self.known)
+        return None
+
+    def _by_pid(self) -> psutil.Process | None:
+        """The live process with the named PID, unless it is a stranger."""
+        if not (pid := self.named.pid):
+            return None
+        try:
+            process = psutil.Process(pid)
+            if tree.is_zombie(process):
+                self.result.exit_code = tree.zombie_status(pid) or None  # other users' zombies all show 0
+                return None
+            if psutil.pid_exists(pid) and self._is_the_job(process):  # `Process` takes a thread's id too
+                return process
+            self.result.notes.append(f"PID {pid} now belongs to another process, {process.name()}")
+        except psutil.NoSuchProcess:
+            if tree.is_hidden(pid):
+                raise WatcherError(f"process {pid} exists, but /proc hides it from this user (hidepid)") from None
+        except psutil.AccessDenied:
+            raise WatcherError(f"this user may not look at process {pid}") from None
+        return None
+
+    def _is_the_job(self, process: psutil.Process) -> bool:
+        slack = 0 if self.same_run else _REUSE_SLACK_SECONDS
+        was_named = process.create_time() <= self.named.written + slack
+        if was_named and (not self.same_run or self._is_a_restart(process)):
+            return True
+        return any(tree.writes(member, self.logs()) for member, _ in tree.descend(process))
+
+    def _is_a_restart(self, process: psutil.Process) -> bool:
+        """The job's own process has gone. The file may have been edited for any reason, so its time is not enough."""
+        if logs := [log for log in self.logs() if log.exists()]:
+            return any(log.stat().st_mtime > tree.latest_start(process) for log in logs)
+        return command_checksum(tree.command_of(process)) == self.past.command
+
+    def _log_writer(self) -> psutil.Process | None:
+        """The oldest process that writes the log, and is no mere helper."""
+        if (self.same_run and self.named.pid) or self.has_exited():
+            return None
+        with suppress(psutil.Error):
+            writers = [process for process in tree.writers(self.logs()) if self._may_lead(process)]
+            top = min(writers, key=lambda process: (process.create_time(), process.pid), default=None)
+            if top and self.result.pid and self.result.named:
+                self.result.notes = [f"PID {self.result.pid} has gone; following {top.pid}, which writes the log"]
+            return top
+        return None
+
+    def _may_lead(self, process: psutil.Process) -> bool:
+        return not tree.helper_role(process) and not any(map(tree.identify(process).matches, self.past.members))
+
+    def _find_survivors(self) -> None:
+        remembered = filter(None, map(tree.still_running, self.past.members[1:]))
+        survivors = {process.pid: process for process in (*remembered, *tree.writers(self.logs()))}
+        self.result.survivors = tree.members_of(survivors)
+
+
+def _read_name(job: Job, past: Past) -> _Named:
     if not job.pid_file:
-        return job.pid, job.written
-    path = Path(job.pid_file)
-    for _ in range(10):  # a shell empties the file a moment before it writes it
-        if text := read_small(path, 4096).decode("utf-8-sig", "replace").strip():
+        return _Named(job.pid, job.written, str(job.pid or ""))
+    try:
+        pid, written = _read_pid_file(Path(job.pid_file))
+    except FileNotFoundError:
+        if not past.members:
+            raise
+        return _Named(past.members[0].pid, 0, past.named)  # many a job removes its PID file as it ends
+    return _Named(pid, written, f"{pid}@{written}")
+
+
+def _read_pid_file(path: Path) -> tuple[int, float]:
+    for _ in range(_PID_FILE_TRIES):  # a shell empties the file a moment before it writes it
+        if text := read_small(path, _PID_FILE_BYTES).decode("utf-8-sig", "replace").strip():
             break
-        time.sleep(0.05)
-    match = re.fullmatch(r"(?:[a-z _]{0,20}pid\s*[:=]?\s*)?(\d+)", text.lower().partition("\n")[0].strip())
+        time.sleep(_PID_FILE_PAUSE_SECONDS)
+    match = re.fullmatch(_PID_LINE, text.lower().partition("\n")[0].strip())
     try:
         return parse_pid(match[1] if match else ""), path.stat().st_mtime
     except ValueError:
         raise WatcherError(f"{path}: it should hold a process id, as `12345` or `PID: 12345`") from None
 
 
-def _find(pid: int | None, written: float, logs: Logs, result: Process, strict: bool) -> psutil.Process | None:
-    """The live process with this PID, unless it is a later one. `strict`: the job's own is known to be gone."""
-    if not pid:
-        return None
-    try:
-        process = psutil.Process(pid)
-        if is_zombie(process):
-            result.exit_code = zombie_status(pid) or None  # other users' zombies all show 0
-            return None
-        late = process.create_time() > written + (0 if strict else _REUSE_SLACK)
-        if not psutil.pid_exists(pid) or (late and not any(writes(member, logs()) for member, _ in descend(process))):
-            result.notes.append(f"PID {pid} now belongs to another process, {process.name()}")
-            return None
-    except psutil.NoSuchProcess:
-        if psutil.pid_exists(pid):
-            raise WatcherError(f"process {pid} exists, but /proc hides it from this user") from None
-        return None
-    except psutil.AccessDenied:
-        raise WatcherError(f"this user may not look at process {pid}") from None
-    return process
-
-
-def _follow(logs: list[Path], result: Process, besides: list[Identity]) -> psutil.Process | None:
-    """The oldest process that writes the log, and is no mere helper."""
-    found = [p for p in writers(logs) if not helper_role(p) and identify(p) not in besides]
-    with suppress(psutil.Error):
-        if top := min(found, key=lambda process: (process.create_time(), process.pid), default=None):
-            if result.pid and result.named:
-                result.notes = [f"PID {result.pid} has gone; following {top.pid}, which writes the log"]
-            return top
-    return None
-
-
 def _describe(top: psutil.Process, result: Process) -> None:
     result.started = top.create_time()
-    tree = list(descend(top))
-    members = members_of({process.pid: process for process, _ in tree}, {p.pid: depth for p, depth in tree})
+    family = list(tree.descend(top))
+    depths = {process.pid: depth for process, depth in family}
+    members = tree.members_of({process.pid: process for process, _ in family}, depths)
     if not members or members[0].identity.pid != top.pid:
         return  # it ended this very moment
     result.pid, result.members, result.exit_code = top.pid, members, None

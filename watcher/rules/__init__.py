@@ -1,79 +1,98 @@
-"""From a snapshot to a verdict. Rules are pure functions of a Case."""
-
-from collections.abc import Callable, Iterable
-
-from msgspec.structs import replace
+"""From a snapshot to a verdict."""
 
 from watcher.errors import describe
 from watcher.job import Job
 from watcher.model.severity import RANK
-from watcher.rules import ending, liveness, machine, numbers, sight
-from watcher.rules.case import Case
+from watcher.rules import (
+    blindness,
+    deadlines,
+    divergence,
+    ending,
+    gpus,
+    host,
+    limits,
+    liveness,
+    nans,
+    notes,
+    outputs,
+    stalls,
+)
+from watcher.rules.context import RuleContext
+from watcher.rules.rule import Rule
 from watcher.snapshot import Ending, Past, Snapshot
-from watcher.verdict import RULE_IDS, Alert, Verdict
+from watcher.verdict import Alert, Cleared, Verdict, Watch, alert_name
 
-RECOVERY_MARGIN = 0.05
-
-Rule = Callable[[Case], Iterable[Alert]]
-
-# Each rule, with what it must have seen anew before it may be said to have recovered:
-# a probe by its field in the snapshot, or a series of the log's after a colon.
-RULES: dict[Rule, tuple[str, ...]] = {
-    numbers.nan: ("log", ":loss"),
-    liveness.alive: ("process", "allocation"),
-    liveness.error: ("process", "allocation", "log", ":failure"),
-    machine.gpu: ("gpus",),
-    numbers.alpha: ("log", ":alpha"),
-    liveness.expect: ("artifacts",),
-    liveness.stall: ("process", "allocation", "log"),
-    numbers.diverged: ("log", ":loss"),
-    numbers.metric: ("log", ":metrics"),
-    liveness.deadline: ("process", "allocation", "log"),
-    machine.vram: ("process", "gpus"),
-    machine.leak: ("process", "gpus", "ram"),
-    machine.leftover: ("process", "gpus"),
-    machine.cpu_only: ("process", "gpus", "log"),
-    machine.temperature: ("process", "gpus"),
-    machine.disk: ("process", "allocation", "log", "volumes"),
-    machine.ram: ("process", "ram"),
-    sight.blind: (),
-}
+# Among alerts of one severity, the earlier rule's leads the message.
+RULES = (
+    blindness.config,
+    nans.nan,
+    liveness.alive,
+    liveness.error,
+    gpus.gpu,
+    limits.alpha,
+    outputs.expect,
+    stalls.stall,
+    divergence.diverged,
+    limits.metric,
+    deadlines.deadline,
+    gpus.vram,
+    host.leak,
+    gpus.leftover,
+    gpus.cpu_only,
+    gpus.temperature,
+    host.disk,
+    host.ram,
+    blindness.blind,
+)
 
 
-def judge(job: Job, seen: Snapshot, history: Past) -> Verdict:
+def judge(job: Job, snapshot: Snapshot, history: Past) -> Verdict:
     if job.errors:
-        alert = Alert("config", "unknown", "the job file cannot be used", evidence=list(job.errors))
-        return Verdict(Ending("unknown"), [alert], held=set(RULE_IDS), run=history.run)
-    case = Case(job, seen, ending.decide(job, seen, history), history)
-    alerts = _apply(case)
-    verdict = Verdict(case.ending, alerts, notes=list(sight.notes(case)), run=history.run, restarts=history.restarts)
-    verdict.time_left = liveness.time_left(case) if case.running else None
-    if seen.past:
-        verdict.held = _held(case) - set(job.mute)
+        verdict = _apply([blindness.config], RuleContext(job, snapshot, Ending("unknown"), history))
+        verdict.judged = False
+        return verdict
+    context = RuleContext(job, snapshot, ending.decide(job, snapshot, history), history)
+    verdict = _apply([rule for rule in RULES if rule.id not in job.mute], context)
+    verdict.notes = list(notes.notes(context))
+    verdict.time_left = deadlines.time_left(context) if context.running else None
+    verdict.revived = snapshot.revives_run
     return verdict
 
 
-def _apply(case: Case) -> list[Alert]:
-    alerts: list[Alert] = []
-    for rule in RULES:
-        try:
-            alerts += rule(case) if rule.__name__ not in case.job.mute else ()
-        except Exception as error:  # one failing rule must not silence the others
-            alerts.append(Alert("blind", "unknown", f"the rule `{rule.__name__}` failed", evidence=[describe(error)]))
-    return sorted(alerts, key=lambda alert: -RANK[alert.severity])
+def unjudged(job: Job, history: Past, reason: str) -> Verdict:
+    """For a job that could not be looked at, or judged. No alert of its is taken to have cleared."""
+    snapshot = Snapshot(0, blind={"job": reason})
+    verdict = _apply([blindness.blind], RuleContext(job, snapshot, Ending("unknown"), history))
+    verdict.judged, verdict.cleared = False, set()
+    return verdict
 
 
-def _held(case: Case) -> set[str]:
-    def is_stale(name: str) -> bool:
-        series = case.series(name)
-        return not series or not series.last.new
+def _apply(rules: list[Rule], context: RuleContext) -> Verdict:
+    verdict = Verdict(context.ending, run=context.history.run, restarts=context.history.restarts)
+    for rule in rules:
+        for metric, settings in rule.settings(context.job).items():
+            verdict.watches[alert_name(rule.id, metric)] = Watch(_spelt(settings), rule.traits)
+        for finding in _findings(rule, context):
+            if isinstance(finding, Alert):
+                verdict.alerts.append(finding)
+            else:
+                verdict.cleared.add(finding.key)
+    verdict.alerts.sort(key=lambda alert: -RANK[alert.severity])
+    return verdict
 
-    unseen = set(sight.unseen(case))
-    unseen |= {f":{name}" for name in ("loss", "alpha") if is_stale(name)}
-    if all(map(is_stale, case.job.thresholds.metrics)) and case.job.thresholds.metrics:
-        unseen.add(":metrics")
-    if case.log.failure:
-        unseen.add(":failure")
-    near = {alert.key for alert in _apply(replace(case, margin=RECOVERY_MARGIN)) if not alert.passed}
-    blind = {rule.__name__ for rule, needs in RULES.items() if unseen.intersection(needs)}
-    return near | blind | {"vram"}  # allocators keep what they take, so VRAM is told once a run
+
+def _spelt(settings: object) -> str:
+    return "" if settings is None else ascii(settings)
+
+
+def _findings(rule: Rule, context: RuleContext) -> list[Alert | Cleared]:
+    """One failing rule must not silence the others."""
+    subject = f"the rule `{rule.id}`"
+    try:
+        findings = list(rule.check(context))
+    except Exception as error:
+        failure = [describe(error)]
+        return [Alert("unknown", f"{subject} failed", evidence=failure, subject=subject, rule=blindness.blind.id)]
+    for finding in findings:
+        finding.rule = rule.id
+    return [*findings, Cleared(subject=subject, rule=blindness.blind.id)]

@@ -10,6 +10,7 @@ from watcher.job import Job
 from watcher.logs.causes import Cause, Depth, by_id
 from watcher.model.allocation import Allocation
 from watcher.model.log import Failure, Log
+from watcher.redact import shorten
 from watcher.snapshot import Ending, Past, Snapshot
 
 _BY_STATUS = {
@@ -46,8 +47,10 @@ def diagnose(seen: Snapshot, history: Past, ended_well: bool) -> Failure | None:
         return _from_cause(told, f"Slurm: job {allocation.id} is {allocation.state}")
     if seen.exit_code:
         return _from_status(seen.exit_code, seen.log or Log())
-    if not logged and allocation and allocation.state == "FAILED":
-        return _from_cause(by_id("exception"), "Slurm: FAILED", "it failed")
+    if allocation and allocation.state == "FAILED":
+        return (
+            replace(logged, certain=True) if logged else _from_cause(by_id("exception"), "Slurm: FAILED", "it failed")
+        )
     return logged
 
 
@@ -77,7 +80,7 @@ def advise(job: Job, seen: Snapshot, failure: Failure) -> list[str]:
     if failure.cause == "gpu_oom" and seen.driver:
         others = [
             f"GPU {gpu.index} is also held by PID {user.pid}"
-            + (f" ({user.user}: {user.command[:60]})" if user.command else "")
+            + (f" ({user.user}: {shorten(user.command, 60, job.secrets)})" if user.command else "")
             + (f", with {units.size(user.used_bytes)}" if user.used_bytes else "")
             for gpu in seen.gpus or seen.driver.gpus
             for user in gpu.occupants or []

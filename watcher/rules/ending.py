@@ -2,7 +2,7 @@
 
 from watcher.job import Job
 from watcher.model.log import Failure, Log
-from watcher.rules.case import where
+from watcher.rules.context import where
 from watcher.rules.diagnosis import advise, diagnose
 from watcher.snapshot import Ending, Past, Snapshot
 
@@ -25,8 +25,13 @@ def decide(job: Job, seen: Snapshot, history: Past) -> Ending:
 
 def _from_evidence(job: Job, seen: Snapshot, history: Past) -> Ending:
     log, allocation = seen.log or Log(), seen.allocation
-    if "allocation" in seen.blind or ("process" in seen.blind and seen.exit_code is None):
+    if "allocation" in seen.blind:
         return Ending("unknown", "its state is not known")
+    if "process" in seen.blind and seen.exit_code is None:
+        crashed = log.failure and log.failure.certain
+        return (
+            _failed(job, seen, log.failure) if log.failure and crashed else Ending("unknown", "its state is not known")
+        )
     if allocation and allocation.state == "FORGOTTEN" and not seen.log:
         return Ending("unknown", "Slurm does not know the job")
     over = seen.live is False or seen.exit_code is not None

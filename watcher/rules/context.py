@@ -7,13 +7,14 @@ from watcher.job import Job
 from watcher.model.log import Log, Point, Series
 from watcher.snapshot import Ending, Past, Sample, Snapshot
 
+RECOVERY_MARGIN = 0.05  # keeps a value that hovers at its limit from recovering and firing by turns
 
-class Case(Struct, frozen=True):
+
+class RuleContext(Struct, frozen=True):
     job: Job
-    seen: Snapshot
+    snapshot: Snapshot
     ending: Ending
-    history: Past  # this look included; without memory, this look alone
-    margin: float = 0  # moves each threshold towards the good side, to ask whether a value is well clear
+    history: Past  # this check included; without state, this check alone
 
     @property
     def running(self) -> bool:
@@ -21,29 +22,37 @@ class Case(Struct, frozen=True):
 
     @property
     def log(self) -> Log:
-        return self.seen.log or Log()
+        return self.snapshot.log or Log()
 
     @property
-    def moved_at(self) -> float:
-        """When the job last made progress."""
-        return self.history.moved_at or self.log.modified
+    def last_check(self) -> Past | None:
+        """What was known of this run before this check."""
+        return self.snapshot.past if self.snapshot.continues_run else None
+
+    @property
+    def advanced(self) -> bool:
+        """Has the job made progress since the last check?"""
+        before = self.last_check
+        return bool(before and before.activity and before.activity != self.history.activity)
 
     @property
     def training_samples(self) -> list[Sample]:
         """Without those from before the first step, when a model is downloaded and loaded."""
-        return [sample for sample in self.history.samples if sample.step is not None or not self.seen.log]
+        return [sample for sample in self.history.samples if sample.step is not None or not self.snapshot.log]
 
     def series(self, name: str) -> Series | None:
         return self.log.series.get(name)
 
-    def above(self, value: float, limit: float) -> bool:
-        return value > limit - abs(limit) * self.margin
-
-    def below(self, value: float, limit: float) -> bool:
-        return value < limit + abs(limit) * self.margin
-
     def where(self, point: Point | None = None) -> str:
         return where(self.log, point)
+
+
+def well_below(value: float, limit: float) -> bool:
+    return value <= limit - abs(limit) * RECOVERY_MARGIN
+
+
+def well_above(value: float, limit: float) -> bool:
+    return value >= limit + abs(limit) * RECOVERY_MARGIN
 
 
 def where(log: Log | None, point: Point | None = None) -> str:
