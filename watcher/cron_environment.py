@@ -35,7 +35,7 @@ def carried(job: Job) -> dict[str, str]:
     variables = {"HOME": str(Path.home())}  # cron's comes from the user database, or from a line of the crontab
     for name in _wanted(job):
         value = os.environ[name]
-        if value != job.environment.get(name) and not _holds_credential(name, value):
+        if not _comes_from_env_file(job, name) and not _holds_credential(name, value):
             variables[name] = _usable_from_anywhere(name, value)
     if folders := _program_folders(job):
         variables["PATH"] = ":".join([*folders, *_CRON_FOLDERS])
@@ -101,6 +101,12 @@ def _for_targets(job: Job) -> tuple[str, ...]:
 
 def _asks_hub(job: Job) -> bool:
     return any(name.startswith(HUB) for name in job.expect)
+
+
+def _comes_from_env_file(job: Job, name: str) -> bool:
+    """The variables of an `env_file` apply only while sending and while asking the Hub."""
+    applies = name in (*_FOR_THE_NETWORK, *_FOR_THE_HUB) or name.lower() in _PROXIES
+    return applies and job.environment.get(name) == os.environ[name]
 
 
 def _holds_credential(name: str, value: str) -> bool:

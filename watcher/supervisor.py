@@ -38,6 +38,7 @@ _FOLLOW_EVERY = 15
 _LONGEST_CHECK = 300
 _GLANCE = 0.2  # how often the job is looked at for its exit
 _TEN_MINUTES_OF_RETRIES = (5, 15, 40, *[60] * 9)
+_TRIES_WHEN_UNKNOWN = 2  # with the first, enough checks for `blind` to be sent
 _A_DAY_OF_RETRIES = (EVERY,) * 288
 
 News = Literal["started", "failed", "warning", "installed", "ended"]
@@ -162,8 +163,9 @@ class _Supervisor:
 
     def _deliver(self, result: Result) -> bool:
         """Try until the last message has gone. An unknown end, as with a broken job file, may yet become known."""
-        for pause in self._pauses():
-            if result.delivered and (result.state != "unknown" or self._is_attended()):
+        for tries, pause in enumerate(self._pauses()):
+            gives_up = tries >= _TRIES_WHEN_UNKNOWN and self._is_attended()
+            if result.delivered and (result.state != "unknown" or gives_up):
                 break
             time.sleep(pause)
             result = self._check()
@@ -255,9 +257,9 @@ def _follow_edits(claim: launch_files.Claim) -> None:
 def _follow_deleted_log(plan: Plan) -> None:
     """Checks read it under another name now. What they have read, and where this run began, still holds."""
     log = str(plan.claim.paths.log)
-    if os.path.exists(log):
-        return
     link = held.link_to(os.getpid(), plan.claim.descriptors[log])
+    if not held.is_displaced(log, link) or (os.path.exists(log) and os.path.getsize(log)):
+        return
     with closing(memory.Keeper(Job(path=plan.claim.paths.job), plan.state, wait=10)) as keeper:
         past = keeper.memory.past
         past.cursors = [replace(cursor, path=link) if cursor.path == log else cursor for cursor in past.cursors]

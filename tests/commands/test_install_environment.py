@@ -80,7 +80,7 @@ def test_where_things_are_is_carried_and_holds_from_any_folder(user, monkeypatch
     given = {"TZ": "Asia/Tokyo", "no_proxy": "a,b", "XDG_CACHE_HOME": "/cache/me@lab", "SSL_CERT_FILE": "my ca.pem"}
     for name, value in given.items():
         monkeypatch.setenv(name, value)
-    user.job(notify=TELEGRAM)
+    user.job(notify=TELEGRAM, env_file=str(user.write(".env", "TZ=Asia/Tokyo\n")))
     carried = dict(word.split("=", 1) for word in shlex.split(entry(user)) if "=" in word)
     assert carried.items() >= {**given, "SSL_CERT_FILE": f"{user.folder}/my ca.pem", "HOME": str(user.home)}.items()
 

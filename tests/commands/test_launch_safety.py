@@ -151,6 +151,18 @@ def test_wait_stays_if_the_jobs_parent_is_killed(user, go):
     assert (launch.wait(100), causes(user)) == (3, ["gpu_oom"])
 
 
+def test_a_crash_under_a_broken_job_file_is_told_once_that_is_repaired(user, go):
+    user.run(*QUICK[1:], "--", "sh", "-c", CRASH)
+    _, file = started(user)
+    text = file.read_text()
+    file.write_text(text + "no_such_key: 1\n")
+    go()
+    until(user.inbox)
+    file.write_text(text)
+    until(lambda: "gpu_oom" in causes(user))
+    assert user.inbox()[-1]["process"]["exit_code"] == 1
+
+
 def test_the_command_line_of_a_parent_from_the_first_release(user):
     user.job(alive=False, launched=True, exit_file=str(user.write("job.exit", "7\n")))
     done = user.run("check", user.folder / "job.yaml", "--json", "--state", user.state, "--wait-for-lock", "120")
@@ -186,9 +198,10 @@ def test_deleted_files_lose_no_crash_raise_no_alarm_and_leave_no_entry(user, cro
     assert sorted(Path().rglob("*")) == left
 
 
-def test_an_older_run_in_a_deleted_log_is_still_no_evidence(user):
+@pytest.mark.parametrize("deletion", ["rm -r logs", "rm logs/old.log; touch logs/old.log"])
+def test_an_older_run_in_a_deleted_log_is_still_no_evidence(user, deletion):
     user.write("logs/old.log", "step 1/9 loss=nan\n")
-    user.run(*QUICK[1:], "--wait", "--log", "logs/old.log", "--", "rm", "-r", "logs")
+    user.run(*QUICK[1:], "--wait", "--log", "logs/old.log", "--", "sh", "-c", deletion)
     assert [(message["state"], rules(message)) for message in user.inbox()] == [("finished", {})]
 
 
