@@ -56,6 +56,11 @@ def test_a_proxy_is_used_under_cron(user, monkeypatch, proxy, name):
     assert (run_as_cron(entry(user)).stderr, proxy.asked) == ("", ["message", "beat"])
 
 
+def test_a_proxy_with_a_certificate_of_its_own_is_trusted_under_cron(user, chat):
+    user.job(steps() + NAN, chart="off", notify=TELEGRAM)
+    assert (run_as_cron(entry(user)).stderr, len(chat.delivered())) == ("", 1)
+
+
 def test_a_proxy_with_a_password_needs_an_env_file(user, monkeypatch, proxy):
     address = f"http://me:{PASSWORD}@127.0.0.1:{proxy.server_port}"
     monkeypatch.setenv("http_proxy", address)
