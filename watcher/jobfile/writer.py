@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import yaml
 
 from watcher.errors import WatcherError
 
+_LONGEST_NAME = 60
 _HINTS = {
     "notify": "notify: tgram://${TELEGRAM_TOKEN}/${TELEGRAM_CHAT}   # or once for all jobs, in config.yaml",
     "env_file": "env_file: .env                                       # where ${VARIABLES} come from under cron",
@@ -25,10 +27,18 @@ def job_text(title: str, keys: Mapping[str, Any]) -> str:
 
 def script_name(words: Sequence[str]) -> str:
     """What to call a job that runs this command."""
-    scripts = [word for word in words if word.endswith((".py", ".sh"))]
-    modules = [words[index + 1].rpartition(".")[2] for index, word in enumerate(words[:-1]) if word == "-m"]
-    name = Path(scripts[0]).stem if scripts else modules[0] if modules else Path(words[0]).name if words else ""
-    return re.sub(r"[^\w.-]+", "-", name)[:60] or "job"
+    return re.sub(r"[^\w.-]+", "-", _main_word(words))[:_LONGEST_NAME] or "job"
+
+
+def _main_word(words: Sequence[str]) -> str:
+    """`train` in `python train.py`, in `python -m lab.train` and in `./train`."""
+    for word in words:
+        if word.endswith((".py", ".sh")):
+            return Path(word).stem
+    for flag, module in pairwise(words):
+        if flag == "-m":
+            return module.rpartition(".")[2]
+    return Path(words[0]).name if words else ""
 
 
 def apply_setting(keys: dict[str, Any], setting: str) -> None:
