@@ -58,7 +58,9 @@ def test_a_proxy_is_used_under_cron(user, monkeypatch, proxy, name):
 
 def test_a_proxy_with_a_certificate_of_its_own_is_trusted_under_cron(user, chat):
     user.job(steps() + NAN, chart="off", notify=TELEGRAM)
-    assert (run_as_cron(entry(user)).stderr, len(chat.delivered())) == ("", 1)
+    command = entry(user)
+    assert f"https_proxy={os.environ['https_proxy']}" in command  # or the real service would be asked
+    assert (run_as_cron(command).stderr, len(chat.delivered())) == ("", 1)
 
 
 def test_a_proxy_with_a_password_needs_an_env_file(user, monkeypatch, proxy):
