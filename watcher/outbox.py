@@ -87,7 +87,7 @@ def post(outboxes: dict[str, Outbox], news: News, policy: Policy) -> None:
 def _event(due: Due, news: News, policy: Policy) -> Event:
     report = _with_news_first(news, due)
     report.notes = [*(_swing_note(alert, policy) for alert in due.swinging), *report.notes]
-    opened = [_opened(alert, news) for alert in due.alerts if not alert.transient or alert in due.started]
+    opened = [_opened(alert, news) for alert in _opened_or_repeated(due)]
     resolved = [_resolved(key, severity, news) for key, severity in due.resolved.items()]
     recovered = () if due.kind == "end" else tuple(sorted({incident.rule for incident in resolved}))
     return Event(
@@ -101,6 +101,13 @@ def _event(due: Due, news: News, policy: Policy) -> Event:
         incidents=(*opened, *resolved),
         weight=_weight(due, news),
     )
+
+
+def _opened_or_repeated(due: Due) -> list[Alert]:
+    """A message about something new must not reopen an incident that someone has closed by hand."""
+    if due.kind in ("alert", "end"):
+        return [alert for alert in due.alerts if alert in due.started or alert in due.waiting]
+    return [alert for alert in due.alerts if not alert.transient]
 
 
 def _with_news_first(news: News, due: Due) -> Report:
