@@ -28,6 +28,10 @@ FULL = "gpu\nmemory 1000 990\n"
         ("fail *RunningProcesses_v3 13\n" + MINE, {}),
         (MINE + "throttle 0x4\necc 5 0 90 7", {}),
         (MINE + "throttle 0x20", {"temperature": "warning"}),
+        (MINE + "throttle 0x80", {"temperature": "warning"}),
+        (MINE + "remap 0 1 0 1", {"gpu": "critical"}),
+        (MINE + "remap 3 1 1 0", {}),
+        ("gpu\nmemory 6144 5700 400\nproc {pid} 5700", {"vram": "warning"}),
         (MINE + "temp 90", {"temperature": "warning"}),
         (MINE + "ecc 0 2", {"gpu": "critical"}),
         (MINE + "fail nvmlDeviceGetMemoryInfo* 3", {}),
@@ -151,3 +155,14 @@ def test_no_probe_joins_two_rounds_of_stuck_ones(user, monkeypatch):
         fcntl.lockf(lock, fcntl.LOCK_EX, 1, 2**48)
         assert (check_at_once(user, 1, "")[0]["gpu"], trace.exists()) == ("critical", False)
     assert check_at_once(user, 1, "") == [{}]
+
+
+def test_a_reading_that_fails_does_not_clear_the_power_brake(user):
+    user.configure(notify=user.inbox_target)
+    card = MINE.format(pid=user.job().pid)
+    user.gpus(card + "throttle 0x80")
+    assert [message["status"] for message in user.tick()] == ["warning"]
+    user.gpus(card + "fail *Reasons 999")
+    assert user.tick() + user.tick() == []
+    user.gpus(card)
+    assert [message["status"] for message in user.tick() + user.tick()] == ["ok"]
