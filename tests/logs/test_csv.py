@@ -39,3 +39,9 @@ def test_a_nan_beside_a_list_is_reported(user):
     report = user.check()
     assert rules(report) == {"nan": "critical"}
     assert "step 26" in report["alerts"][0]["summary"]
+
+
+@pytest.mark.parametrize("step", ["1.400", "1 400", "1\u00a0400"])
+def test_thousands_are_grouped_beside_a_decimal_comma(step):
+    report = look(f"step;loss\n900;0,5\n{step};0,25\n")
+    assert (report.metrics["loss"], report.progress.step) == (0.25, 1400)

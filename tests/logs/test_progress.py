@@ -104,3 +104,8 @@ def test_one_jump_of_the_clock_leaves_the_pace_alone(jump, count, jump_at):
 def test_a_suspend_under_a_bar_does_not_hide_a_later_stall():
     text = "".join(bar(n, "100", times=f"{9 * (n > 15)}:{n:02}:00<10:00") for n in range(1, 21))
     assert fired(look(text, quiet_for=3600)) == {"stall": "critical"}
+
+
+@pytest.mark.parametrize("noise", ["GPU util: {}%", "memory {}G/80G", "gpu {}%", "waiting for a lock, try {}/99"])
+def test_a_gauge_is_no_activity(noise):
+    assert len({read(steps() + noise.format(n) + "\n").pacing.activity for n in (7, 9)}) == 1

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -29,6 +30,7 @@ class Stretch(Struct, frozen=True):
     steps: float
 
 
+@lru_cache(maxsize=2)  # each line ends one stretch and begins the next
 def read_stamp(text: str) -> Stamp | None:
     if not (found := re.search(_STAMP, text[:_STAMP_WITHIN])):
         return None

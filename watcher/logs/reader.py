@@ -83,7 +83,8 @@ def _take_news(excerpt: Excerpt, hits: Hits, read_to: int | None) -> None:
             excerpt.take_before(offset)  # so that its step and epoch do not depend on which lines were sampled
     if read_to:
         excerpt.take_around(read_to - 1)
-        excerpt.take_before(read_to)
+        if read_to < excerpt.source.size:
+            excerpt.take_before(read_to)
         excerpt.take_after(read_to)
 
 

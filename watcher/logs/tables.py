@@ -66,7 +66,10 @@ class Table:
 
     def _filled(self, cells: list[str]) -> list[str]:
         if self.delimiter in (";", "\t") or self.is_csv:  # as a spreadsheet with a decimal comma saves it
-            cells = [self._with_decimal_point(cell) for cell in cells]
+            pointed = [self._with_decimal_point(cell) for cell in cells]
+            if pointed != cells:  # beside 0,25, the points of 1.400 group thousands
+                pointed = [_ungrouped(cell) if cell == was else cell for cell, was in zip(pointed, cells, strict=True)]
+            cells = pointed
         if self.delimiter == "\t" and len(cells) > 1:  # empty last cells look like trailing white space
             cells += [""] * (len(self.names) - len(cells))
         return cells
@@ -85,6 +88,10 @@ class Table:
             return True
         losses = [is_number for name, is_number in zip(self.names, numeric, strict=False) if "loss" in name.lower()]
         return self.is_csv and any(losses)
+
+
+def _ungrouped(cell: str) -> str:
+    return re.sub(r"\D", "", cell) if re.fullmatch(r"[1-9]\d{0,2}(?:[.\s]\d{3}){1,4}", cell) else cell
 
 
 def _is_value(cell: str) -> bool:
