@@ -148,7 +148,12 @@ class Excerpt:
     def _above(self, offset: int) -> list[Line]:
         """The line just above, which may give a value its step or its phase."""
         start = max(self.start, offset - 1024)
-        return text.split(read_masked(self.source, start, offset, self._secrets), start)[start > self.start :][-1:]
+        data = read_masked(self.source, start, offset, self._secrets)
+        written = data.rstrip()
+        begin = max(written.rfind(b"\n"), written.rfind(b"\r")) + 1
+        if not begin and start > self.start:
+            return []  # it began further up
+        return text.split(data[begin:], start + begin)
 
     def _is_source_code(self, line: Line) -> bool:
         """A traceback quotes the line under each frame."""
@@ -186,8 +191,6 @@ class Excerpt:
         sparse = self._loss in self.last_trained.lowered
         for index in range(1, SAMPLES):
             at = self.start + size * index // SAMPLES
-            if self.source.read(at, at + len(text.HOLE)) == text.HOLE:
-                continue
             block = self.block(at, at + _BLOCK)
             if sparse and self._loss not in block.lowered:
                 block = self.block(at, at + min(_WIDE_BLOCK, size // SAMPLES + _BLOCK))

@@ -28,6 +28,7 @@ _RATE = r"(?<![\d.])(\d{1,9}(?:\.\d+)?)"
 _COUNT_TO_AN_END = r"(?<![\w./])[\d.]{1,12}(?:[kMGT]i?B?)?(?:/\d|%|K \.)"  # 1.9G/10G, 19%, and wget's 1900K ....
 _GAUGE = r"(?i)\b(?:util\w{0,7}|usage|mem(?:ory)?|v?ram|power|fan)\b|\b[cg]pu\W{1,3}[\d.]{1,6}%"  # GPU util: 97%
 _NO_ACTIVITY = str((None, None, None))
+_ENOUGH_PACED = 12
 _FEWEST_PACED = 6  # lines, so that one jump of the clock is outnumbered
 
 
@@ -173,7 +174,7 @@ def _measured_pace(marks: list[Mark], scale: _Scale) -> float | None:
     first = min((len(marks) - 1) // 3, max(0, len(marks) - _FEWEST_PACED))
     placed = [(mark, done) for mark in marks[first:] if (done := scale.done(mark)) is not None]
     stretches = []
-    for (earlier, done_before), (later, done) in pairwise(_distinct_places(placed)):
+    for (earlier, done_before), (later, done) in pairwise(_thinned(_distinct_places(placed))):
         if (seconds := _seconds_between(earlier, later, scale)) is not None:
             stretches.append(clock.Stretch(seconds, done - done_before))
     whole = clock.without_jumps(stretches)
@@ -184,6 +185,12 @@ def _measured_pace(marks: list[Mark], scale: _Scale) -> float | None:
 def _distinct_places(placed: list[tuple[Mark, float]]) -> list[tuple[Mark, float]]:
     """Of lines that repeat a step, the first: a bar is redrawn, and each rank prints it."""
     return [next(repeats) for _, repeats in groupby(placed, key=lambda pair: pair[1])]
+
+
+def _thinned(placed: list[tuple[Mark, float]]) -> list[tuple[Mark, float]]:
+    """Evenly, and with the last one kept."""
+    stride = max(1, len(placed) // _ENOUGH_PACED)
+    return placed[(len(placed) - 1) % stride :: stride]
 
 
 def _printed_pace(text: str) -> float | None:
