@@ -2,6 +2,7 @@
 
 import pytest
 from support.sending import alert, event, incident, send
+from support.user import steps, until
 
 PAGERDUTY = "pagerduty://routingkey123@apikey12345"
 OPSGENIE = "opsgenie://apikey12345"
@@ -39,8 +40,8 @@ def pagerduty_steps(chat):
 def test_each_pager_opens_and_resolves_by_key(chat, name):
     url, key, action, opens, resolves = PAGERS[name]
     assert send(url.format(port=chat.port), *STORY) is None
-    steps = [(request.fields.get(action), request.fields.get(key)) for request in chat.delivered()]
-    status, first, reminder, second, repeated, recovery, finish = steps
+    taken = [(request.fields.get(action), request.fields.get(key)) for request in chat.delivered()]
+    status, first, reminder, second, repeated, recovery, finish = taken
     assert (first, second, repeated, recovery) == ((opens, NAN.key), (opens, HOT.key), first, (resolves, HOT.key))
     for done, to in (status, reminder, finish):
         assert done != opens
@@ -107,3 +108,50 @@ def test_events_that_were_stored_without_incidents_still_open_and_resolve(chat):
     send(PAGERDUTY, *([old] for old in stored))
     [(_, key), *later] = pagerduty_steps(chat)
     assert (bool(key), later) == (True, [("change", None), ("resolve", key)])
+
+
+def test_a_run_from_its_first_alert_to_its_finish(user, chat):
+    def check(first, last, values):
+        """Returns what PagerDuty got from a check after these steps."""
+        user.append("".join(f"step {n}/1000 {values}\n" for n in range(first, last + 1)))
+        chat.reset()
+        user.tick()
+        return pagerduty_steps(chat)
+
+    process = user.job(steps(more=" alpha=1.0"), chart="off", notify=PAGERDUTY, remind="1s")
+    [(action, nan)] = check(31, 40, "loss=nan alpha=1.0")
+    assert action == "trigger"
+
+    assert until(lambda: check(1, 0, "")) == [("change", None)]
+    assert chat.delivered()[0].fields["payload"]["summary"].startswith("STILL CRITICAL")
+
+    opened = check(41, 60, "loss=nan alpha=9.0")
+    [(action, alpha)] = set(opened) - {("trigger", nan)}
+    assert action == "trigger"
+
+    assert check(61, 200, "loss=nan alpha=1.0") == [("resolve", alpha)]
+    assert check(201, 500, "loss=0.5 alpha=1.0") == [("resolve", nan)]
+
+    user.end(process)
+    assert check(501, 1000, "loss=0.5 alpha=1.0") == [("change", None)]
+
+
+def test_checks_without_state_repeat_the_key_and_two_jobs_never_share_one(user, chat):
+    user.job(steps() + "step 31/1000 loss=nan\n", chart="off", notify=PAGERDUTY)
+    user.write("other.yaml", (user.folder / "job.yaml").read_text())
+    for file in ("job.yaml", "job.yaml", "other.yaml"):
+        user.check(file=file)
+    first, again, other = pagerduty_steps(chat)
+    assert first == again != other
+
+
+def test_the_recovery_of_one_gpu_names_it(user, chat):
+    def temperatures(*degrees):
+        user.gpus("".join(f"gpu\nmemory 24000 100\ntemperature {degree}\n" for degree in degrees))
+        user.tick()
+
+    user.job(chart="off", gpus=[0, 1], notify=f"ntfy://127.0.0.1:{chat.port}/topic")
+    until(lambda: temperatures(50, 99) or chat.delivered())
+    chat.reset()
+    until(lambda: temperatures(50, 50) or chat.delivered())
+    assert "temperature (GPU 1) cleared" in chat.delivered()[0].fields["title"]
