@@ -58,8 +58,8 @@ def _urgency(page: Page) -> tuple[bool, int]:
 
 
 def _incidents_from_report(event: Event) -> list[Incident]:
-    """Version 0.1 stored events without incidents. Their report puts the alert that was new first."""
-    if not event.report:
+    """Version 0.1 stored events with neither incidents nor a weight. Their report puts the new alert first."""
+    if event.weight or not event.report:
         return []
     file = event.report.file
 

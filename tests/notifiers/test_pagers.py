@@ -110,6 +110,13 @@ def test_events_that_were_stored_without_incidents_still_open_and_resolve(chat):
     assert (bool(key), later) == (True, [("change", None), ("resolve", key)])
 
 
+def test_a_finish_opens_nothing_for_an_alert_that_its_report_only_mentions(chat):
+    finish = event("end", NAN)
+    finish.incidents, finish.weight = (), "ok"
+    send(PAGERDUTY, [finish])
+    assert pagerduty_steps(chat) == [("change", None)]
+
+
 def test_a_run_from_its_first_alert_to_its_finish(user, chat):
     def check(first, last, values):
         """Returns what PagerDuty got from a check after these steps."""
@@ -147,7 +154,7 @@ def test_checks_without_state_repeat_the_key_and_two_jobs_never_share_one(user, 
 
 def test_the_recovery_of_one_gpu_names_it(user, chat):
     def temperatures(*degrees):
-        user.gpus("".join(f"gpu\nmemory 24000 100\ntemperature {degree}\n" for degree in degrees))
+        user.gpus("".join(f"gpu\nmemory 24000 100\ntemp {degree}\n" for degree in degrees))
         user.tick()
 
     user.job(chart="off", gpus=[0, 1], notify=f"ntfy://127.0.0.1:{chat.port}/topic")
