@@ -209,6 +209,6 @@ def _pick_gpus(job: Job, seen: Snapshot) -> None:
         if missing and seen.driver.present and not seen.driver.unread:
             seen.blind["gpus"] = f"`gpus` names GPU {missing[0]}, and this machine has {len(gpus)}"
     elif seen.process and seen.process.alive:
-        seen.gpus = gpu.of_job(gpus, seen.pids, seen.process.visible_devices, remembered)
+        seen.gpus = gpu.of_job(gpus, seen.pids, seen.process.visible_devices, remembered, seen.process.device_order)
     else:
         seen.gpus = [card for card in gpus if card.index in remembered or seen.vram_of_job(card)]

@@ -60,6 +60,7 @@ class Process(Struct):
     exit_code: int | None = None
     cwd: str | None = None
     visible_devices: str | None = None
+    device_order: str | None = None
     notes: list[str] = []
 
     @property
@@ -97,6 +98,7 @@ class Artifact(Struct):
     name: str
     modified: float | None  # None: it is not there
     unread: str | None = None
+    maybe_private: bool = False  # the Hub answers alike for what is missing and what the token may not see
 
 
 # One look, and what is kept of it for the next

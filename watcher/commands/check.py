@@ -2,7 +2,6 @@
 
 import json
 from argparse import Namespace
-from typing import get_args
 
 import msgspec
 
@@ -12,8 +11,6 @@ from watcher.commands import warn
 from watcher.jobfile.finder import load_all
 from watcher.model.severity import EXIT_CODE, worst
 from watcher.outcome import Outcome
-from watcher.snapshot import State
-from watcher.verdict import RULE_IDS
 
 
 def run(arguments: Namespace) -> int:
@@ -54,13 +51,12 @@ def tidy(outcomes: list[Outcome]) -> None:
 
 
 def _format(outcomes: list[Outcome], form: str) -> str:
-    reports = [msgspec.to_builtins(outcome.report) for outcome in outcomes]
+    reports = [outcome.report for outcome in outcomes]
     if form == "json":
-        return "".join(json.dumps(report) + "\n" for report in reports)
+        return "".join(json.dumps(msgspec.to_builtins(report)) + "\n" for report in reports)
     from watcher import render
 
     if form == "prometheus":
-        return render.template(
-            "prometheus.j2", reports=reports, states=get_args(State), rules=RULE_IDS, codes=EXIT_CODE
-        )
-    return "\n".join(render.report_text(outcome.report, outcome.job.template) + "\n" for outcome in outcomes)
+        return render.prometheus(reports)
+    texts = render.report_texts([(outcome.report, outcome.job.template) for outcome in outcomes])
+    return "\n".join(text + "\n" for text in texts)

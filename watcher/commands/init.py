@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from watcher import guard, memory
-from watcher.commands import install, say, warn
+from watcher.commands import installing, say, warn
 from watcher.errors import WatcherError
 from watcher.job import parse_pid
 from watcher.jobfile import loader, writer
@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> int:
     say(f"Wrote {shown}: " + ", ".join(f"{key} {value}" for key, value in keys.items()))
     if arguments.install:
         job = loader.load(path, arguments.config)
-        install.install(job, install.prepare(job, arguments.config, 300, memory.default_folder()))
+        installing.install(job, installing.prepare(job, arguments.config, 300, memory.default_folder()))
     else:
         say(f"Look once with `watcher check {shown}`, and keep watching with `watcher install {shown}`.")
     return 0

@@ -7,8 +7,6 @@ from watcher.commands.installing import install, prepare
 from watcher.errors import WatcherError
 from watcher.jobfile.finder import load_all
 
-__all__ = ["install", "prepare", "run"]
-
 
 def run(arguments: Namespace) -> int:
     if arguments.stateless and arguments.state:

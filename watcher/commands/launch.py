@@ -115,7 +115,8 @@ def _as_flags(error: str, path: Path) -> str:
 
 
 def _require_gpus(job: Job, command: list[str], arguments: Namespace) -> None:
-    if job.gpus == () or not (reason := why_not_ready(read_driver(), _devices(command), arguments.need)):
+    devices, order = (_variable(command, name) for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"))
+    if job.gpus == () or not (reason := why_not_ready(read_driver(), devices, arguments.need, order)):
         return
     if not arguments.force:
         raise WatcherError(
@@ -124,10 +125,10 @@ def _require_gpus(job: Job, command: list[str], arguments: Namespace) -> None:
     warn(reason)
 
 
-def _devices(words: list[str]) -> str | None:
-    """CUDA_VISIBLE_DEVICES as the job will have it, through `env` too."""
-    pinned = [word.partition("=")[2] for word in words if word.startswith("CUDA_VISIBLE_DEVICES=")]
-    return pinned[-1] if pinned else os.environ.get("CUDA_VISIBLE_DEVICES")
+def _variable(command: list[str], name: str) -> str | None:
+    """As the job will have it, through `env` too."""
+    given = [word.partition("=")[2] for word in command if word.startswith(f"{name}=")]
+    return given[-1] if given else os.environ.get(name)
 
 
 def _plan(command: list[str], claim: Claim, settings: dict[str, Any], arguments: Namespace) -> supervisor.Plan:

@@ -36,7 +36,7 @@ def read_artifact(name: str, environ: Mapping[str, str]) -> Artifact:
             return Artifact(name, hub.last_write(name, environ))
         return Artifact(name, _last_write(name))
     except hub.NotVisible:
-        return Artifact(name, None)
+        return Artifact(name, None, maybe_private=True)
     except (OSError, WatcherError) as error:
         return Artifact(name, None, describe(error))
 

@@ -157,4 +157,6 @@ def _describe(top: psutil.Process, result: Process) -> None:
     result.pid, result.members, result.exit_code = top.pid, members, None
     with suppress(psutil.AccessDenied, OSError):
         result.cwd = top.cwd()
-        result.visible_devices = top.environ().get("CUDA_VISIBLE_DEVICES")
+        environment = top.environ()
+        result.visible_devices = environment.get("CUDA_VISIBLE_DEVICES")
+        result.device_order = environment.get("CUDA_DEVICE_ORDER")

@@ -31,6 +31,10 @@ def expect(context: RuleContext) -> Findings:
 def _not_saved(context: RuleContext, artifact: Artifact) -> Alert:
     name = artifact.name.removeprefix(f"{context.job.path.parent}/")
     advice = _HUB_ADVICE if name.startswith("hf://") else _FILE_ADVICE
+    if artifact.maybe_private:
+        advice = [*advice, "the Hub gives the same answer for a private repository: check the token's access"]
+        summary = f"it finished, but {name} is missing, or this token may not see it"
+        return Alert("critical", summary, advice=advice, subject=name)
     if artifact.modified is None:
         return Alert("critical", f"it finished, but {name} is missing", advice=advice, subject=name)
     evidence = [f"last written {datetime.fromtimestamp(artifact.modified):%Y-%m-%d %H:%M}"]
