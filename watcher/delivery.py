@@ -78,10 +78,10 @@ def _pictures(shipments: Sequence[Shipment]) -> dict[int, Picture]:
         if shipment.target.type != "command"
         for batch in shipment.batches
     ]
-    wanted: dict[int, tuple[Chart, str | None]] = {}
+    wanted: dict[int, tuple[Chart, Job]] = {}
     for event, job in sorted(shown, key=_gravity, reverse=True):
         if event.chart and len(wanted) < _MOST_PICTURES:
-            wanted[id(event.chart)] = (event.chart, job.quickchart)
+            wanted[id(event.chart)] = (event.chart, job)
     return dict(zip(wanted, picture.make_all(list(wanted.values())), strict=True))
 
 

@@ -214,7 +214,7 @@ def _record(told: Told, due: Due, kind: Kind | None, verdict: Verdict, now: floa
         return
     if kind != "status":
         told.alerted_at = now
-    # A message holds everything that fires, the alerts that were still waiting included.
-    for alert in (*due.waiting, *due.started):
+    # A message about an alert holds everything that fires, the alerts that were still waiting included.
+    for alert in (*due.waiting, *due.started) if kind in ("alert", "end") else ():
         if not alert.transient:
             told.firing[alert.key] = alert.severity

@@ -13,6 +13,7 @@ from watcher import chart as charts
 from watcher import guard
 from watcher.chart import ALARM, COLOURS, HEIGHT, WIDTH, Chart
 from watcher.errors import WatcherError, describe
+from watcher.job import Job
 
 # For all of a check's pictures together, since the texts wait for them.
 _FETCH_SECONDS = 4
@@ -24,9 +25,9 @@ class Picture(Struct, frozen=True):
     failure: str | None = None  # why it could not be drawn
 
 
-def make_all(wanted: Sequence[tuple[Chart, str | None]]) -> list[Picture]:
-    """A picture of each chart, which comes with the address of its QuickChart server."""
-    fetches = {index: partial(fetch, chart, server) for index, (chart, server) in enumerate(wanted) if server}
+def make_all(wanted: Sequence[tuple[Chart, Job]]) -> list[Picture]:
+    """A picture of each chart, which comes with its job."""
+    fetches = {index: partial(_fetch_for, job, chart) for index, (chart, job) in enumerate(wanted) if job.quickchart}
     fetched = guard.calls(fetches, _FETCH_SECONDS, _FETCH_SECONDS)
     pictures = {index: Picture(png) for index, png in fetched if isinstance(png, bytes)}
     missing = {index: chart for index, (chart, _) in enumerate(wanted) if index not in pictures}
@@ -35,6 +36,11 @@ def make_all(wanted: Sequence[tuple[Chart, str | None]]) -> list[Picture]:
     for task, _, drawn in guard.steps(drawings, _DRAW_SECONDS, _DRAW_SECONDS):
         pictures[indexes[task]] = Picture(drawn) if isinstance(drawn, bytes) else Picture(failure=drawn.why)
     return [pictures.get(index, Picture()) for index in range(len(wanted))]
+
+
+def _fetch_for(job: Job, chart: Chart) -> bytes | None:
+    with job.variables():  # its `env_file` may name a proxy
+        return fetch(chart, job.quickchart or "")
 
 
 def is_public(address: str) -> bool:

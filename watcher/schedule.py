@@ -76,16 +76,22 @@ def _unusable_targets(job: Job, environment: Mapping[str, str]) -> list[str]:
 
 def require_usable(job: Job) -> None:
     """Raise unless the job file, its template and its targets could all be used now."""
-    from watcher import delivery, render
+    from watcher import delivery
 
     problems = list(job.errors) or delivery.unusable_targets(job)
-    if job.template and not job.errors:
-        try:
-            render.compile_own(job.template)
-        except Exception as error:
-            problems.append(render.explain(job.template, error))
+    if job.template and not job.errors and (failure := guard.call(partial(_compile, job.template))):
+        problems.append(f"{job.template}: {failure.why}" if failure.hung else failure.why)
     if problems:
         raise WatcherError("the job cannot be used:\n  " + "\n  ".join(problems))
+
+
+def _compile(template: str) -> None:
+    from watcher import render
+
+    try:
+        render.compile_own(template)
+    except Exception as error:
+        raise WatcherError(render.explain(template, error)) from None
 
 
 def remove_finished_entries(outcomes: list[Outcome]) -> None:
