@@ -20,8 +20,8 @@ test: .venv/ready
 
 # Needs root. It runs the Slurm under SLURM_PREFIX, or on the PATH, or Debian's, in a network namespace of its own.
 test-slurm: .venv/ready
-	DB=1 tests/support/slurm_up.sh up
-	tests/support/slurm_up.sh run $(BIN)/pytest -q -m slurm; status=$$?; tests/support/slurm_up.sh down; exit $$status
+	DB=1 tests/helpers/slurm_up.sh up
+	tests/helpers/slurm_up.sh run $(BIN)/pytest -q -m slurm; status=$$?; tests/helpers/slurm_up.sh down; exit $$status
 
 # Measures an ordinary install, beside a peer that has an environment of its own.
 bench:

@@ -9,9 +9,9 @@ import re
 import time
 from pathlib import Path
 
-from watcher.logs import progress
+from watcher.observe.logs.numbers import progress
 
-LOGS = Path(__file__).parents[1] / "watcher/logs"
+LOGS = Path(__file__).parents[1] / "watcher/observe/logs"
 RUNS = [
     *"aA1 .,-_/[](){}|'\"=:%#\\\t━█",
     *("1,", "1.", "1:", "1/", "1_", "111,", "a ", "a.", "aA", "a=", "a_", " 1", "[]", "()", '" '),
@@ -29,8 +29,8 @@ def patterns():
     """Each pattern that is given to `re`, and whether it is only tried at the start of a text."""
     for name in ("_DECLARED_STEPS", "_DECLARED_EPOCHS"):
         yield name, re.compile(getattr(progress, name)), False
-    for path in sorted(LOGS.glob("*.py")):
-        names = vars(importlib.import_module(f"watcher.logs.{path.stem}"))
+    for path in sorted(LOGS.rglob("*.py")):
+        names = vars(importlib.import_module(".".join(path.relative_to(LOGS.parents[2]).with_suffix("").parts)))
         for call in ast.walk(ast.parse(path.read_text())):
             if isinstance(call, ast.Call) and ast.unparse(call.func).startswith("re.") and call.args:
                 try:

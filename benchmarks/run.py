@@ -83,7 +83,7 @@ class Bench:
         self.env["FAKE_NVML_SCENARIO"] = str(folder / "gpu.txt")
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)
         (folder / "gpu.txt").write_text(f"gpu\nmemory 81559 40000\nproc {pid} 40000\n")
-        driver = Path(__file__).parent.parent / "tests/support/fake_nvml.c"
+        driver = Path(__file__).parent.parent / "tests/helpers/fake_nvml.c"
         subprocess.run(["gcc", "-shared", "-fPIC", "-O1", "-o", folder / "libnvidia-ml.so.1", driver], check=True)
 
     def check(self, name: str, log: str) -> list[str]:

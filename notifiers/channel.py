@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from watcher.errors import describe
 from watcher.notifiers import Message, dialects
 from watcher.notifiers.refusals import Refused
 from watcher.notifiers.service import OWN_HOOKS, Service
-from watcher.redact import clip, shorten
-from watcher.render import WORDING_FAILED
+from watcher.present.render import WORDING_FAILED
+from watcher.support.errors import describe
+from watcher.support.redact import clip, shorten
 
 TEAMS = "Power Automate / Workflows (for MSTeams)"
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import apprise
 
-from watcher.errors import WatcherError
-from watcher.files import scratch_file
 from watcher.notifiers import Message, dialects
 from watcher.notifiers.channel import Channel
 from watcher.notifiers.service import Service, attachment
-from watcher.redact import clip
+from watcher.support.errors import WatcherError
+from watcher.support.files import scratch_file
+from watcher.support.redact import clip
 
 _UPLOAD_SECONDS = 12
 

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from os.path import expanduser
 from typing import Any
 
-from watcher.errors import WatcherError
-from watcher.files import scratch_file
 from watcher.notifiers import Message
+from watcher.support.errors import WatcherError
+from watcher.support.files import scratch_file
 
 
 class Command:

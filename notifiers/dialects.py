@@ -5,10 +5,10 @@ import textwrap
 from collections.abc import Callable
 from itertools import groupby
 
-from watcher import render
-from watcher.filters import markup
 from watcher.notifiers import Message
-from watcher.redact import clip
+from watcher.present import render
+from watcher.present.filters import markup
+from watcher.support.redact import clip
 
 LONGEST_TITLE = 250
 _SLACK_HEADER, _SLACK_SECTION, _SLACK_BLOCKS = 150, 2900, 45

@@ -15,7 +15,7 @@ from watcher.model.page import Page
 from watcher.notifiers import Message, dialects
 from watcher.notifiers.channel import Channel
 from watcher.notifiers.service import Service
-from watcher.redact import clip
+from watcher.support.redact import clip
 
 _NO_INCIDENT = "watcher-note"  # a key that is never opened
 _LONGEST_DETAILS = 10_000

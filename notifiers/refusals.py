@@ -4,9 +4,9 @@ import re
 
 import requests
 
-from watcher.errors import WatcherError
 from watcher.notifiers.exchange import Answer, Exchange
 from watcher.notifiers.terms import BEFORE_FIX, NO_ANSWER
+from watcher.support.errors import WatcherError
 
 # For each service, patterns for its error. Other wording of the message would not help with any of these.
 _FIXES = {

@@ -10,11 +10,11 @@ from typing import Any, cast
 import apprise
 from apprise.attachment.memory import AttachMemory
 
-from watcher.errors import WatcherError
 from watcher.notifiers import refusals
 from watcher.notifiers.exchange import Answer, Exchange, recorded
 from watcher.notifiers.refusals import Refused
 from watcher.notifiers.terms import ANSWER_SECONDS
+from watcher.support.errors import WatcherError
 
 _TYPES = {"ok": "success", "unknown": "warning", "warning": "warning", "critical": "failure"}
 _CONNECT_SECONDS = 10

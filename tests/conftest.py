@@ -7,10 +7,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.chat_mock import ChatMock
-from support.user import BIN, SPOOL, User
+from helpers.chat_mock import ChatMock
+from helpers.user import BIN, SPOOL, User
 
-SUPPORT = Path(__file__).parent / "support"
+SUPPORT = Path(__file__).parent / "helpers"
 
 
 @pytest.fixture(scope="session")

@@ -11,9 +11,9 @@ def main() -> NoReturn:
     # A tick lives for a fifth of a second. Collecting garbage during its imports, and taking the
     # interpreter apart at its end, would add a third to that.
     gc.disable()
-    from watcher import cli
+    from watcher.cli.main import run
 
-    code = cli.main(sys.argv[1:])
+    code = run(sys.argv[1:])
     with suppress(OSError):
         sys.stderr.flush()
         sys.stdout.flush()

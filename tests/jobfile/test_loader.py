@@ -3,10 +3,10 @@ import random
 from pathlib import Path
 
 import pytest
-from support.user import TELEGRAM, TELEGRAM_TOKEN
+from helpers.user import TELEGRAM, TELEGRAM_TOKEN
 
-from watcher.job import Capacity, Limit
 from watcher.jobfile import loader
+from watcher.jobfile.schema import Capacity, Limit
 
 PLAIN = "name: 2026\npid: 12345\nlog: train.log\nthresholds:\n  alpha: 3e-4\n"
 

@@ -7,18 +7,19 @@ from contextlib import closing
 import pytest
 from apprise.plugins.custom_json import NotifyJSON
 from apprise.plugins.emby import NotifyEmby
-from support.chat_mock import HANDLERS
-from support.judging import look
-from support.sending import alert, send
-from support.user import DISCORD, NAN, OOM, SLACK_BOT, SLACK_HOOK, TELEGRAM, TELEGRAM_TOKEN, steps
+from helpers.chat_mock import HANDLERS
+from helpers.judging import look
+from helpers.sending import alert, send
+from helpers.user import DISCORD, NAN, OOM, SLACK_BOT, SLACK_HOOK, TELEGRAM, TELEGRAM_TOKEN, steps
 
-from watcher import delivery, picture
-from watcher.chart import Chart, Curve
-from watcher.delivery import Shipment
-from watcher.job import Job, Target
+from watcher.deliver import sending
+from watcher.deliver.outbox import Event
+from watcher.deliver.sending import Shipment
+from watcher.jobfile.schema import Job, Target
 from watcher.notifiers import Message, dialects
-from watcher.outbox import Event
-from watcher.picture import Picture
+from watcher.present import picture
+from watcher.present.chart import Chart, Curve
+from watcher.present.picture import Picture
 
 AWKWARD = "a_b_c ``` <!channel> & {{ 7*7 }} {{app_id}} <module> @everyone *x*"
 
@@ -202,6 +203,6 @@ def test_texts_count_as_sent_before_any_upload_begins(chat, monkeypatch, url, up
     event = alert()
     event.chart = Chart("", "step", ["1"], [Curve("loss", [1.0])])
     shipment = Shipment(Job(), Target(url=url), [[event], [event]])
-    with closing(delivery.ship([shipment])) as sending:
-        assert [next(sending).error, next(sending).error] == [None, None]
+    with closing(sending.ship([shipment])) as sent:
+        assert [next(sent).error, next(sent).error] == [None, None]
     assert len(texts(chat)) == 2

@@ -1,4 +1,4 @@
-from support.user import NAN, steps
+from helpers.user import NAN, steps
 
 
 def test_it_gets_the_report_and_runs_in_the_jobs_folder(user):

@@ -6,8 +6,8 @@ import socketserver
 import threading
 
 import pytest
-from support.sending import alert, send
-from support.user import NAN, steps
+from helpers.sending import alert, send
+from helpers.user import NAN, steps
 
 
 class Conversation(socketserver.StreamRequestHandler):

@@ -1,8 +1,8 @@
 """An incident is opened once for each alert, and resolved by that alert's recovery alone."""
 
 import pytest
-from support.sending import alert, event, incident, send
-from support.user import steps, until
+from helpers.sending import alert, event, incident, send
+from helpers.user import steps, until
 
 PAGERDUTY = "pagerduty://routingkey123@apikey12345"
 OPSGENIE = "opsgenie://apikey12345"

@@ -4,9 +4,9 @@ import os
 import re
 from pathlib import Path
 
-from watcher.errors import WatcherError
-from watcher.files import absolute, read_small
-from watcher.probes.hub import hub_home
+from watcher.observe.hub import hub_home
+from watcher.support.errors import WatcherError
+from watcher.support.files import absolute, read_small
 
 _DISTRIBUTED = ("--multi_gpu", "--use_deepspeed", "--use_fsdp", "--use_megatron_lm", "--tpu")
 _MAX_CONFIG_BYTES = 2**16

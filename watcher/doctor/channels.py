@@ -7,18 +7,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from watcher import delivery
-from watcher.chart import Chart, Curve
-from watcher.delivery import Shipment
+from watcher.deliver import sending
+from watcher.deliver.outbox import Event
+from watcher.deliver.sending import Shipment
 from watcher.doctor import Finding
-from watcher.job import Job
+from watcher.jobfile.schema import Job
 from watcher.notifiers.terms import BEFORE_FIX
-from watcher.outbox import Event
-from watcher.report import Report
+from watcher.present.chart import Chart, Curve
+from watcher.present.report import Report
 
 
 def examine(defaults: Job, config: Path, send: bool) -> Iterator[Finding]:
-    if problems := list(defaults.errors) or delivery.unusable_targets(defaults):
+    if problems := list(defaults.errors) or sending.unusable_targets(defaults):
         yield from (Finding("channel", "critical", problem, f"fix {config}") for problem in problems)
     elif not defaults.notify:
         yield Finding("channel", "warning", "no channel is set", f"put `notify: tgram://TOKEN/CHAT` into {config}")
@@ -48,7 +48,7 @@ def _send_test(defaults: Job) -> list[Shipment]:
     event = Event(time.time(), "status", "ok", report.summary, report=report, chart=chart)
     job = replace(defaults, template=None)
     shipments = [Shipment(job, target, [[event]]) for target in job.notify]
-    ended = set(delivery.ship(shipments))
+    ended = set(sending.ship(shipments))
     return [shipment for shipment in shipments if shipment in ended]
 
 

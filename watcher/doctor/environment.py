@@ -9,8 +9,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from watcher.errors import WatcherError
-from watcher.probes.hub import hub_token
+from watcher.observe.hub import hub_token
+from watcher.support.errors import WatcherError
 
 PYTHON_SECONDS = 90
 

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterator
 
-from watcher import units
 from watcher.doctor import Finding
 from watcher.model.gpu import Driver, Gpu, Occupant
-from watcher.probes.cuda_devices import Selection, name_for, select
-from watcher.redact import shorten
+from watcher.observe.gpu.cuda_devices import Selection, name_for, select
+from watcher.support import units
+from watcher.support.redact import shorten
 
 _HOT_CELSIUS = 87
 _BUSY_PERCENT = 50

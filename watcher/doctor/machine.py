@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from watcher import guard, units
 from watcher.doctor import Finding
-from watcher.probes.host import read_volumes
-from watcher.probes.hub import hub_home
+from watcher.observe.host import read_volumes
+from watcher.observe.hub import hub_home
+from watcher.support import isolate, units
 
 _DISK_LOW, _DISK_OUT = 10 * 10**9, 2 * 10**9
 
@@ -19,8 +19,8 @@ def disks() -> Iterator[Finding]:
         ("here", Path.cwd(), "free some space, or save checkpoints elsewhere"),
         ("for the Hugging Face cache", Path(cache), "delete old models from it, or point HF_HOME at a larger disk"),
     ):
-        volumes = guard.call(partial(read_volumes, [path]))
-        if isinstance(volumes, guard.Failed):
+        volumes = isolate.call(partial(read_volumes, [path]))
+        if isinstance(volumes, isolate.Failed):
             yield Finding("disk", "unknown", f"{path}: {volumes.why}", "check the mount")
             continue
         for volume in volumes:

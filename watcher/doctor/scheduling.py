@@ -4,9 +4,9 @@ import shlex
 import shutil
 from collections.abc import Iterator
 
-from watcher import cron, cron_environment
 from watcher.doctor import Finding
-from watcher.errors import WatcherError
+from watcher.scheduling import cron, cron_environment
+from watcher.support.errors import WatcherError
 
 
 def examine() -> Iterator[Finding]:

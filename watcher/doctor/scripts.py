@@ -6,9 +6,9 @@ from pathlib import Path
 from watcher.doctor import Finding, configs, environment, python, shell
 from watcher.doctor.environment import Environment
 from watcher.doctor.traps import Found
-from watcher.errors import WatcherError, describe
-from watcher.files import absolute, read_small
-from watcher.keys.document import decode
+from watcher.jobfile.document import decode
+from watcher.support.errors import WatcherError, describe
+from watcher.support.files import absolute, read_small
 
 _MAX_BYTES = 2 * 2**20
 _MAX_NAMED = 3

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from watcher.doctor import Finding, environment
-from watcher.errors import WatcherError, describe
 from watcher.model.gpu import Driver, Gpu
+from watcher.support.errors import WatcherError, describe
 
 _ASK_TORCH = """
 import json, torch

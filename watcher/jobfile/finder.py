@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from watcher import guard
-from watcher.errors import WatcherError
-from watcher.files import absolute
-from watcher.job import Job, Target
 from watcher.jobfile import loader
+from watcher.jobfile.schema import Job, Target
+from watcher.support import isolate
+from watcher.support.errors import WatcherError
+from watcher.support.files import absolute
 
 MOST_JOBS = 10_000
 _ALL_FILES_SECONDS = 40
@@ -25,7 +25,7 @@ def load_all(names: Sequence[str], config: Path | None) -> list[Job]:
     inside = [path for result in found.values() if isinstance(result, list) for path in result]
     _require_few_enough(len(set(inside)) + sum(not isinstance(result, list) for result in found.values()))
     found |= _load_each(inside, config)
-    failed = {path: result for path, result in found.items() if isinstance(result, guard.Failed)}
+    failed = {path: result for path, result in found.items() if isinstance(result, isolate.Failed)}
     found |= _unusable(failed, config)
     jobs: dict[Path, Job] = {}
     for path in paths:
@@ -45,9 +45,9 @@ def _require_few_enough(count: int) -> None:
         raise WatcherError(f"{count:,} jobs are more than the limit of {MOST_JOBS:,} in one call; split them up")
 
 
-def _load_each(paths: list[Path], config: Path | None) -> dict[Path, Job | list[Path] | guard.Failed]:
+def _load_each(paths: list[Path], config: Path | None) -> dict[Path, Job | list[Path] | isolate.Failed]:
     tasks = [[partial(_load_or_list, path, config)] for path in paths]
-    return {paths[index]: result for index, _, result in guard.steps(tasks, overall=_ALL_FILES_SECONDS)}
+    return {paths[index]: result for index, _, result in isolate.steps(tasks, overall=_ALL_FILES_SECONDS)}
 
 
 def _load_or_list(path: Path, config: Path | None) -> Job | list[Path]:
@@ -70,7 +70,7 @@ def _is_job_file(entry: os.DirEntry[str], defaults: Path) -> bool:
     return not (may_be_defaults and resolved(entry.path) == defaults)
 
 
-def _unusable(failed: dict[Path, guard.Failed], config: Path | None) -> dict[Path, Job]:
+def _unusable(failed: dict[Path, isolate.Failed], config: Path | None) -> dict[Path, Job]:
     """Jobs that carry only their error, and whatever targets can still be read, so that someone hears of it."""
     if not failed:
         return {}
@@ -83,9 +83,9 @@ def _unusable(failed: dict[Path, guard.Failed], config: Path | None) -> dict[Pat
 
 def _fallback_targets(paths: list[Path], config: Path | None) -> dict[Path, tuple[Target, ...]]:
     """Those of the user's defaults or, if it is the defaults' disk that hangs, each job file's own."""
-    defaults = guard.call(partial(loader.load_defaults, config), _FALLBACK_SECONDS)
+    defaults = isolate.call(partial(loader.load_defaults, config), _FALLBACK_SECONDS)
     if isinstance(defaults, Job):
         return dict.fromkeys(paths, defaults.notify)
     tasks = [[partial(loader.load, path, Path(os.devnull))] for path in paths]
-    results = guard.steps(tasks, _FALLBACK_SECONDS, guard.PROBE_SECONDS)
+    results = isolate.steps(tasks, _FALLBACK_SECONDS, isolate.PROBE_SECONDS)
     return {paths[index]: job.notify if isinstance(job, Job) else () for index, _, job in results}

@@ -10,14 +10,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from watcher import guard
-from watcher.errors import WatcherError, describe
-from watcher.files import absolute, read_small
-from watcher.job import Job, Target
-from watcher.jobfile import held
-from watcher.keys import document
-from watcher.keys.document import Node
-from watcher.keys.readers import Reading, Rejected, Schema, Section
+from watcher.jobfile import document, held
+from watcher.jobfile.document import Node
+from watcher.jobfile.readers import Reading, Rejected, Schema, Section
+from watcher.jobfile.schema import Job, Target
+from watcher.support import isolate
+from watcher.support.errors import WatcherError, describe
+from watcher.support.files import absolute, read_small
 
 _JOB = Section(Job)
 _RUNNERS = ("pid", "pid_file", "slurm", "slurm_name")
@@ -68,7 +67,7 @@ def _with_held_files(job: Job) -> Job:
     """If any of a launched job's files has gone, those that its parent holds take their place."""
     paths = [path for path in (str(job.path), *job.log, job.exit_file, job.template) if path]
     if any(Path(path).parent != job.path.parent for path in paths):  # another disk may hang
-        is_intact = guard.call(partial(_are_intact, paths), seconds=2) is not False
+        is_intact = isolate.call(partial(_are_intact, paths), seconds=2) is not False
     else:
         is_intact = _are_intact(paths)
     if is_intact:

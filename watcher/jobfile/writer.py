@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from watcher.errors import WatcherError
+from watcher.support.errors import WatcherError
 
 _LONGEST_NAME = 60
 _HINTS = {

@@ -1,0 +1,30 @@
+"""What `install` and `init --install` share."""
+
+from pathlib import Path
+
+from watcher.cli.console import say, warn
+from watcher.jobfile import loader
+from watcher.jobfile.schema import Job
+from watcher.scheduling import cron, schedule
+from watcher.state import store
+from watcher.support import units
+
+
+def prepare(job: Job, config: Path | None, every: float, state: Path | None) -> cron.Entry:
+    """The job's entry. Raises if the job could not be checked from cron."""
+    schedule.require_usable(job)
+    return schedule.entry_for(job, config, every, state)
+
+
+def install(job: Job, entry: cron.Entry) -> None:
+    cron.install(entry)
+    keeper = store.Keeper(job, entry.state)
+    keeper.save()  # the state file's age shows `list` that cron has never run the check
+    keeper.close()
+    targets = ", ".join(target.label for target in job.notify)
+    told = f", told to {targets}" if targets else ""
+    say(f"Installed {job.name}: checked every {units.duration(entry.every)}{told}.")
+    if not job.notify:
+        warn(schedule.NO_CHANNEL.format(config=entry.config or loader.default_config()))
+    if not cron.daemon_runs():
+        warn(schedule.NO_DAEMON)

@@ -1,0 +1,1 @@
+"""Decides what each target gets, and sends it."""

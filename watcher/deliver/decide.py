@@ -1,0 +1,220 @@
+"""What to send one target, as a pure function of what it has heard, the verdict and the clock."""
+
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from watcher.deliver.alert_states import STEADY_CHECKS, SWINGS, Change, Track, on_cleared, on_firing, on_passing_swing
+from watcher.model.run import ENDED
+from watcher.model.severity import RANK, Severity
+from watcher.model.verdict import Alert, Verdict, Watch, alert_key, is_first_format, split_key
+
+Kind = Literal["alert", "reminder", "recovery", "end", "restart", "status"]
+
+_JITTER = 0.02  # checks are never exactly an interval apart
+_REMEMBERED_EVENTS = 200
+
+
+class Told(Struct):
+    """What a target has heard of this run, or has waiting in its outbox."""
+
+    run: str = ""
+    firing: dict[str, Severity] = {}  # the open alerts, by key
+    restarts: int = 0
+    ended: bool = False
+    alerted_at: float = 0
+    heard_at: float | None = None
+    tracks: dict[str, Track] = {}
+    events: list[str] = []  # the latest passing events
+    # Only the first release wrote these two.
+    passed: frozenset[str] = frozenset()
+    blind_ticks: int = 0
+
+
+class Policy(Struct, frozen=True):
+    min_severity: Severity = "ok"
+    remind: float | None = None
+    status_every: float | None = None
+    patience: int = 3  # checks in a row before a patient rule's alert is sent
+    steady_checks: int = STEADY_CHECKS
+    always: bool = False  # a healthy status too
+    repeats: bool = False  # a live job's alerts at every check
+
+
+class Due(Struct):
+    """The message that a check has for a target."""
+
+    kind: Kind = "status"
+    alerts: list[Alert] = []  # all that concern the target
+    started: list[Alert] = []  # those of them that lead the message
+    waiting: list[Alert] = []
+    swinging: list[Alert] = []  # those that will now be left alone until they are steady
+    resolved: dict[str, Severity] = {}  # by key, each with the severity that it had
+
+
+def decide(before: Told, verdict: Verdict, now: float, policy: Policy) -> tuple[Told, Due | None]:
+    told = _for_this_run(before, verdict)
+    due = Due(alerts=[alert for alert in verdict.alerts if _concerns(alert, verdict, told, policy)])
+    _follow_lasting(told, due, verdict, policy)
+    _follow_silent(told, due, verdict, policy)
+    _follow_passing(told, due, verdict)
+    restarted = verdict.restarts > before.restarts and before.heard_at is not None
+    kind = _choose_kind(told, due, verdict, now, policy, restarted)
+    _record(told, due, kind, verdict, now)
+    return told, replace(due, kind=kind) if kind else None
+
+
+def _watch(verdict: Verdict, name: str) -> Watch:
+    return verdict.watches.get(name, Watch())
+
+
+def _means_unwatched(verdict: Verdict, key: str) -> bool:
+    return _watch(verdict, split_key(key)[0]).traits.means_unwatched
+
+
+def _for_this_run(before: Told, verdict: Verdict) -> Told:
+    """A copy to work on. A new run has a clean slate."""
+    told = _with_subjects(before, verdict)
+    if told.run != verdict.run:
+        return Told(verdict.run, {key: level for key, level in told.firing.items() if _means_unwatched(verdict, key)})
+    told.ended = told.ended and not verdict.revived
+    return told
+
+
+def _with_subjects(before: Told, verdict: Verdict) -> Told:
+    """The first release stored one key for all of a rule's alerts. It stands for those that fire now."""
+    told = replace(before, firing={}, tracks=dict(before.tracks), events=list(before.events), passed=frozenset())
+    for key, severity in before.firing.items():
+        if not is_first_format(key):
+            told.firing[key] = severity
+        elif key in before.passed:
+            # A chain's broken job is the one passing event that is seen at more than one check.
+            told.events += [event for alert in verdict.alerts if alert.cause for event in _event_ids(alert)]
+        else:
+            told.firing.update(dict.fromkeys(_keys_named(key, verdict), severity))
+    return told
+
+
+def _keys_named(name: str, verdict: Verdict) -> list[str]:
+    firing = [alert.key for alert in verdict.alerts if alert.name == name and not alert.transient]
+    cleared = sorted(key for key in verdict.cleared if split_key(key)[0] == name)
+    return firing or cleared[:1] or [name]
+
+
+def _concerns(alert: Alert, verdict: Verdict, told: Told, policy: Policy) -> bool:
+    if _means_unwatched(verdict, alert.key):
+        return True
+    if told.ended:  # only a grave new fact is worth a message after the last
+        return alert.severity == "critical"
+    return RANK[alert.severity] >= RANK[policy.min_severity]
+
+
+def _follow_lasting(told: Told, due: Due, verdict: Verdict, policy: Policy) -> None:
+    worst_by_key = {alert.key: alert for alert in reversed(due.alerts) if not alert.transient}
+    for key, alert in worst_by_key.items():
+        watch = _watch(verdict, alert.name)
+        patience = policy.patience if watch.traits.patient else 1
+        before = replace(told.tracks.get(key, Track()), settings=watch.settings)
+        track, change = on_firing(before, alert.severity, told.firing.get(key), patience, policy.steady_checks)
+        told.tracks[key] = track
+        if change is Change.WAITING:
+            due.waiting.append(alert)
+        elif change is Change.STARTED or (policy.repeats and not told.ended):
+            due.started.append(alert)
+        if track.swinging and track.starts > before.starts:
+            due.swinging.append(alert)
+
+
+def _follow_silent(told: Told, due: Due, verdict: Verdict, policy: Policy) -> None:
+    """An alert that does not fire has cleared, or is no longer watched, or stays open because nothing is known."""
+    firing = {alert.key for alert in verdict.alerts if not alert.transient}
+    for key in sorted((told.firing.keys() | told.tracks.keys()) - firing):
+        if not _is_still_watched(key, told, verdict):
+            told.firing.pop(key, None)
+            told.tracks.pop(key, None)
+        elif key in verdict.cleared and (not told.ended or _means_unwatched(verdict, key)):
+            _clear(key, told, due, policy)
+
+
+def _is_still_watched(key: str, told: Told, verdict: Verdict) -> bool:
+    """To mute a rule, or to move its limit, is no recovery."""
+    if not verdict.judged:
+        return True
+    watch = verdict.watches.get(split_key(key)[0])
+    return watch is not None and (key not in told.tracks or told.tracks[key].settings == watch.settings)
+
+
+def _clear(key: str, told: Told, due: Due, policy: Policy) -> None:
+    track, change = on_cleared(told.tracks.pop(key, Track()), key in told.firing, policy.steady_checks)
+    if track:
+        told.tracks[key] = track
+    if change is Change.RESOLVED:
+        due.resolved[key] = told.firing.pop(key)
+
+
+def _event_ids(alert: Alert) -> list[str]:
+    return [alert_key(alert.name, event) for event in alert.events]
+
+
+def _follow_passing(told: Told, due: Due, verdict: Verdict) -> None:
+    for alert in due.alerts:
+        unheard = [event for event in _event_ids(alert) if event not in told.events]
+        if not unheard:
+            continue
+        told.events = (told.events + unheard)[-_REMEMBERED_EVENTS:]
+        watch = _watch(verdict, alert.name)
+        if not watch.traits.damps_events:
+            due.started.append(alert)
+            continue
+        track, change = on_passing_swing(told.tracks.get(alert.key, Track(watch.settings)))
+        told.tracks[alert.key] = track
+        if change is Change.STARTED:
+            due.started.append(alert)
+        if track.starts == SWINGS:
+            due.swinging.append(alert)
+
+
+def _choose_kind(told: Told, due: Due, verdict: Verdict, now: float, policy: Policy, restarted: bool) -> Kind | None:
+    is_over = verdict.ending.state in ENDED
+    wants_good_news = policy.min_severity == "ok"
+    if is_over and not told.ended:
+        if wants_good_news or due.alerts:
+            return "end"
+    elif due.started:
+        return "alert"
+    elif due.resolved:
+        return "recovery"
+    if restarted and wants_good_news:
+        return "restart"
+    return _periodic_kind(told, due, now, policy, is_over)
+
+
+def _periodic_kind(told: Told, due: Due, now: float, policy: Policy, is_over: bool) -> Kind | None:
+    is_critical = any(alert.severity == "critical" for alert in due.alerts)
+    if not is_over and is_critical and _is_due(told.alerted_at, now, policy.remind):
+        return "reminder"
+    wants_status = policy.min_severity == "ok" and not is_over and _is_due(told.heard_at, now, policy.status_every)
+    return "status" if policy.always or wants_status else None
+
+
+def _is_due(last: float | None, now: float, interval: float | None) -> bool:
+    """A time that lies ahead comes from a clock that has been corrected, and must not hold anything back."""
+    if last is None or interval is None:
+        return False
+    return now < last or now - last >= interval * (1 - _JITTER)
+
+
+def _record(told: Told, due: Due, kind: Kind | None, verdict: Verdict, now: float) -> None:
+    told.restarts = verdict.restarts
+    told.ended = told.ended or verdict.ending.state in ENDED
+    if kind or told.heard_at is None:
+        told.heard_at = now
+    if not kind:
+        return
+    if kind != "status":
+        told.alerted_at = now
+    # A message about an alert holds everything that fires, the alerts that were still waiting included.
+    for alert in (*due.waiting, *due.started) if kind in ("alert", "end") else ():
+        if not alert.transient:
+            told.firing[alert.key] = alert.severity

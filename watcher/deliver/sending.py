@@ -1,0 +1,149 @@
+"""Hands messages to the notifiers, each target in a child of its own. A text never waits on an upload."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from importlib import import_module
+from importlib.metadata import EntryPoints, entry_points
+
+from msgspec import Struct
+
+from watcher.deliver.message import compose, leading_event
+from watcher.deliver.outbox import Event, Parcel
+from watcher.jobfile.schema import Job, Target
+from watcher.model.severity import RANK
+from watcher.notifiers import Notifier
+from watcher.notifiers.terms import ANSWER_SECONDS, NO_ANSWER, SendsPictureLater
+from watcher.present import picture, render
+from watcher.present.chart import Chart
+from watcher.present.picture import Picture
+from watcher.support import isolate
+from watcher.support.errors import WatcherError
+from watcher.support.redact import secrets_in, shorten
+
+SEND_SECONDS = ANSWER_SECONDS + 10  # with time to load the notifier and to word the message
+_ALL_SENDS_SECONDS = 100
+_MOST_PICTURES = 12
+_MOST_SILENCES = 3  # then a target is left for the next check, so that the others get their turn
+_LONGEST_ERROR = 400
+
+
+class Shipment(Struct, eq=False):
+    """The messages of one job for one target, and what became of them."""
+
+    job: Job
+    target: Target
+    batches: Sequence[Sequence[Event]]
+    dropped: int = 0
+    sent: int = 0
+    error: str | None = None
+    picture_error: str | None = None  # the texts arrived, but a picture did not
+
+
+def courier(parcels: list[Parcel]) -> Iterator[tuple[Parcel, str | None]]:
+    by_shipment = {Shipment(p.keeper.job, p.target, p.batches, p.dropped): p for p in parcels}
+    for shipment in ship(list(by_shipment)):
+        yield by_shipment[shipment], shipment.error
+
+
+def ship(shipments: Sequence[Shipment]) -> Iterator[Shipment]:
+    """Yield a shipment as soon as one of its texts has been sent, or has failed, which ends it."""
+    pictures = _pictures(shipments)
+    if len(shipments) > 1:
+        _load_once_for_all(shipments)
+    silences: Counter[str] = Counter()  # a child sees it as it stands when that child starts
+    tasks = {shipment: partial(_send, shipment, pictures, silences) for shipment in shipments}
+    for shipment, failure in isolate.stream(tasks, SEND_SECONDS, overall=_ALL_SENDS_SECONDS):
+        if failure is None:
+            shipment.sent += 1
+            yield shipment
+        elif shipment.sent == len(shipment.batches):
+            shipment.picture_error = _masked(failure.why, shipment.job, shipment.target)
+        else:
+            silences[shipment.target.key] += failure.hung or failure.why.startswith(NO_ANSWER)
+            shipment.error = _masked(failure.why, shipment.job, shipment.target)
+            yield shipment
+
+
+def _masked(error: str, job: Job, target: Target) -> str:
+    return shorten(error, _LONGEST_ERROR, [*job.secrets, *secrets_in(target.url or "", strictly=True)])
+
+
+def _pictures(shipments: Sequence[Shipment]) -> dict[int, Picture]:
+    """By the id of their chart. Where there are many, the gravest events get them."""
+    shown = [
+        (leading_event(batch), shipment.job)
+        for shipment in shipments
+        if shipment.target.type != "command"
+        for batch in shipment.batches
+    ]
+    wanted: dict[int, tuple[Chart, Job]] = {}
+    for event, job in sorted(shown, key=_gravity, reverse=True):
+        if event.chart and len(wanted) < _MOST_PICTURES:
+            wanted[id(event.chart)] = (event.chart, job)
+    return dict(zip(wanted, picture.make_all(list(wanted.values())), strict=True))
+
+
+def _gravity(shown: tuple[Event, Job]) -> int:
+    event, _ = shown
+    return RANK[event.status]
+
+
+def _load_once_for_all(shipments: Sequence[Shipment]) -> None:
+    """Children inherit what is loaded here. What cannot be loaded, each of them reports."""
+    with suppress(Exception):
+        _installed_notifiers()
+        if any(shipment.target.type == "apprise" for shipment in shipments):
+            import_module("watcher.notifiers.apprise").Apprise({"url": "json://localhost"})
+        render.precompile()
+
+
+def _send(shipment: Shipment, pictures: dict[int, Picture], silences: Counter[str]) -> Iterator[None]:
+    if silences[shipment.target.key] >= _MOST_SILENCES:
+        raise WatcherError("it did not answer for other jobs, and is tried again at the next check")
+    with shipment.job.variables():
+        notifier = open_notifier(shipment.job, shipment.target)
+        charts = [pictures.get(id(leading_event(batch).chart), Picture()) for batch in shipment.batches]
+        for batch, chart in zip(shipment.batches, charts, strict=True):
+            notifier.send(compose(shipment.job, batch, shipment.dropped, chart))
+            yield None
+        for chart in charts:
+            if chart.failure:
+                raise WatcherError(chart.failure)
+            if chart.png and isinstance(notifier, SendsPictureLater):
+                notifier.send_picture_later(chart.png)
+
+
+@cache
+def _installed_notifiers() -> EntryPoints:
+    return entry_points(group="watcher.notifiers")
+
+
+def open_notifier(job: Job, target: Target) -> Notifier:
+    """Call it in a child: it moves to the job's folder."""
+    with suppress(OSError):
+        os.chdir(job.path.parent)
+    known = _installed_notifiers()
+    if target.type not in known.names:
+        raise WatcherError(
+            f"no notifier of type `{target.type}` is installed; there are {', '.join(sorted(known.names))}"
+        )
+    notifier: Notifier = known[target.type].load()({**target.options, **({"url": target.url} if target.url else {})})
+    return notifier
+
+
+def unusable_targets(job: Job) -> list[str]:
+    """Why any of the job's targets cannot even be set up. Nothing is sent."""
+    checks = [partial(_try_to_open, job, target) for target in job.notify]
+    return [
+        f"{job.notify[index].label}: {_masked(failure.why, job, job.notify[index])}"
+        for _, index, failure in isolate.steps([checks], SEND_SECONDS)
+        if failure
+    ]
+
+
+def _try_to_open(job: Job, target: Target) -> None:
+    with job.variables():
+        open_notifier(job, target)

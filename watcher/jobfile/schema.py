@@ -1,0 +1,208 @@
+"""The job file as one typed schema. A key's annotation holds the reader that turns YAML into its value."""
+
+import os
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Struct, field
+
+from watcher.jobfile.readers import File, Many, Named, Off, Plugin, Scalar, Section, Switch, nearest
+from watcher.model.severity import Severity
+from watcher.model.verdict import RULE_IDS
+from watcher.support import units
+from watcher.support.redact import secrets_in
+from watcher.support.secrets import in_option, in_variables
+
+
+class Capacity(Struct, frozen=True):
+    """A share of some memory, or a size."""
+
+    share: float | None = None
+    size: int | None = None
+
+    def of(self, total: int) -> float:
+        return self.size if self.size is not None else total * (self.share or 1)
+
+
+def _capacity(text: str) -> Capacity:
+    if text[-1].isalpha():
+        return Capacity(size=units.parse_size(text))
+    if re.fullmatch(r"[1-9][\d.]*", text) and text != "1.0":
+        raise ValueError(f"it could mean two things: write {text}% or {text}GB")
+    return Capacity(share=units.parse_share(text))
+
+
+def parse_pid(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,7}", text) or not int(text):
+        raise ValueError("write a process id, which is a whole number above 0")
+    return int(text)
+
+
+def _temperature(text: str) -> float:
+    return units.parse_number(re.sub(r"\s*°?\s*[Cc]$", "", text))
+
+
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"it is not a regular expression: {error}") from None
+    return text
+
+
+def _matching(pattern: str, mend: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(mend)
+        return text
+
+    return parse
+
+
+def _one_of(*choices: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.lower() not in choices:
+            raise ValueError(nearest(text, choices))
+        return text.lower()
+
+    return parse
+
+
+_TEXT = Scalar(str)
+_NUMBER = Scalar(units.parse_number)
+_DURATION = Scalar(units.parse_duration)
+_CAPACITY = Off(Scalar(_capacity))
+_HTTP = Off(Scalar(_matching(r"https?://\S+", "write an http:// or https:// address"), secret=True))
+_URL = Scalar(
+    _matching(
+        r"\w[\w+.-]*://(?!.*(?<![^/])\$[A-Z_]{3,}(?:/|$)).+", "write an apprise URL, such as tgram://${TOKEN}/${CHAT}"
+    ),
+    secret=True,
+)
+_SLURM_ID = Scalar(_matching(r"[1-9]\d{0,9}(_\d{1,9})?", "write a job id (4821) or an array task (4821_3)"))
+
+
+class Limit(Struct, frozen=True):
+    above: Annotated[float | None, _NUMBER] = None
+    below: Annotated[float | None, _NUMBER] = None
+    after: Annotated[int, Scalar(units.parse_count)] = 0
+
+    def __post_init__(self) -> None:
+        if self.above is None and self.below is None:
+            raise ValueError("give `above`, `below` or both")
+
+
+class Thresholds(Struct, frozen=True):
+    alpha: Annotated[float | None, Off(_NUMBER)] = 2.0
+    vram: Annotated[Capacity | None, _CAPACITY] = Capacity(share=0.95)
+    stall: Annotated[float | None, Off(_DURATION)] = 15 * 60
+    startup: Annotated[float | None, Off(_DURATION)] = 30 * 60
+    temperature: Annotated[float | None, Off(Scalar(_temperature))] = 87
+    disk_free: Annotated[int | None, Off(Scalar(units.parse_size))] = 2 * 10**9
+    ram: Annotated[Capacity | None, _CAPACITY] = Capacity(share=0.95)
+    metrics: Annotated[dict[str, Limit], Off(Named(Off(Section(Limit))), {})] = {}
+
+
+class Names(Struct, frozen=True):
+    loss: Annotated[str | None, _TEXT] = None
+    alpha: Annotated[str | None, _TEXT] = None
+
+
+class Patterns(Struct, frozen=True):
+    finished: Annotated[str | None, Scalar(_pattern)] = None
+    failed: Annotated[str | None, Scalar(_pattern)] = None
+
+
+class Target(Struct, frozen=True):
+    """Where messages go. Keys that are not named here are the plug-in's own options."""
+
+    type: Annotated[str, _TEXT] = "apprise"
+    url: Annotated[str | None, _URL] = None
+    min_severity: Annotated[Severity, Scalar(_one_of("ok", "unknown", "warning", "critical"))] = "ok"
+    options: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        if self.type == "apprise" and not self.url:
+            raise ValueError("give a `url`, or the `type` of a notifier plug-in")
+
+    @property
+    def label(self) -> str:
+        """A name that is safe to print."""
+        if self.type != "apprise" or not self.url:
+            return self.type
+        scheme = self.url.partition("://")[0].lower()
+        return "slack" if "://hooks.slack.com/" in self.url else {"tgram": "telegram"}.get(scheme, scheme)
+
+    @property
+    def key(self) -> str:
+        """Stands for the target in memory. It is too short to give the URL away."""
+        return f"{self.label}-{zlib.crc32(ascii((self.url, sorted(self.options.items()))).encode()):08x}"
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    name: Annotated[str, _TEXT] = "job"
+    pid: Annotated[int | None, Scalar(parse_pid)] = None
+    pid_file: Annotated[str | None, File()] = None
+    slurm: Annotated[str | None, _SLURM_ID] = None
+    slurm_name: Annotated[str | None, _TEXT] = None
+    log: Annotated[tuple[str, ...], Many(File())] = ()
+    exit_file: Annotated[str | None, File()] = None
+    expect: Annotated[tuple[str, ...], Many(File(or_scheme="hf://"))] = ()
+    deadline: Annotated[float | None, Off(_DURATION)] = None
+    gpus: Annotated[tuple[int, ...] | None, Many(Scalar(units.parse_count))] = None
+    disks: Annotated[tuple[str, ...] | None, Many(File())] = None
+    thresholds: Annotated[Thresholds, Section(Thresholds)] = field(default_factory=Thresholds)
+    names: Annotated[Names, Section(Names)] = Names()
+    patterns: Annotated[Patterns, Section(Patterns)] = Patterns()
+    mute: Annotated[tuple[str, ...], Many(Scalar(_one_of(*RULE_IDS)))] = ()
+    notify: Annotated[tuple[Target, ...], Off(Many(Plugin(Target, "url", "apprise")), ())] = ()
+    remind: Annotated[float | None, Off(_DURATION)] = 4 * 3600
+    status_every: Annotated[float | None, Off(_DURATION)] = None
+    heartbeat: Annotated[str | None, _HTTP] = None
+    chart: Annotated[tuple[str, ...] | bool, Switch(Many(_TEXT))] = True
+    quickchart: Annotated[str | None, _HTTP] = "http://localhost:3400"
+    template: Annotated[str | None, File()] = None
+    env_file: Annotated[str | None, File()] = None
+    launched: Annotated[bool, Switch()] = False
+
+    # Not keys: what the loader knows about the file.
+    path: Path = Path("job.yaml")
+    written: float = 0
+    environment: dict[str, str] = {}  # from env_file
+    errors: tuple[str, ...] = ()  # if there are any, only the name and the targets can be relied on
+
+    @property
+    def on_slurm(self) -> bool:
+        return bool(self.slurm or self.slurm_name)
+
+    @property
+    def curves(self) -> tuple[str, ...]:
+        if isinstance(self.chart, bool):
+            return ("loss", "alpha") if self.chart else ()
+        return tuple("alpha" if name == "α" else name for name in self.chart)
+
+    @contextmanager
+    def variables(self) -> Iterator[None]:
+        """Puts those of `env_file` into the environment for a while: a proxy or a token may be among them."""
+        added = {name: value for name, value in self.environment.items() if name not in os.environ}
+        os.environ.update(added)
+        try:
+            yield
+        finally:
+            for name in added:
+                del os.environ[name]
+
+    @property
+    def secrets(self) -> list[str]:
+        """Longest first. What is part of the job's name is shown in every message, and is no secret."""
+        found = set(in_variables(self.environment))
+        for address in (self.heartbeat, *(target.url for target in self.notify)):
+            found.update(secrets_in(address or ""))
+        for target in self.notify:
+            for name, value in target.options.items():
+                found.update(in_option(name, value, os.environ))
+        return sorted((secret for secret in found if secret not in self.name), key=len, reverse=True)

@@ -1,0 +1,70 @@
+"""What a rule is given."""
+
+from msgspec import Struct
+
+from watcher.jobfile.schema import Job
+from watcher.model.log import Log
+from watcher.model.run import Ending, Past, Sample
+from watcher.model.series import Point, Series
+from watcher.model.snapshot import Snapshot
+from watcher.support import units
+
+RECOVERY_MARGIN = 0.05  # keeps a value that hovers at its limit from recovering and firing by turns
+
+
+class RuleContext(Struct, frozen=True):
+    job: Job
+    snapshot: Snapshot
+    ending: Ending
+    history: Past  # this check included; without state, this check alone
+
+    @property
+    def running(self) -> bool:
+        return self.ending.state == "running"
+
+    @property
+    def log(self) -> Log:
+        return self.snapshot.log or Log()
+
+    @property
+    def last_check(self) -> Past | None:
+        """What was known of this run before this check."""
+        return self.snapshot.past if self.snapshot.continues_run else None
+
+    @property
+    def advanced(self) -> bool:
+        """Has the job made progress since the last check?"""
+        before = self.last_check
+        return bool(before and before.activity and before.activity != self.history.activity)
+
+    @property
+    def training_samples(self) -> list[Sample]:
+        """Without those from before the first step, when a model is downloaded and loaded."""
+        return [sample for sample in self.history.samples if sample.step is not None or not self.snapshot.log]
+
+    def series(self, name: str) -> Series | None:
+        return self.log.series.get(name)
+
+    def where(self, point: Point | None = None) -> str:
+        return where(self.log, point)
+
+
+def well_below(value: float, limit: float) -> bool:
+    return value <= limit - abs(limit) * RECOVERY_MARGIN
+
+
+def well_above(value: float, limit: float) -> bool:
+    return value >= limit + abs(limit) * RECOVERY_MARGIN
+
+
+def where(log: Log | None, point: Point | None = None) -> str:
+    """` at step 1,240 of 5,000`, for a point or for the run's latest step. Empty if that is not known."""
+    if not log or not log.pacing.began:
+        return ""
+    progress = log.progress
+    step, epoch = (point.step, point.epoch) if point else (progress.step, progress.epoch)
+    if step is not None and not log.pacing.per_epoch:
+        place = units.place(step, progress.total)
+    else:
+        place = units.place(step, None, epoch, progress.epochs)
+    return f" at {place}" if place else ""

@@ -1,0 +1,88 @@
+"""Remarks that are no alerts."""
+
+from collections.abc import Iterator
+
+from watcher.judge.context import RuleContext
+from watcher.judge.rules.stalls import awaits_second_look
+from watcher.support import units
+
+_LISTED_PROCESSES = 16
+_NEARLY_DONE = 0.9
+_CLOCK_SLACK_SECONDS = 300
+
+
+def notes(context: RuleContext) -> Iterator[str]:
+    snapshot = context.snapshot
+    if snapshot.process:
+        yield from snapshot.process.notes
+    yield from context.log.notes
+    for more in (_on_what_is_judged, _on_slurm, _on_the_end, _on_gpus, _on_the_clock, _on_numbers):
+        yield from more(context)
+
+
+def _on_what_is_judged(context: RuleContext) -> Iterator[str]:
+    snapshot = context.snapshot
+    if not snapshot.log and "log" not in snapshot.blind and context.ending.state != "pending":
+        yield "there is no `log`, so NaN, α and progress are not watched"
+    if context.running and snapshot.live is None:
+        yield "no process is named, so the log alone is judged"
+
+
+def _on_slurm(context: RuleContext) -> Iterator[str]:
+    allocation = context.snapshot.allocation
+    if allocation and allocation.state == "FORGOTTEN" and context.snapshot.log:
+        yield "Slurm has forgotten the job, so the log alone is judged"
+    if allocation and allocation.restarts:
+        yield f"Slurm has requeued the job (restart {allocation.restarts})"
+
+
+def _on_the_end(context: RuleContext) -> Iterator[str]:
+    survivors = context.snapshot.process.survivors if context.snapshot.process else []
+    if pids := [str(member.identity.pid) for member in survivors if member.role != "loader worker"]:
+        yield f"processes of its live on, and are not watched: {' '.join(pids[:_LISTED_PROCESSES])}"
+    is_early = (context.log.progress.fraction or 1) < _NEARLY_DONE
+    if context.ending.state == "finished" and is_early and not context.log.finish:
+        yield "it exited 0 well before its last step; behind a pipe, that is the status of the pipe's last command"
+
+
+def _on_gpus(context: RuleContext) -> Iterator[str]:
+    snapshot = context.snapshot
+    if snapshot.driver and not snapshot.driver.present:
+        yield "no NVIDIA driver, so no GPU is watched"
+    yield from (gpu.note for gpu in snapshot.gpus if gpu.note)
+
+
+def _on_the_clock(context: RuleContext) -> Iterator[str]:
+    ahead = context.log.modified - context.snapshot.now
+    if awaits_second_look(context):
+        yield "by its file's time the log has long been still; if it has not moved by the next check, that is a stall"
+    elif context.running and ahead > _CLOCK_SLACK_SECONDS and not context.snapshot.past:
+        yield f"the log's time is {units.duration(ahead)} ahead of this clock, so a stall is seen only with --state"
+
+
+def _on_numbers(context: RuleContext) -> Iterator[str]:
+    job, progress = context.job, context.log.progress
+    if not context.log.pacing.began:
+        return
+    yield from _on_missing_names(context)
+    if context.running and job.deadline and progress.fraction is None and not progress.eta_seconds:
+        yield "the log gives no total, so `deadline` cannot be judged"
+    if not context.series("loss") and not job.names.loss:
+        yield "no training loss has been logged; if it has another name, set `names: {loss: NAME}`"
+
+
+def _on_missing_names(context: RuleContext) -> Iterator[str]:
+    job = context.job
+    curves = () if job.chart is True else job.curves
+    wanted = {name: name for name in (*job.thresholds.metrics, *curves)}
+    wanted |= {key: name for key, name in (("loss", job.names.loss), ("alpha", job.names.alpha)) if name}
+    for key, name in wanted.items():
+        if not context.series(key):
+            yield f"the log shows no `{name}`{_nearest_names(name, context.log.names)}"
+
+
+def _nearest_names(name: str, names: list[str]) -> str:
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(name, set(names), n=3, cutoff=0.3)
+    return f"; the nearest names are {', '.join(nearest)}" if nearest else ""

@@ -1,0 +1,76 @@
+"""What could not be read. Blind is not healthy."""
+
+from watcher.judge.context import RuleContext
+from watcher.judge.rule import Findings, rule
+from watcher.model.verdict import Alert, Cleared, Traits
+
+_SUBJECTS = {
+    "job": "the job",
+    "process": "the process",
+    "allocation": "Slurm",
+    "log": "the log",
+    "exit_code": "the exit file",
+    "ram": "the RAM",
+    "volumes": "the disks",
+    "artifacts": "the expected output",
+    "gpus": "the GPU",
+}
+
+
+@rule(traits=Traits(means_unwatched=True))
+def config(context: RuleContext) -> Findings:
+    if context.job.errors:
+        yield Alert("unknown", "the job file cannot be used", evidence=list(context.job.errors))
+    else:
+        yield Cleared()
+
+
+@rule(traits=Traits(patient=True))
+def blind(context: RuleContext) -> Findings:
+    failures = _probe_failures(context)
+    for probe, reason in failures.items():
+        yield Alert("unknown", f"cannot read {_SUBJECTS[probe]}", evidence=[reason], subject=_SUBJECTS[probe])
+    for probe in _SUBJECTS.keys() - failures.keys():
+        if _has_read(context, probe):
+            yield Cleared(subject=_SUBJECTS[probe])
+
+
+def _has_read(context: RuleContext, probe: str) -> bool:
+    """One that had no reason to fail, such as the log's once the job file names none, has shown nothing."""
+    snapshot = context.snapshot
+    readings = {"process": snapshot.process, "log": snapshot.log, "gpus": snapshot.driver, "volumes": snapshot.volumes}
+    return bool(readings.get(probe, True))
+
+
+def _probe_failures(context: RuleContext) -> dict[str, str]:
+    """The probes that should have read something and did not, each with its reason."""
+    failures = dict(context.snapshot.blind)
+    partly = {
+        "log": "; ".join(context.log.unread),
+        "gpus": _unread_gpu(context),
+        "allocation": _unknown_to_slurm(context),
+        "artifacts": "; ".join(artifact.unread for artifact in context.snapshot.artifacts if artifact.unread),
+    }
+    failures.update({probe: reason for probe, reason in partly.items() if reason})
+    if context.ending.state != "finished":
+        failures.pop("artifacts", None)
+    return failures
+
+
+def _unread_gpu(context: RuleContext) -> str | None:
+    driver = context.snapshot.driver
+    if not driver or context.ending.state not in ("running", "unknown"):
+        return None
+    if driver.unread:
+        return driver.unread
+    if not driver.present and context.history.gpus:
+        return "the NVIDIA driver has gone"
+    return next((f"GPU {gpu.index}: {gpu.unread}" for gpu in context.snapshot.gpus if gpu.unread), None)
+
+
+def _unknown_to_slurm(context: RuleContext) -> str | None:
+    allocation = context.snapshot.allocation
+    if not allocation or allocation.state != "FORGOTTEN" or context.ending.state != "unknown":
+        return None
+    job = context.job.slurm or f"named {context.job.slurm_name}"
+    return f"it knows no job {job}; with a `log` key, the log is judged instead"

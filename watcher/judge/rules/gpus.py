@@ -1,0 +1,147 @@
+"""Rules on the job's GPUs."""
+
+from watcher.judge.context import RuleContext, well_below
+from watcher.judge.rule import Findings, rule, setting
+from watcher.model.gpu import Gpu
+from watcher.model.verdict import Alert, Cleared
+from watcher.support import units
+
+_DRIVER = "the driver"
+_RESET_ADVICE = ["look for Xid errors in `dmesg -T`; reset the GPU or reboot, then resume from a checkpoint"]
+_HEAT_ADVICE = ["check the fans and the airflow, or lower the power limit (`nvidia-smi -pl`)"]
+_POWER_ADVICE = ["check the power supply and its cables, or lower the power limit (`nvidia-smi -pl`)"]
+
+
+def _name(card: Gpu) -> str:
+    return f"GPU {card.index}"
+
+
+@rule(setting(lambda job: job.thresholds.vram))
+def vram(context: RuleContext) -> Findings:
+    """It never clears: allocators keep what they take, so it is sent once a run for each card."""
+    limit = context.job.thresholds.vram
+    if not context.running or not limit:
+        return
+    advice = [
+        "a longer batch or an evaluation may run out of memory: consider a smaller batch",
+        "allocators keep what they take, so if this is steady, raise `thresholds.vram`",
+    ]
+    for card in context.snapshot.gpus:
+        used, usable = card.used_bytes or 0, card.usable_bytes
+        if usable and used > limit.of(usable):
+            summary = f"{_name(card)} is {used / usable:.0%} full ({units.size(used)} of {units.size(usable)})"
+            yield Alert("warning", summary, advice=advice, subject=_name(card))
+
+
+@rule()
+def gpu(context: RuleContext) -> Findings:
+    driver = context.snapshot.driver
+    if not driver or context.ending.state == "finished":
+        return
+    if driver.hung:
+        evidence = [driver.unread or ""]
+        yield Alert("critical", "the NVIDIA driver hangs", evidence=evidence, advice=_RESET_ADVICE, subject=_DRIVER)
+    elif driver.present and not driver.unread:
+        yield Cleared(subject=_DRIVER)
+    for card in context.snapshot.gpus:
+        yield from _card_health(card)
+
+
+def _card_health(card: Gpu) -> Findings:
+    name = _name(card)
+    if card.lost:
+        yield Alert("critical", f"{name} is lost", evidence=[card.unread or ""], advice=_RESET_ADVICE, subject=name)
+        return
+    if card.name and not card.unread:
+        yield Cleared(subject=name)
+    if card.ecc_errors:
+        summary = f"{name} has uncorrected ECC errors ({card.ecc_errors})"
+        yield Alert("critical", summary, advice=_RESET_ADVICE, subject=f"{name}, ECC")
+    elif card.ecc_errors == 0:
+        yield Cleared(subject=f"{name}, ECC")
+    if card.remap_failed:
+        advice = ["save a checkpoint and move to another card; a reset does not cure this, so have the card replaced"]
+        summary = f"{name} has bad VRAM: row remapping has failed"
+        yield Alert("critical", summary, advice=advice, subject=f"{name}, row remapping")
+
+
+@rule(setting(lambda job: job.thresholds.temperature))
+def temperature(context: RuleContext) -> Findings:
+    limit = context.job.thresholds.temperature
+    if not context.running or limit is None:
+        return
+    for card in context.snapshot.gpus:
+        yield from _heat(card, limit)
+        yield from _power(card)
+
+
+def _heat(card: Gpu, limit: float) -> Findings:
+    name = _name(card)
+    if card.throttled:
+        heat = "" if card.temperature is None else f" at {card.temperature} °C"
+        yield Alert("warning", f"{name} is in {card.throttled}{heat}", advice=_HEAT_ADVICE, subject=name)
+    elif card.temperature is None:
+        return
+    elif card.temperature + 0.5 > limit:  # the driver gives whole degrees
+        summary = f"{name} is at {card.temperature} °C (limit {limit:g})"
+        yield Alert("warning", summary, advice=_HEAT_ADVICE, subject=name)
+    elif well_below(card.temperature + 0.5, limit):
+        yield Cleared(subject=name)
+
+
+def _power(card: Gpu) -> Findings:
+    subject = f"{_name(card)}, power"
+    if card.power_brake:
+        summary = f"{_name(card)} is slowed by its power brake"
+        yield Alert("warning", summary, advice=_POWER_ADVICE, subject=subject)
+    elif card.power_brake is not None:
+        yield Cleared(subject=subject)
+
+
+@rule(setting(lambda job: job.gpus))
+def cpu_only(context: RuleContext) -> Findings:
+    snapshot, driver = context.snapshot, context.snapshot.driver
+    if not (context.running and snapshot.process and driver) or driver.unread:
+        return
+    if any(_may_hold_job(card, snapshot.pids) for card in snapshot.gpus):
+        if any(not card.unread for card in snapshot.gpus):
+            yield Cleared()
+        return
+    names = [card.name for card in driver.gpus if card.name]
+    if names and _should_be_on_a_gpu(context):
+        advice = [
+            "run `watcher doctor` in the job's environment; check CUDA_VISIBLE_DEVICES and the model's device",
+            "if the job is meant for the CPU, set `gpus: []`",
+        ]
+        yield Alert("warning", f"it trains on the CPU, and this machine has {names[0]}", advice=advice)
+
+
+def _may_hold_job(card: Gpu, pids: set[int]) -> bool:
+    """It may, unless all who use it can be seen, and are others."""
+    if card.occupants:
+        return any(user.pid in pids or not user.exists for user in card.occupants)
+    return card.occupants is None or bool(card.used_bytes)
+
+
+def _should_be_on_a_gpu(context: RuleContext) -> bool:
+    """A job may well let go of its card before it ends."""
+    has_used_one = context.history.gpus and not context.job.gpus
+    return context.log.pacing.began and not context.log.pacing.complete and not has_used_one
+
+
+@rule()
+def leftover(context: RuleContext) -> Findings:
+    snapshot = context.snapshot
+    if snapshot.live is not False or not snapshot.driver:
+        return
+    holders = {}
+    for card in snapshot.driver.gpus:
+        for user in card.occupants or []:
+            if user.pid in snapshot.pids:
+                amount = f": {units.size(user.used_bytes)}" if user.used_bytes else ""
+                holders[user.pid] = f"PID {user.pid} on {_name(card)}{amount}"
+    if holders:
+        pids = " ".join(map(str, holders))
+        summary = f"it is over, but its processes still hold VRAM: {pids}"
+        advice = [f"if they are not needed, end them: kill {pids}"]
+        yield Alert("warning", summary, evidence=list(holders.values()), advice=advice)

@@ -1,0 +1,109 @@
+"""A loss, or the gradients, that are not a number."""
+
+import math
+import re
+
+from watcher.judge.context import RuleContext
+from watcher.judge.points import is_finite, is_not_finite, place_of, trailing, unreported
+from watcher.judge.rule import Findings, rule, setting
+from watcher.model.series import Point, Series
+from watcher.model.verdict import Alert, Cleared
+from watcher.observe.logs.numbers.entries import ANNOUNCED
+from watcher.support import units
+
+_ADVICE = [
+    "resume from a checkpoint before it, with a lower learning rate",
+    "use bf16 rather than fp16, and look for batches whose labels are all masked",
+]
+_GRADIENTS = "gradients"
+_NAN_NORMS_IN_A_ROW = 3
+_SCALER_SETTLES_STEPS = 100  # until then, fp16's loss scale may still be too high
+_SCALER_SETTLES_VALUES = 20
+_LOSS_SCALE = r"(?i)loss.?scale|scaler|\bscale\b"  # step 40 loss=2.1 grad_norm=nan loss_scale=32768
+
+
+@rule(setting(lambda job: job.names))
+def nan(context: RuleContext) -> Findings:
+    watched = [context.series("loss"), *context.log.other_losses, context.series("alpha")]
+    series = [each for each in watched if each]
+    if alert := _ends_in_nan(context, series) or _hidden_nan(context) or _passing_nan(context, series):
+        yield alert
+    if not alert or alert.transient:
+        yield from _finite_again(context, series)
+
+
+def _name(series: Series) -> str:
+    return "loss" if series.name == ANNOUNCED else series.name
+
+
+def _subject(context: RuleContext, series: Series) -> str:
+    """A sentence such as `Loss is nan` speaks of the main loss."""
+    return (context.series("loss") or series).name if series.name == ANNOUNCED else series.name
+
+
+def _ends_in_nan(context: RuleContext, watched: list[Series]) -> Alert | None:
+    for series in watched:
+        streak = trailing(series.points, is_not_finite)
+        if not streak or (series in context.log.other_losses and _is_outlived(series, context.series("loss"))):
+            continue
+        onset, subject = streak[0], _subject(context, series)
+        summary = f"{_name(series)} is {units.number(series.last.value)}{context.where(onset)}"
+        return Alert("critical", summary, evidence=[onset.line], advice=_ADVICE, offset=onset.offset, subject=subject)
+    return None
+
+
+def _is_outlived(component: Series, loss: Series | None) -> bool:
+    """Has the total gone on, finite, after a component's NaN?"""
+    if not loss:
+        return False
+    later = [point for point in loss.points if point.offset > component.last.offset and is_finite(point)]
+    # A component may have a line of its own, just above the total of the same step.
+    return len(later) >= (1 if component.name == ANNOUNCED else 2)
+
+
+def _hidden_nan(context: RuleContext) -> Alert | None:
+    norms, loss = context.series("grad_norm"), context.series("loss")
+    streak = trailing(norms.points, lambda point: math.isnan(point.value)) if norms else []
+    if not norms or not streak:
+        return None
+    loss_is_filtered = loss and loss.last.value == 0
+    if not loss_is_filtered and _is_fp16_at_work(streak, norms):
+        return None
+    onset = streak[0]
+    advice = ["the logged loss is not to be trusted: Trainer's logging_nan_inf_filter hides NaN", *_ADVICE]
+    summary = f"the gradients are NaN{context.where(onset)}"
+    return Alert("critical", summary, evidence=[onset.line], advice=advice, offset=onset.offset, subject=_GRADIENTS)
+
+
+def _is_fp16_at_work(streak: list[Point], norms: Series) -> bool:
+    """A loss scaler skips steps that overflow, above all at first, and one of them spoils an average."""
+    steps = {(point.step, point.epoch) if point.step or point.epoch else point.offset for point in streak}
+    if len(steps) < _NAN_NORMS_IN_A_ROW or re.search(_LOSS_SCALE, streak[-1].line):
+        return True
+    from_the_start = len(streak) == len(norms.points) <= _SCALER_SETTLES_VALUES
+    return from_the_start and (streak[-1].step or 0) <= _SCALER_SETTLES_STEPS
+
+
+def _passing_nan(context: RuleContext, watched: list[Series]) -> Alert | None:
+    found = [(series, points) for series in watched if (points := unreported(series.points, is_not_finite))]
+    if not found:
+        return None
+    series, [*_, last] = found[0]
+    return Alert(
+        "warning",
+        f"{_name(series)} was {units.number(last.value)}{context.where(last)}, and is finite again",
+        evidence=[last.line],
+        advice=["look at the batches around that step; the weights may be unharmed"],
+        events=tuple(dict.fromkeys(place_of(point) for _, points in found for point in points)),
+        offset=last.offset,
+    )
+
+
+def _finite_again(context: RuleContext, watched: list[Series]) -> Findings:
+    fresh = [series for series in watched if series.last.new and is_finite(series.last)]
+    yield from (Cleared(subject=series.name) for series in fresh)
+    if context.series("loss") in fresh:
+        yield Cleared(subject=ANNOUNCED)
+    norms = context.series("grad_norm")
+    if norms and norms.last.new and is_finite(norms.last):
+        yield Cleared(subject=_GRADIENTS)

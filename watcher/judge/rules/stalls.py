@@ -1,0 +1,96 @@
+"""A job that lives, and does not move."""
+
+from watcher.judge.context import RuleContext
+from watcher.judge.rule import Findings, rule, setting
+from watcher.judge.rules.liveness import error, is_stuck_on_error
+from watcher.model.severity import Severity
+from watcher.model.verdict import Alert, Cleared
+from watcher.support import units
+
+_TIMES_ITS_PACE = 5
+_STOPPED = "stopped process"
+_HANG_ADVICE = [
+    "`py-spy dump --pid PID` on each rank shows where it waits; full GPU load does not rule out a hang",
+    "if it only logs rarely, raise `thresholds.stall`",
+]
+_STARTUP_ADVICE = [
+    "output may be buffered: run with `python -u`",
+    "it may still be downloading, tokenising or compiling: `py-spy dump --pid PID` shows where it is",
+    "data-loader workers may be stuck: try num_workers=0",
+]
+
+
+@rule(setting(lambda job: (job.thresholds.stall, job.thresholds.startup)))
+def stall(context: RuleContext) -> Findings:
+    if not context.running or (is_stuck_on_error(context) and error.id not in context.job.mute):
+        return
+    if stopped := _stopped_process(context):
+        yield stopped
+        return
+    if context.snapshot.process:
+        yield Cleared(subject=_STOPPED)
+    if awaits_second_look(context):
+        return
+    if alert := _no_progress(context):
+        yield alert
+    elif context.advanced:
+        yield Cleared()
+
+
+def awaits_second_look(context: RuleContext) -> bool:
+    """At the first check with state, only the file's time speaks of a stall, and that may be wrong."""
+    before = context.last_check
+    is_first = context.snapshot.is_kept and not (before and before.moved_at)
+    return is_first and context.running and _no_progress(context) is not None
+
+
+def _stopped_process(context: RuleContext) -> Alert | None:
+    process = context.snapshot.process
+    pids = [member.identity.pid for member in process.members if member.stopped] if process else []
+    if not pids or not context.job.thresholds.stall:
+        return None
+    advice = [f"`kill -CONT {pids[0]}` lets it go on"]
+    return Alert("critical", f"process {pids[0]} is stopped{context.where()}", advice=advice, subject=_STOPPED)
+
+
+def _no_progress(context: RuleContext) -> Alert | None:
+    allocation = context.snapshot.allocation
+    if not context.snapshot.log or (allocation and allocation.state != "RUNNING"):
+        return None
+    return _hang(context) if context.history.trained else _slow_start(context)
+
+
+def _moved_at(context: RuleContext) -> float:
+    return context.history.moved_at or context.log.modified
+
+
+def _hang(context: RuleContext) -> Alert | None:
+    limit = context.job.thresholds.stall
+    still_for = context.snapshot.now - _moved_at(context)
+    if not limit or still_for <= max(limit, _TIMES_ITS_PACE * _line_gap(context)):
+        return None
+    summary = f"no progress for {units.duration(still_for)}{context.where()}"
+    return Alert("critical", summary, evidence=context.log.tail[-1:], advice=_HANG_ADVICE)
+
+
+def _slow_start(context: RuleContext) -> Alert | None:
+    limit, pacing = context.job.thresholds.startup, context.log.pacing
+    since = _moved_at(context)
+    if not (pacing.preparing or pacing.at_zero):
+        since = min(since, context.history.began_at or since)
+    waited = context.snapshot.now - since
+    if not limit or waited <= limit:
+        return None
+    what = "the first step has not ended" if pacing.at_zero else "no progress can be read"
+    severity: Severity = "critical" if pacing.at_zero else "warning"
+    summary = f"{what} after {units.duration(waited)}"
+    return Alert(severity, summary, evidence=context.log.tail[-1:], advice=_STARTUP_ADVICE)
+
+
+def _line_gap(context: RuleContext) -> float:
+    """The usual time between two progress lines. A log with no clock is timed by the age of its process."""
+    pacing, started = context.log.pacing, context.snapshot.started
+    if pacing.line_gap or not started or not pacing.began:
+        return pacing.line_gap or 0
+    ran_for = _moved_at(context) - max(started, context.history.began_at or started)
+    return max(0, ran_for) / (pacing.lines or 1)

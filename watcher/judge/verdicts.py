@@ -1,0 +1,87 @@
+"""From a snapshot to a verdict."""
+
+from watcher.jobfile.schema import Job
+from watcher.judge import job_status, notes
+from watcher.judge.context import RuleContext
+from watcher.judge.rule import Rule
+from watcher.judge.rules import blindness, deadlines, divergence, gpus, host, limits, liveness, nans, outputs, stalls
+from watcher.model.run import Ending, Past
+from watcher.model.severity import RANK
+from watcher.model.snapshot import Snapshot
+from watcher.model.verdict import Alert, Cleared, Verdict, Watch, alert_name
+from watcher.support.errors import describe
+
+# Among alerts of one severity, the earlier rule's leads the message.
+RULES = (
+    blindness.config,
+    nans.nan,
+    liveness.alive,
+    liveness.error,
+    gpus.gpu,
+    limits.alpha,
+    outputs.expect,
+    stalls.stall,
+    divergence.diverged,
+    limits.metric,
+    deadlines.deadline,
+    gpus.vram,
+    host.leak,
+    gpus.leftover,
+    gpus.cpu_only,
+    gpus.temperature,
+    host.disk,
+    host.ram,
+    blindness.blind,
+)
+
+
+def judge(job: Job, snapshot: Snapshot, history: Past) -> Verdict:
+    if job.errors:
+        verdict = _apply([blindness.config], RuleContext(job, snapshot, Ending("unknown"), history))
+        verdict.judged = False
+        return verdict
+    context = RuleContext(job, snapshot, job_status.decide(job, snapshot, history), history)
+    verdict = _apply([rule for rule in RULES if rule.id not in job.mute], context)
+    verdict.notes = list(notes.notes(context))
+    verdict.time_left = deadlines.time_left(context) if context.running else None
+    verdict.revived = snapshot.revives_run
+    return verdict
+
+
+def unjudged(job: Job, history: Past, reason: str) -> Verdict:
+    """For a job that could not be looked at, or judged. No alert of its is taken to have cleared."""
+    snapshot = Snapshot(0, blind={"job": reason})
+    verdict = _apply([blindness.blind], RuleContext(job, snapshot, Ending("unknown"), history))
+    verdict.judged, verdict.cleared = False, set()
+    return verdict
+
+
+def _apply(rules: list[Rule], context: RuleContext) -> Verdict:
+    verdict = Verdict(context.ending, run=context.history.run, restarts=context.history.restarts)
+    for rule in rules:
+        for metric, settings in rule.settings(context.job).items():
+            verdict.watches[alert_name(rule.id, metric)] = Watch(_spelt(settings), rule.traits)
+        for finding in _findings(rule, context):
+            if isinstance(finding, Alert):
+                verdict.alerts.append(finding)
+            else:
+                verdict.cleared.add(finding.key)
+    verdict.alerts.sort(key=lambda alert: -RANK[alert.severity])
+    return verdict
+
+
+def _spelt(settings: object) -> str:
+    return "" if settings is None else ascii(settings)
+
+
+def _findings(rule: Rule, context: RuleContext) -> list[Alert | Cleared]:
+    """One failing rule must not silence the others."""
+    subject = f"the rule `{rule.id}`"
+    try:
+        findings = list(rule.check(context))
+    except Exception as error:
+        failure = [describe(error)]
+        return [Alert("unknown", f"{subject} failed", evidence=failure, subject=subject, rule=blindness.blind.id)]
+    for finding in findings:
+        finding.rule = rule.id
+    return [*findings, Cleared(subject=subject, rule=blindness.blind.id)]

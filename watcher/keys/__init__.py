@@ -1,1 +1,0 @@
-"""YAML as text that knows its lines, and the kinds of value that a key can have."""

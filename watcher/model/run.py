@@ -1,0 +1,66 @@
+"""A job's state, and what is kept of its run from one check to the next."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from watcher.model.host import OomCounter
+from watcher.model.log import Cursor
+from watcher.model.process import Identity
+
+State = Literal["running", "pending", "finished", "failed", "gone", "unknown"]
+ENDED: tuple[State, ...] = ("finished", "failed", "gone")
+
+
+class Ending(Struct):
+    """The job's state and, once it is over, how that is known."""
+
+    state: State
+    summary: str = ""
+    cause: str | None = None
+    evidence: list[str] = []
+    advice: list[str] = []
+    by_user: bool = False
+
+
+class Sample(Struct):
+    at: float
+    step: int | None = None
+    vram: int | None = None
+    ram: int | None = None
+    disks: dict[str, int] = {}
+
+
+class Clock(Struct, frozen=True):
+    """One moment on both of a machine's clocks. The steady one stops in a suspend, and is never corrected."""
+
+    wall: float
+    steady: float
+    boot: str
+
+
+class Past(Struct):
+    """What earlier ticks saw of this run. It is stored, so a field may be added but never changed."""
+
+    run: str = ""
+    named: str = ""
+    members: list[Identity] = []
+    started: float | None = None
+    slurm_id: str | None = None
+    chained: bool = False
+    restarts: int = 0
+    logs: list[str] = []
+    cursors: list[Cursor] = []
+    log_modified: float | None = None
+    activity: str = ""
+    moved_at: float | None = None
+    gpus: list[int] = []
+    oom: OomCounter | None = None
+    samples: list[Sample] = []
+    ending: Ending | None = None
+    clock: Clock | None = None  # at the last check
+    began_at: float | None = None  # like `moved_at`, it leaves out the time for which the job could not run
+    written_at: float | None = None  # when the log was last seen to change
+    trained: bool = False  # a step has been seen, whatever the log holds now
+    command: int | None = None  # a checksum of the job's command line
+    limits: dict[str, float] = {}  # those of its alerts, by key

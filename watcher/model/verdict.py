@@ -1,0 +1,119 @@
+"""What the rules make of a snapshot."""
+
+from msgspec import Struct
+
+from watcher.model.run import Ending
+from watcher.model.severity import Severity, worst
+
+RULE_IDS = (
+    "config",
+    "nan",
+    "alive",
+    "error",
+    "gpu",
+    "alpha",
+    "expect",
+    "stall",
+    "diverged",
+    "metric",
+    "deadline",
+    "vram",
+    "leak",
+    "leftover",
+    "cpu_only",
+    "temperature",
+    "disk",
+    "ram",
+    "blind",
+)
+
+
+_SUBJECT_MARK = "|"
+
+
+def alert_name(rule: str, metric: str) -> str:
+    """What a recovery calls an alert: `disk`, or `metric grad_norm`."""
+    return f"{rule} {metric}".strip()
+
+
+def alert_key(name: str, subject: str) -> str:
+    """What tells one alert from another: `disk|/data`."""
+    return f"{name}{_SUBJECT_MARK}{subject}"
+
+
+def split_key(key: str) -> tuple[str, str]:
+    """The name and the subject."""
+    name, _, subject = key.partition(_SUBJECT_MARK)
+    return name, subject
+
+
+def is_first_format(key: str) -> bool:
+    """The first release stored an alert's name alone."""
+    return _SUBJECT_MARK not in key
+
+
+class Traits(Struct, frozen=True):
+    """How a rule's alerts are delivered."""
+
+    patient: bool = False  # sent only once it has fired at several checks in a row
+    means_unwatched: bool = False  # nothing else is judged, so every target hears of it, in any run and after the end
+    damps_events: bool = False  # its passing events count as swings across a limit
+
+
+class Observation(Struct, kw_only=True):
+    """What a rule says about one of the things that it watches."""
+
+    subject: str = ""  # such as a GPU or a volume
+    metric: str = ""  # the job file's name for it, where one rule serves several limits
+    rule: str = ""  # filled in when the rule is applied
+
+    @property
+    def name(self) -> str:
+        return alert_name(self.rule, self.metric)
+
+    @property
+    def key(self) -> str:
+        return alert_key(self.name, self.subject)
+
+
+class Cleared(Observation, kw_only=True):
+    """Fresh evidence that the alert with this key does not hold. Nothing else is a recovery."""
+
+
+class Alert(Observation):
+    severity: Severity
+    summary: str
+    cause: str | None = None
+    evidence: list[str] = []
+    advice: list[str] = []
+    events: tuple[str, ...] = ()  # for what was over before anyone looked: an id for each time that it happened
+    offset: int | None = None  # where in the log NaN began, for the chart
+    limit: float | None = None  # one that the rule has worked out, and needs again to judge a recovery
+
+    @property
+    def transient(self) -> bool:
+        return bool(self.events)
+
+
+class Watch(Struct, frozen=True):
+    """A rule that is switched on, or one of its limits."""
+
+    settings: str = ""  # changes when the job file changes what the rule means
+    traits: Traits = Traits()
+
+
+class Verdict(Struct):
+    ending: Ending
+    alerts: list[Alert] = []  # the worst first
+    cleared: set[str] = set()  # by key
+    watches: dict[str, Watch] = {}  # by name
+    judged: bool = True  # false if the job file cannot be used, so that it is not known what it watches
+    notes: list[str] = []
+    run: str = ""
+    restarts: int = 0
+    time_left: float | None = None
+    revived: bool = False  # the run had been taken for over, and its process has turned up
+
+    @property
+    def status(self) -> Severity:
+        return worst(alert.severity for alert in self.alerts)

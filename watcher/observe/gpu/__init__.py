@@ -1,0 +1,1 @@
+"""The GPUs, through the NVIDIA driver."""

@@ -1,0 +1,1 @@
+"""Lines to series and progress."""

@@ -1,0 +1,1 @@
+"""A job that is a process on this machine."""

@@ -1,0 +1,54 @@
+"""Could a process that is not here be running on another host, or in another container?"""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from watcher.model.process import Identity
+from watcher.observe.tree import this_machine
+from watcher.support import units
+
+_SHARED_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "wekafs", "panfs", "afs")
+_SHARED_THROUGH_FUSE = ("fuse.sshfs", "fuse.glusterfs", "fuse.ceph", "fuse.juicefs", "fuse.mfs")
+_RECENT_SECONDS = 15 * 60
+_START_SLACK_SECONDS = 5
+
+
+def seen_elsewhere(known: Identity) -> str | None:
+    """Under the same host name, another boot is a reboot, and another namespace a restarted container."""
+    here = this_machine()
+    if known.shares_processes(here) or known.host == here.host:
+        return None
+    return f"the job was seen on {known.host}, and cannot be judged from another machine"
+
+
+def may_run_elsewhere(pid: int, named_at: float, logs: list[Path]) -> str | None:
+    """For a PID that no check has seen alive: why its absence proves nothing."""
+    if _is_from_another_container(pid, named_at):
+        return f"PID {pid} has never existed in this container; check the job from where it runs"
+    for log in logs:
+        with suppress(OSError):
+            still_for = time.time() - log.stat().st_mtime
+            if still_for < _RECENT_SECONDS and _is_shared(log):
+                return (
+                    f"PID {pid} is not on this host, but its log is on a shared disk and was written "
+                    f"{units.duration(still_for)} ago; it may run on another host"
+                )
+    return None
+
+
+def _is_from_another_container(pid: int, named_at: float) -> bool:
+    """The PID was written down during this boot, before this container began, and its own PIDs are still lower."""
+    with suppress(OSError, ValueError, psutil.Error):
+        highest = int(Path("/proc/loadavg").read_text().split()[-1])
+        container_began = psutil.Process(1).create_time()
+        return pid > highest and psutil.boot_time() < named_at < container_began + _START_SLACK_SECONDS
+    return False
+
+
+def _is_shared(path: Path) -> bool:
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if path.is_relative_to(mount.mountpoint)]
+    innermost = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    return bool(innermost and innermost.fstype.startswith(_SHARED_FILE_SYSTEMS + _SHARED_THROUGH_FUSE))

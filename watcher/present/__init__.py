@@ -1,0 +1,1 @@
+"""Puts a verdict into a report, words and a picture."""

@@ -1,0 +1,195 @@
+"""The verdict as plain, masked values: what `--json` prints, what templates get, and what an outbox keeps."""
+
+import math
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct, field
+
+from watcher.jobfile.schema import Job
+from watcher.model.gpu import Gpu
+from watcher.model.log import Log
+from watcher.model.process import Member
+from watcher.model.run import State
+from watcher.model.series import Progress
+from watcher.model.severity import Severity
+from watcher.model.snapshot import Snapshot
+from watcher.model.verdict import Verdict
+from watcher.present import chart as charts
+from watcher.support.errors import describe
+from watcher.support.redact import redact, shorten
+
+LONGEST_TEXT = 400
+_ALWAYS = ("loss", "alpha", "grad_norm")
+_OWN_WORDS = ("status", "state", "severity", "rule", "cause")
+
+T = TypeVar("T")
+
+
+class AlertReport(Struct):
+    rule: str
+    severity: Severity
+    cause: str | None
+    summary: str
+    evidence: list[str]
+    advice: list[str]
+
+
+class Child(Struct):
+    pid: int
+    role: str
+    command: str
+    depth: int
+
+
+class ProcessReport(Struct):
+    pid: int | None = None
+    exit_code: int | None = None
+    children: list[Child] = []
+    command: str | None = None
+    seconds: float | None = None
+
+
+class SlurmReport(Struct):
+    id: str
+    state: str
+    reason: str
+    nodes: str
+    limit_seconds: float | None
+    restarts: int
+
+
+class GpuReport(Struct):
+    index: int
+    name: str | None
+    used_bytes: int | None
+    total_bytes: int | None
+    job_bytes: int | None
+    temperature: int | None
+    utilization: int | None
+
+
+class Delivery(Struct):
+    target: str
+    sent: bool
+    error: str | None = None
+
+
+class Report(Struct, kw_only=True):
+    schema: int = 1
+    job: str
+    status: Severity
+    state: State
+    summary: str = ""
+    evidence: list[str] = []  # of a good end
+    alerts: list[AlertReport] = []
+    progress: Progress = field(default_factory=Progress)
+    metrics: dict[str, float | str | None] = field(default_factory=lambda: dict.fromkeys(_ALWAYS))
+    sparkline: str = ""
+    alpha_limit: float | None = None
+    process: ProcessReport = field(default_factory=ProcessReport)
+    slurm: SlurmReport | None = None
+    gpus: list[GpuReport] = []
+    tail: list[str] = []
+    chart_url: str | None = None
+    notes: list[str] = []
+    delivery: list[Delivery] = []
+    file: str = ""
+    checked_at: float = 0
+
+
+def build_or_outline(job: Job, seen: Snapshot, verdict: Verdict) -> tuple[Report, charts.Chart | None]:
+    """If the numbers or the chart cannot be put into a report, the alerts still are."""
+    try:
+        return build(job, seen, verdict)
+    except Exception as error:
+        outline = _outline(job, seen, verdict)
+        outline.notes = [*outline.notes, f"the rest of the report could not be made: {describe(error)}"]
+        return _made_safe(outline, job), None
+
+
+def build(job: Job, seen: Snapshot, verdict: Verdict) -> tuple[Report, charts.Chart | None]:
+    report = _outline(job, seen, verdict)
+    report.process = _process(seen)
+    report.gpus = [_gpu(card, seen) for card in seen.gpus]
+    if slurm := seen.allocation:
+        report.slurm = SlurmReport(slurm.id, slurm.state, slurm.reason, slurm.nodes, slurm.limit, slurm.restarts)
+    _add_numbers(report, seen.log or Log(), verdict)
+    report = _made_safe(report, job)
+    nan_offset = next((alert.offset for alert in verdict.alerts if alert.offset is not None), None)
+    chart = charts.build(job, seen.log, nan_offset)
+    if chart and job.quickchart:
+        report.chart_url = charts.url(chart, _without_login(job.quickchart))
+    return report, chart
+
+
+def _outline(job: Job, seen: Snapshot, verdict: Verdict) -> Report:
+    return Report(
+        job=job.name,
+        status=verdict.status,
+        state=verdict.ending.state,
+        summary=verdict.alerts[0].summary if verdict.alerts else verdict.ending.summary,
+        evidence=verdict.ending.evidence if verdict.ending.state == "finished" else [],
+        alerts=[AlertReport(a.rule, a.severity, a.cause, a.summary, a.evidence, a.advice) for a in verdict.alerts],
+        alpha_limit=job.thresholds.alpha,
+        notes=verdict.notes,
+        checked_at=round(seen.now, 3),
+    )
+
+
+def _add_numbers(report: Report, log: Log, verdict: Verdict) -> None:
+    report.progress = msgspec.structs.replace(log.progress, eta_seconds=verdict.time_left)
+    report.metrics |= {name: _number(series.last.value) for name, series in log.series.items()}
+    report.sparkline = charts.sparkline(log.series["loss"].points) if "loss" in log.series else ""
+    report.tail = log.tail
+
+
+def _gpu(card: Gpu, seen: Snapshot) -> GpuReport:
+    held = seen.vram_of_job(card)
+    return GpuReport(card.index, card.name, card.used_bytes, card.total_bytes, held, card.temperature, card.utilization)
+
+
+def _made_safe(report: Report, job: Job) -> Report:
+    report = masked(report, job)
+    report.file = redact(str(job.path))  # never cut, since programs open it
+    return report
+
+
+def _number(value: float | None) -> float | str | None:
+    return value if value is None or math.isfinite(value) else str(value)
+
+
+def _process(seen: Snapshot) -> ProcessReport:
+    def child(member: Member) -> Child:
+        return Child(member.identity.pid, member.role, member.command, member.depth)
+
+    process, ended = seen.process, seen.allocation.ended if seen.allocation else None
+    until = seen.now if seen.live else ended or (seen.log.modified if seen.log else None)
+    return ProcessReport(
+        pid=process.pid if process else None,
+        exit_code=seen.exit_code,
+        children=[child(member) for member in process.members[1:] + process.survivors] if process else [],
+        command=process.members[0].command if process and process.members else None,
+        seconds=round(max(0, until - seen.started)) if seen.started and until else None,
+    )
+
+
+def masked(value: T, job: Job) -> T:
+    """A struct with every text in it made safe to show or to store."""
+    return msgspec.convert(_masked(msgspec.to_builtins(value), job.secrets), type(value))
+
+
+def _masked(value: Any, secrets: list[str]) -> Any:
+    if isinstance(value, str):
+        return shorten(value, LONGEST_TEXT, secrets).replace("\n", " ")
+    if isinstance(value, list):
+        return [_masked(item, secrets) for item in value]
+    if isinstance(value, dict):
+        return {key: item if key in _OWN_WORDS else _masked(item, secrets) for key, item in value.items()}
+    return value
+
+
+def _without_login(address: str) -> str:
+    scheme, _, rest = address.partition("://")
+    host, slash, path = rest.partition("/")
+    return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"

@@ -1,1 +1,0 @@
-"""The machine as facts. Probes read, and judge nothing."""

@@ -1,0 +1,1 @@
+"""Starts a job, and watches it from a parent process."""

@@ -1,0 +1,126 @@
+"""Makes a job's cron entry so that it will work in cron's bare environment, or says why it would not."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import asdict
+
+from watcher.deliver.outcome import Outcome
+from watcher.jobfile import loader
+from watcher.jobfile.schema import Job
+from watcher.scheduling import cron
+from watcher.support import isolate
+from watcher.support.errors import WatcherError
+
+NO_DAEMON = "no cron daemon is running, so nothing will tick; run `sudo service cron start`, or use `watcher watch`"
+NO_CHANNEL = "no channel is set, so nobody will be told; put `notify:` into the job file or into {config}"
+
+_STARTS_PYTHON = ("LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE")
+_TRIAL_SECONDS = 60
+
+
+def entry_for(job: Job, config: Path | None, every: float, state: Path | None, text: str | None = None) -> cron.Entry:
+    """`text` is the job file that `launch` is about to write."""
+    from watcher.scheduling import cron_environment
+
+    program = cron.own_command()
+    variables = cron_environment.carried(job)
+    variables |= _needed_to_start(program, cron_environment.under_cron(variables))
+    environment = cron_environment.under_cron(variables)
+    lost = _differences(job, loader.load(job.path, config, environment, text))
+    lost += cron_environment.left_behind(job, variables)
+    lost = lost or _unusable_targets(job, environment)
+    if lost:
+        fix = "launch with `--set env_file=.env`" if text else f"add `env_file: .env` to {job.path.name}"
+        env_file = ".env" if text else job.path.parent / ".env"
+        raise WatcherError(
+            "cron passes on none of your shell's variables, so the job would not work there:\n  "
+            + "\n  ".join(lost)
+            + f"\nWrite them as NAME=value lines into {env_file} (chmod 600), and {fix}."
+        )
+    return cron.Entry(job.path, every, state, config, variables, launched=bool(text), program=program)
+
+
+def _needed_to_start(program: tuple[str, ...], environment: Mapping[str, str]) -> dict[str, str]:
+    """A Python from `module load`, for one, finds its own library through a variable."""
+    variables = {name: os.environ[name] for name in _STARTS_PYTHON if os.environ.get(name)}
+    if variables.items() <= environment.items() or not cron.why_not_starting(program, environment):
+        return {}
+    if why := cron.why_not_starting(program, {**environment, **variables}):
+        raise WatcherError(f"watcher would not start under cron: {why}\nInstall it with `uv tool install` or pipx.")
+    return variables
+
+
+def _differences(job: Job, under_cron: Job) -> list[str]:
+    if under_cron.errors:
+        return list(under_cron.errors)
+    here, there = asdict(job), asdict(under_cron)
+    keys = [key for key in here if key != "written" and here[key] != there[key]]
+    return [f"`{key}` comes from a variable that only this shell has, or has another value for" for key in keys]
+
+
+def _unusable_targets(job: Job, environment: Mapping[str, str]) -> list[str]:
+    """A plug-in may read variables by itself, so each target is set up once as it would be under cron."""
+    from watcher.deliver import sending
+
+    def try_in_child() -> list[str]:
+        os.environ.clear()
+        os.environ.update(environment)
+        return sending.unusable_targets(job)
+
+    problems = isolate.call(try_in_child, _TRIAL_SECONDS) if job.notify else []
+    return [problems.why] if isinstance(problems, isolate.Failed) else problems
+
+
+def require_usable(job: Job) -> None:
+    """Raise unless the job file, its template and its targets could all be used now."""
+    from watcher.deliver import sending
+
+    problems = list(job.errors) or sending.unusable_targets(job)
+    if job.template and not job.errors and (failure := isolate.call(partial(_compile, job.template))):
+        problems.append(f"{job.template}: {failure.why}" if failure.hung else failure.why)
+    if problems:
+        raise WatcherError("the job cannot be used:\n  " + "\n  ".join(problems))
+
+
+def _compile(template: str) -> None:
+    from watcher.present import render
+
+    try:
+        render.compile_own(template)
+    except Exception as error:
+        raise WatcherError(render.explain(template, error)) from None
+
+
+def remove_finished_entries(outcomes: list[Outcome]) -> None:
+    """An entry that `launch` wrote goes once it has nothing more to tell."""
+    if finished := {outcome.job.path for outcome in outcomes if _is_finished(outcome)}:
+        with suppress(WatcherError, OSError):  # there may be no cron at all
+            cron.remove(lambda entry: entry.launched and entry.job in finished)
+
+
+def _is_finished(outcome: Outcome) -> bool:
+    job = outcome.job
+    if job.errors:  # with neither its file nor its parent, the job can never be checked again
+        state = outcome.keeper.memory
+        return outcome.acted and bool(state.past.cursors) and not state.undelivered and _is_deleted(job.path)
+    if not (job.launched and outcome.settled):
+        return False
+    # A heartbeat must not fall silent, unless the user has cleared the job away.
+    return not job.heartbeat or any(map(_is_deleted, [job.path, *map(Path, job.log)]))
+
+
+def _is_deleted(path: Path) -> bool:
+    """A disk that hangs, or a folder that cannot be read, is no deletion."""
+    return isolate.call(partial(_is_missing, path), seconds=2) is True
+
+
+def _is_missing(path: Path) -> bool:
+    try:
+        path.lstat()
+    except FileNotFoundError:
+        return True
+    return False

@@ -1,0 +1,73 @@
+"""What a state file holds, what it is called, and how it is read."""
+
+import hashlib
+import json
+import os
+import re
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, field
+
+from watcher.deliver.outbox import Outbox
+from watcher.model.run import Past
+from watcher.support import files
+from watcher.support.errors import WatcherError, describe
+
+VERSION = 1
+_LARGEST_BYTES = 16 * 2**20
+_LONGEST_STEM = 40
+
+
+class Memory(Struct):
+    version: int = VERSION
+    job: str = ""
+    past: Past = field(default_factory=Past)
+    outboxes: dict[str, Outbox] = {}
+    ticked_at: float | None = None
+    skips: int = 0  # checks in a row that ran out of time before they came to this job
+    saves: int = 0  # tells the later of the file and its spare copy, whatever the clock says
+
+    @property
+    def undelivered(self) -> int:
+        return sum(len(outbox.owed) for outbox in self.outboxes.values())
+
+
+class _Versioned(Struct):
+    version: int
+
+
+def default_folder() -> Path:
+    return files.absolute(os.environ.get("XDG_STATE_HOME") or "~/.local/state") / "watcher"
+
+
+def job_key(path: Path) -> str:
+    """A job is known by its file's resolved path."""
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+
+
+def file_for(folder: Path, job_path: Path) -> Path:
+    stem = re.sub(r"[^A-Za-z0-9_-]", "_", job_path.stem)[:_LONGEST_STEM]
+    return folder / f"{stem}-{job_key(job_path)}.json"
+
+
+def encode(memory: Memory) -> bytes:
+    try:
+        return msgspec.json.encode(memory)
+    except UnicodeEncodeError:  # a path that is not UTF-8, which only the standard library can escape
+        return json.dumps(msgspec.to_builtins(memory)).encode()
+
+
+def read(path: Path) -> tuple[Memory, str | None]:
+    """The state, or an empty one and the reason."""
+    try:
+        stored = json.loads(files.read_small(path, _LARGEST_BYTES))
+        if (version := msgspec.convert(stored, _Versioned).version) != VERSION:
+            return Memory(), f"{path} is of version {version}, and this watcher knows {VERSION}"
+        return msgspec.convert(stored, Memory), None
+    except (FileNotFoundError, NotADirectoryError):
+        return Memory(), None
+    except (OSError, WatcherError) as error:
+        return Memory(), describe(error)
+    except (ValueError, msgspec.ValidationError, RecursionError):
+        return Memory(), f"{path} is damaged"
