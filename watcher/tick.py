@@ -18,7 +18,7 @@ from watcher.model.verdict import Verdict
 from watcher.observe.probes import observe
 from watcher.present import report
 from watcher.state import store
-from watcher.state.store import Keeper
+from watcher.state.store import StateFile
 from watcher.support.errors import describe
 
 _LOOKING_SECONDS = 100  # the rest of a check's time is for judging and sending
@@ -38,79 +38,82 @@ class Options(Struct, frozen=True):
 
 
 def tick(jobs: Sequence[Job], options: Options) -> list[Outcome]:
-    with store.opened(jobs, options.state, options.sends, options.wait_for_lock) as keepers:
-        queue = _in_fair_order(keepers, options)
+    with store.opened(jobs, options.state, options.sends, options.wait_for_lock) as state_files:
+        queue = _in_fair_order(state_files, options)
         snapshots = _observe(queue, options)
-        judged = {keeper: _judge(keeper, snapshot, options) for keeper, snapshot in zip(queue, snapshots, strict=True)}
-        outcomes = [judged[keeper] for keeper in keepers]
-        ours = [outcome for outcome in outcomes if options.sends and not outcome.keeper.busy]
-        for outcome, delivery in zip(ours, outbox.deliver([each.keeper for each in ours], _courier), strict=True):
+        judged = {
+            state_file: _judge(state_file, snapshot, options)
+            for state_file, snapshot in zip(queue, snapshots, strict=True)
+        }
+        outcomes = [judged[state_file] for state_file in state_files]
+        ours = [outcome for outcome in outcomes if options.sends and not outcome.state_file.busy]
+        for outcome, delivery in zip(ours, outbox.deliver([each.state_file for each in ours], _sender), strict=True):
             outcome.report.delivery, outcome.acted = delivery, True
     heartbeat.beat(ours, options.state)
     return outcomes
 
 
-def _in_fair_order(keepers: list[Keeper], options: Options) -> list[Keeper]:
+def _in_fair_order(state_files: list[StateFile], options: Options) -> list[StateFile]:
     """Jobs that were skipped go first. Without state that is not known, so each check starts at another job."""
     if options.state:
-        return sorted(keepers, key=lambda keeper: -keeper.memory.skips)
-    first = time.time_ns() // 1000 % (len(keepers) or 1)
-    return keepers[first:] + keepers[:first]
+        return sorted(state_files, key=lambda state_file: -state_file.state.skips)
+    first = time.time_ns() // 1000 % (len(state_files) or 1)
+    return state_files[first:] + state_files[:first]
 
 
-def _observe(keepers: list[Keeper], options: Options) -> list[Snapshot]:
-    snapshots = [Snapshot(time.time(), keeper.memory.past if options.state else None) for keeper in keepers]
-    for keeper, snapshot in zip(keepers, snapshots, strict=True):
-        snapshot.is_kept = keeper.is_kept
-    state_is_sound = options.state and options.sends and not all(keeper.trouble for keeper in keepers)
+def _observe(state_files: list[StateFile], options: Options) -> list[Snapshot]:
+    snapshots = [Snapshot(time.time(), state_file.state.past if options.state else None) for state_file in state_files]
+    for state_file, snapshot in zip(state_files, snapshots, strict=True):
+        snapshot.is_kept = state_file.is_kept
+    state_is_sound = options.state and options.sends and not all(state_file.trouble for state_file in state_files)
     gpu_lock = options.state / "gpu.lock" if options.state and state_is_sound else None
-    observe([keeper.job for keeper in keepers], snapshots, options.looking_seconds, gpu_lock)
+    observe([state_file.job for state_file in state_files], snapshots, options.looking_seconds, gpu_lock)
     return snapshots
 
 
-def _judge(keeper: Keeper, snapshot: Snapshot, options: Options) -> Outcome:
-    job, state = keeper.job, keeper.memory
-    state.ticked_at = snapshot.now
+def _judge(state_file: StateFile, snapshot: Snapshot, options: Options) -> Outcome:
+    job, state = state_file.job, state_file.state
+    state.checked_at = snapshot.now
     state.skips = state.skips + 1 if snapshot.skipped and not snapshot.hung else 0  # what hangs must not go first
-    verdict = _verdict(keeper, snapshot)
-    verdict.notes += keeper.notes()
+    verdict = _verdict(state_file, snapshot)
+    verdict.notes += state_file.notes()
     shown, chart = report.build_or_outline(job, snapshot, verdict)
     if not job.errors or options.unattended or options.state or options.notify == "always":
-        news = outbox.News(job, verdict, shown, chart, _run_key(keeper))
-        outbox.post(state.outboxes, news, _policy(keeper, options))
-    return Outcome(keeper, shown, was_judged=verdict.judged)
+        news = outbox.News(job, verdict, shown, chart, _run_key(state_file))
+        outbox.post(state.outboxes, news, _policy(state_file, options))
+    return Outcome(state_file, shown, was_judged=verdict.judged)
 
 
-def _verdict(keeper: Keeper, snapshot: Snapshot) -> Verdict:
+def _verdict(state_file: StateFile, snapshot: Snapshot) -> Verdict:
     """The run's state moves on only with a verdict, so that what was not judged is read again."""
-    job, state = keeper.job, keeper.memory
+    job, state = state_file.job, state_file.state
     if snapshot.skipped:
         return verdicts.unjudged(job, state.past, _OUT_OF_TIME)
     try:
         past = state.past if job.errors else history.fold(job, snapshot)
         verdict = verdicts.judge(job, snapshot, past)
         past.limits = past.limits | {alert.key: alert.limit for alert in verdict.alerts if alert.limit}
-        if verdict.ending.state in ENDED:
-            past.ending = report.masked(verdict.ending, job)
+        if verdict.job_status.state in ENDED:
+            past.ending = report.masked(verdict.job_status, job)
     except Exception as error:  # it costs only this job
         return verdicts.unjudged(job, state.past, describe(error))
     state.past = past
     return verdict
 
 
-def _run_key(keeper: Keeper) -> str:
-    past = keeper.memory.past
-    return past.run if keeper.is_kept else f"{os.uname().nodename} {past.named} {past.slurm_id}"
+def _run_key(state_file: StateFile) -> str:
+    past = state_file.state.past
+    return past.run if state_file.is_kept else f"{os.uname().nodename} {past.named} {past.slurm_id}"
 
 
-def _policy(keeper: Keeper, options: Options) -> Policy:
+def _policy(state_file: StateFile, options: Options) -> Policy:
     always = options.notify == "always"
-    if keeper.is_kept:
-        return Policy(always=always, repeats=bool(keeper.trouble))
+    if state_file.is_kept:
+        return Policy(always=always, repeats=bool(state_file.trouble))
     return Policy(always=always, patience=1)
 
 
-def _courier(parcels: list[outbox.Parcel]) -> Iterator[tuple[outbox.Parcel, str | None]]:
+def _sender(queue: list[outbox.PendingMessages]) -> Iterator[tuple[outbox.PendingMessages, str | None]]:
     from watcher.deliver import sending
 
-    return sending.courier(parcels)
+    return sending.sender(queue)

@@ -2,9 +2,9 @@
 
 import pytest
 
-from watcher.deliver.decide import Policy, Told, decide
+from watcher.deliver.decide import Notified, Policy, decide
 from watcher.judge.verdicts import RULES
-from watcher.model.run import Ending
+from watcher.model.run import JobStatus
 from watcher.model.verdict import Alert, Verdict, Watch, alert_key
 
 LEVELS = {"!": "critical", "?": "warning", "~": "unknown"}
@@ -26,7 +26,7 @@ def verdict(words):
     watches = {rule: Watch(traits=traits) for rule, traits in TRAITS.items() if f"/{rule}" not in words}
     known = {alert_key(rule, subject) for rule in watches if f"-{rule}" not in words for subject in ("", "a", "b")}
     cleared = known - {each.key for each in alerts if not each.transient}
-    return Verdict(Ending(state), alerts, cleared, watches, run=run)
+    return Verdict(JobStatus(state), alerts, cleared, watches, run=run)
 
 
 def alert(word):
@@ -36,9 +36,9 @@ def alert(word):
 
 
 def messages(ticks, **policy):
-    told, kinds = Told(), []
+    notified, kinds = Notified(), []
     for hour, words in enumerate(ticks.split("|")):
-        told, due = decide(told, verdict(words), hour * 3600, Policy(**policy))
+        notified, due = decide(notified, verdict(words), hour * 3600, Policy(**policy))
         kinds.append(due.kind if due else ".")
     return " ".join(kinds)
 
@@ -86,6 +86,6 @@ def test_what_is_sent(ticks, policy, sent):
 @pytest.mark.parametrize(("words", "kind"), [("disk:a? disk:b?", None), ("-disk", None), ("", "recovery")])
 def test_an_alert_that_the_first_release_stored_is_not_sent_again(words, kind):
     _, due = decide(
-        Told("#1", {"disk": "warning", "nan": "warning"}, passed=frozenset(["nan"])), verdict(words), 0, Policy()
+        Notified("#1", {"disk": "warning", "nan": "warning"}, passed=frozenset(["nan"])), verdict(words), 0, Policy()
     )
     assert (due and due.kind) == kind

@@ -9,10 +9,10 @@ import pytest
 from watcher.deliver import outbox
 from watcher.deliver.decide import Policy
 from watcher.jobfile.schema import Job, Target
-from watcher.model.run import Ending
+from watcher.model.run import JobStatus
 from watcher.model.verdict import Alert, Verdict, Watch, alert_key
 from watcher.present.report import AlertReport, Report
-from watcher.state.store import Memory
+from watcher.state.store import JobState
 
 JOB = Job(notify=tuple(Target(url=f"json://{name}") for name in "abc"), remind=None)
 KEYS = [target.key for target in JOB.notify]
@@ -52,27 +52,27 @@ class World:
             self.may_lose |= self.waiting()  # the memory alone knew of these
             self.may_repeat.add(self.fault)
             self.disk = b"{}"
-        self.outboxes = msgspec.json.decode(self.disk, type=Memory).outboxes
+        self.outboxes = msgspec.json.decode(self.disk, type=JobState).outboxes
         alerts = [Alert("critical", self.fault, rule="alive" if self.over else "nan")] if self.fault else []
         cleared = set() if self.fault else {alert_key("nan", "")}
-        verdict = Verdict(Ending("failed" if self.over else "running"), alerts, cleared, WATCHES, run=str(self.run))
+        verdict = Verdict(JobStatus("failed" if self.over else "running"), alerts, cleared, WATCHES, run=str(self.run))
         report = Report(
             job="job",
             status=verdict.status,
-            state=verdict.ending.state,
+            state=verdict.job_status.state,
             summary=self.fault or "",
             alerts=[AlertReport(a.rule, a.severity, None, a.summary, [], []) for a in alerts],
             checked_at=now * 300,
         )
         outbox.post(self.outboxes, outbox.News(JOB, verdict, report), Policy(steady_checks=1))
         try:
-            deliver([self], self.courier)
+            deliver([self], self.sender)
         except Killed:
             self.may_repeat |= self.waiting() | {self.fault}
 
     def waiting(self):
-        kept = msgspec.json.decode(self.disk, type=Memory).outboxes.values()
-        return {event.summary for box in (*kept, *getattr(self, "outboxes", {}).values()) for event in box.owed}
+        kept = msgspec.json.decode(self.disk, type=JobState).outboxes.values()
+        return {event.summary for box in (*kept, *getattr(self, "outboxes", {}).values()) for event in box.pending}
 
     def step(self):
         """Once a tick has begun to act on a fault, that fault must arrive."""
@@ -81,20 +81,22 @@ class World:
             raise Killed
 
     def save(self):
-        self.disk = msgspec.json.encode(Memory(outboxes=self.outboxes))
+        self.disk = msgspec.json.encode(JobState(outboxes=self.outboxes))
         self.step()
 
-    def courier(self, parcels):
-        for parcel in parcels:
-            for batch in parcel.batches:
+    def sender(self, queue):
+        for messages in queue:
+            for batch in messages.batches:
                 self.step()
-                if self.now < self.down_until[parcel.target.key]:
-                    yield parcel, "down"
+                if self.now < self.down_until[messages.target.key]:
+                    yield messages, "down"
                     break
-                self.messages[self.now, parcel.target.key] += 1
-                self.received[parcel.target.key].update(event.summary for event in batch if event.status == "critical")
+                self.messages[self.now, messages.target.key] += 1
+                self.received[messages.target.key].update(
+                    event.summary for event in batch if event.status == "critical"
+                )
                 self.step()
-                yield parcel, None
+                yield messages, None
 
     def live(self, deliver=outbox.deliver, ticks=10_000):
         for now in range(ticks):
@@ -139,11 +141,11 @@ def test_a_healthy_job_sends_nothing():
 
 
 def test_the_simulation_fails_when_save_and_send_are_swapped():
-    def send_first(keepers, courier):
-        [world] = keepers
+    def send_first(state_files, sender):
+        [world] = state_files
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(world, "save", lambda: None)
-            outbox.deliver(keepers, courier)
+            outbox.deliver(state_files, sender)
         world.save()
 
     assert World(2, kills=0.05).live(send_first, ticks=2000).lost()
@@ -154,5 +156,5 @@ def test_an_outbox_stays_small_and_keeps_its_gravest_event():
     for at in range(1000):
         status = "critical" if at == 7 else "warning"
         box.add(outbox.Event(at, "alert", status, "", report=Report(job="job", status=status, state="running")))
-    assert (len(box.owed), box.dropped, outbox.lead(box.owed).at) == (200, 800, 7)
-    assert sum(event.report is not None for event in box.owed) == 4
+    assert (len(box.pending), box.dropped, outbox.lead(box.pending).at) == (200, 800, 7)
+    assert sum(event.report is not None for event in box.pending) == 4

@@ -21,7 +21,7 @@ from watcher.model.series import Point, Series
 from watcher.model.snapshot import Snapshot
 from watcher.present import render, report
 from watcher.present.picture import Picture
-from watcher.state.store import Memory
+from watcher.state.store import JobState
 
 TARGETS = tuple(Target(url=f"json://{name}") for name in "ab")
 KEYS = [target.key for target in TARGETS]
@@ -78,7 +78,7 @@ class World:
     def check(self, **odds):
         self.now += 1
         self.job = Job(notify=TARGETS, remind=None, chart=False, mute=("stall", "temperature")[: 1 + self.muted])
-        self.state = msgspec.json.decode(self.disk, type=Memory)
+        self.state = msgspec.json.decode(self.disk, type=JobState)
         snapshot = self.look(self.state.past, **odds)
         self.state.past = history.fold(self.job, snapshot)
         verdict = verdicts.judge(self.job, snapshot, self.state.past)
@@ -93,17 +93,17 @@ class World:
     def save(self):
         self.disk = msgspec.json.encode(self.state)
 
-    def send(self, parcels):
-        for parcel in parcels:
-            if self.now < self.down_until[parcel.target.key]:
-                yield parcel, "down"
+    def send(self, queue):
+        for messages in queue:
+            if self.now < self.down_until[messages.target.key]:
+                yield messages, "down"
                 continue
-            for batch in parcel.batches:
-                composed = message.compose(self.job, batch, parcel.dropped, Picture())
+            for batch in messages.batches:
+                composed = message.compose(self.job, batch, messages.dropped, Picture())
                 assert " job: " in composed.title
                 self.plain_messages += render.WORDING_FAILED in composed.body
-                self.pages[parcel.target.key] += composed.pages
-                yield parcel, None
+                self.pages[messages.target.key] += composed.pages
+                yield messages, None
 
     def live(self, checks=1500):
         for _ in range(checks):
@@ -139,4 +139,4 @@ def test_swings_are_damped_and_each_target_ends_up_knowing_the_truth(monkeypatch
     world = World(2, monkeypatch, steady_checks=Policy().steady_checks).live()
     for key in KEYS:
         assert sum(len(world.heard(key, card)) for card in CARDS) < len(world.expected)
-        assert {card for card in CARDS if world.outboxes[key].told.firing.get(f"temperature|{card}")} == world.hot
+        assert {card for card in CARDS if world.outboxes[key].notified.firing.get(f"temperature|{card}")} == world.hot

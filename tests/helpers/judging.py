@@ -33,8 +33,8 @@ def look(*texts, alive=True, keys="", quiet_for=0, age=None, **facts):
     job, log = job_with(keys), read(*texts, keys=keys, over=not alive)
     now = log.modified + quiet_for
     facts.setdefault("process", process(alive, started=now - age if age else None))
-    seen = Snapshot(now, log=log, **facts)
-    return report.build(job, seen, verdicts.judge(job, seen, history.fold(job, seen)))[0]
+    snapshot = Snapshot(now, log=log, **facts)
+    return report.build(job, snapshot, verdicts.judge(job, snapshot, history.fold(job, snapshot)))[0]
 
 
 def fired(judged):

@@ -4,7 +4,7 @@ from helpers.user import NAN, OOM, steps
 
 from watcher.model.gpu import Driver, Gpu, Occupant
 from watcher.model.host import OomCounter, Ram
-from watcher.model.run import Past
+from watcher.model.run import RunState
 
 BANNER = "Loading the tokenizer\nBuilding the network\n"
 
@@ -79,7 +79,7 @@ def test_the_users_own_patterns():
 
 @pytest.mark.parametrize(("kills", "cause"), [(4, "host_oom"), (3, "killed")])
 def test_the_cgroup_confirms_a_kill(kills, cause):
-    past = Past(run="1", named="7", oom=OomCounter("events", 3))
+    past = RunState(run="1", named="7", oom=OomCounter("events", 3))
     assert (
         look(steps(), alive=False, exit_code=137, past=past, ram=Ram(oom=OomCounter("events", kills))).alerts[0].cause
         == cause

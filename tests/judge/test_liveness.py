@@ -5,7 +5,7 @@ from helpers.judging import fired, look, process, read
 from helpers.user import OOM, steps
 
 from watcher.model.host import Artifact
-from watcher.model.run import Past
+from watcher.model.run import RunState
 
 AT_ZERO = "\r  0%|          | 0/120 [00:00<?, ?it/s]"
 SLOW = " 10%|█         | 10/100 [1:40:00<15:00:00, 600.00s/it]"
@@ -64,7 +64,7 @@ def test_epochs_with_no_clock_are_timed_by_the_age_of_the_process():
     ],
 )
 def test_with_memory_only_real_movement_keeps_it_quiet(before, after, alerts):
-    past = Past(
+    past = RunState(
         run="1", activity=read(steps() + before).pacing.activity, moved_at=time.time() - 20 * MINUTE, trained=True
     )
     assert fired(look(steps() + before + after, past=past)) == alerts

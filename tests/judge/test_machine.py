@@ -6,7 +6,7 @@ from helpers.user import steps
 
 from watcher.model.gpu import Gpu, Occupant
 from watcher.model.host import Pool, Ram, Volume
-from watcher.model.run import Past, Sample
+from watcher.model.run import RunState, Sample
 
 GIB = 2**30
 
@@ -14,7 +14,7 @@ GIB = 2**30
 def past(**series):
     [(name, values)] = series.items()
     now = time.time()
-    return Past(
+    return RunState(
         run="1", samples=[Sample(now - 300 * (len(values) - at), 1, **{name: value}) for at, value in enumerate(values)]
     )
 

@@ -123,11 +123,11 @@ def test_a_job_that_removes_its_pid_file_is_still_seen_to_end(user, job):
 
 def test_with_the_log_alone_each_runs_end_is_told(user):
     user.write("job.yaml", json.dumps({"log": "train.log", "notify": [user.inbox_target], "chart": "off"}))
-    told = []
+    notified = []
     for text in (steps(), OOM, "noise\n", steps(), OOM, steps() + OOM, steps(last=1000), steps(last=1000), ""):
         user.append(text)
-        told.append(len(user.tick()))
-    assert told == [0, 1, 0, 0, 1, 1, 1, 1, 0]
+        notified.append(len(user.tick()))
+    assert notified == [0, 1, 0, 0, 1, 1, 1, 1, 0]
 
 
 def test_what_is_new_leads_the_message(user, job):
@@ -176,8 +176,8 @@ def test_a_state_folder_that_cannot_be_written_still_sends_and_says_so(user, job
     user.append(more(31, 31, 2.5))
     user.write("blocked", "")
     done = user.run("check", "job.yaml", "--quiet", "--state", "blocked/state")
-    assert (done.returncode, "the memory cannot be saved" in done.stderr) == (2, True)
-    assert "the memory cannot be saved" in user.inbox()[0]["notes"][-1]
+    assert (done.returncode, "the state cannot be saved" in done.stderr) == (2, True)
+    assert "the state cannot be saved" in user.inbox()[0]["notes"][-1]
 
 
 def test_four_ticks_at_once_tell_a_death_once(user, job):

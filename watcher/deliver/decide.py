@@ -16,7 +16,7 @@ _JITTER = 0.02  # checks are never exactly an interval apart
 _REMEMBERED_EVENTS = 200
 
 
-class Told(Struct):
+class Notified(Struct):
     """What a target has heard of this run, or has waiting in its outbox."""
 
     run: str = ""
@@ -53,16 +53,16 @@ class Due(Struct):
     resolved: dict[str, Severity] = {}  # by key, each with the severity that it had
 
 
-def decide(before: Told, verdict: Verdict, now: float, policy: Policy) -> tuple[Told, Due | None]:
-    told = _for_this_run(before, verdict)
-    due = Due(alerts=[alert for alert in verdict.alerts if _concerns(alert, verdict, told, policy)])
-    _follow_lasting(told, due, verdict, policy)
-    _follow_silent(told, due, verdict, policy)
-    _follow_passing(told, due, verdict)
+def decide(before: Notified, verdict: Verdict, now: float, policy: Policy) -> tuple[Notified, Due | None]:
+    notified = _for_this_run(before, verdict)
+    due = Due(alerts=[alert for alert in verdict.alerts if _concerns(alert, verdict, notified, policy)])
+    _follow_lasting(notified, due, verdict, policy)
+    _follow_silent(notified, due, verdict, policy)
+    _follow_passing(notified, due, verdict)
     restarted = verdict.restarts > before.restarts and before.heard_at is not None
-    kind = _choose_kind(told, due, verdict, now, policy, restarted)
-    _record(told, due, kind, verdict, now)
-    return told, replace(due, kind=kind) if kind else None
+    kind = _choose_kind(notified, due, verdict, now, policy, restarted)
+    _record(notified, due, kind, verdict, now)
+    return notified, replace(due, kind=kind) if kind else None
 
 
 def _watch(verdict: Verdict, name: str) -> Watch:
@@ -73,27 +73,29 @@ def _means_unwatched(verdict: Verdict, key: str) -> bool:
     return _watch(verdict, split_key(key)[0]).traits.means_unwatched
 
 
-def _for_this_run(before: Told, verdict: Verdict) -> Told:
+def _for_this_run(before: Notified, verdict: Verdict) -> Notified:
     """A copy to work on. A new run has a clean slate."""
-    told = _with_subjects(before, verdict)
-    if told.run != verdict.run:
-        return Told(verdict.run, {key: level for key, level in told.firing.items() if _means_unwatched(verdict, key)})
-    told.ended = told.ended and not verdict.revived
-    return told
+    notified = _with_subjects(before, verdict)
+    if notified.run != verdict.run:
+        return Notified(
+            verdict.run, {key: level for key, level in notified.firing.items() if _means_unwatched(verdict, key)}
+        )
+    notified.ended = notified.ended and not verdict.revived
+    return notified
 
 
-def _with_subjects(before: Told, verdict: Verdict) -> Told:
+def _with_subjects(before: Notified, verdict: Verdict) -> Notified:
     """The first release stored one key for all of a rule's alerts. It stands for those that fire now."""
-    told = replace(before, firing={}, tracks=dict(before.tracks), events=list(before.events), passed=frozenset())
+    notified = replace(before, firing={}, tracks=dict(before.tracks), events=list(before.events), passed=frozenset())
     for key, severity in before.firing.items():
         if not is_first_format(key):
-            told.firing[key] = severity
+            notified.firing[key] = severity
         elif key in before.passed:
             # A chain's broken job is the one passing event that is seen at more than one check.
-            told.events += [event for alert in verdict.alerts if alert.cause for event in _event_ids(alert)]
+            notified.events += [event for alert in verdict.alerts if alert.cause for event in _event_ids(alert)]
         else:
-            told.firing.update(dict.fromkeys(_keys_named(key, verdict), severity))
-    return told
+            notified.firing.update(dict.fromkeys(_keys_named(key, verdict), severity))
+    return notified
 
 
 def _keys_named(name: str, verdict: Verdict) -> list[str]:
@@ -102,83 +104,85 @@ def _keys_named(name: str, verdict: Verdict) -> list[str]:
     return firing or cleared[:1] or [name]
 
 
-def _concerns(alert: Alert, verdict: Verdict, told: Told, policy: Policy) -> bool:
+def _concerns(alert: Alert, verdict: Verdict, notified: Notified, policy: Policy) -> bool:
     if _means_unwatched(verdict, alert.key):
         return True
-    if told.ended:  # only a grave new fact is worth a message after the last
+    if notified.ended:  # only a grave new fact is worth a message after the last
         return alert.severity == "critical"
     return RANK[alert.severity] >= RANK[policy.min_severity]
 
 
-def _follow_lasting(told: Told, due: Due, verdict: Verdict, policy: Policy) -> None:
+def _follow_lasting(notified: Notified, due: Due, verdict: Verdict, policy: Policy) -> None:
     worst_by_key = {alert.key: alert for alert in reversed(due.alerts) if not alert.transient}
     for key, alert in worst_by_key.items():
         watch = _watch(verdict, alert.name)
         patience = policy.patience if watch.traits.patient else 1
-        before = replace(told.tracks.get(key, Track()), settings=watch.settings)
-        track, change = on_firing(before, alert.severity, told.firing.get(key), patience, policy.steady_checks)
-        told.tracks[key] = track
+        before = replace(notified.tracks.get(key, Track()), settings=watch.settings)
+        track, change = on_firing(before, alert.severity, notified.firing.get(key), patience, policy.steady_checks)
+        notified.tracks[key] = track
         if change is Change.WAITING:
             due.waiting.append(alert)
-        elif change is Change.STARTED or (policy.repeats and not told.ended):
+        elif change is Change.STARTED or (policy.repeats and not notified.ended):
             due.started.append(alert)
         if track.swinging and track.starts > before.starts:
             due.swinging.append(alert)
 
 
-def _follow_silent(told: Told, due: Due, verdict: Verdict, policy: Policy) -> None:
+def _follow_silent(notified: Notified, due: Due, verdict: Verdict, policy: Policy) -> None:
     """An alert that does not fire has cleared, or is no longer watched, or stays open because nothing is known."""
     firing = {alert.key for alert in verdict.alerts if not alert.transient}
-    for key in sorted((told.firing.keys() | told.tracks.keys()) - firing):
-        if not _is_still_watched(key, told, verdict):
-            told.firing.pop(key, None)
-            told.tracks.pop(key, None)
-        elif key in verdict.cleared and (not told.ended or _means_unwatched(verdict, key)):
-            _clear(key, told, due, policy)
+    for key in sorted((notified.firing.keys() | notified.tracks.keys()) - firing):
+        if not _is_still_watched(key, notified, verdict):
+            notified.firing.pop(key, None)
+            notified.tracks.pop(key, None)
+        elif key in verdict.cleared and (not notified.ended or _means_unwatched(verdict, key)):
+            _clear(key, notified, due, policy)
 
 
-def _is_still_watched(key: str, told: Told, verdict: Verdict) -> bool:
+def _is_still_watched(key: str, notified: Notified, verdict: Verdict) -> bool:
     """To mute a rule, or to move its limit, is no recovery."""
     if not verdict.judged:
         return True
     watch = verdict.watches.get(split_key(key)[0])
-    return watch is not None and (key not in told.tracks or told.tracks[key].settings == watch.settings)
+    return watch is not None and (key not in notified.tracks or notified.tracks[key].settings == watch.settings)
 
 
-def _clear(key: str, told: Told, due: Due, policy: Policy) -> None:
-    track, change = on_cleared(told.tracks.pop(key, Track()), key in told.firing, policy.steady_checks)
+def _clear(key: str, notified: Notified, due: Due, policy: Policy) -> None:
+    track, change = on_cleared(notified.tracks.pop(key, Track()), key in notified.firing, policy.steady_checks)
     if track:
-        told.tracks[key] = track
+        notified.tracks[key] = track
     if change is Change.RESOLVED:
-        due.resolved[key] = told.firing.pop(key)
+        due.resolved[key] = notified.firing.pop(key)
 
 
 def _event_ids(alert: Alert) -> list[str]:
     return [alert_key(alert.name, event) for event in alert.events]
 
 
-def _follow_passing(told: Told, due: Due, verdict: Verdict) -> None:
+def _follow_passing(notified: Notified, due: Due, verdict: Verdict) -> None:
     for alert in due.alerts:
-        unheard = [event for event in _event_ids(alert) if event not in told.events]
+        unheard = [event for event in _event_ids(alert) if event not in notified.events]
         if not unheard:
             continue
-        told.events = (told.events + unheard)[-_REMEMBERED_EVENTS:]
+        notified.events = (notified.events + unheard)[-_REMEMBERED_EVENTS:]
         watch = _watch(verdict, alert.name)
         if not watch.traits.damps_events:
             due.started.append(alert)
             continue
-        track, change = on_passing_swing(told.tracks.get(alert.key, Track(watch.settings)))
-        told.tracks[alert.key] = track
+        track, change = on_passing_swing(notified.tracks.get(alert.key, Track(watch.settings)))
+        notified.tracks[alert.key] = track
         if change is Change.STARTED:
             due.started.append(alert)
         if track.starts == SWINGS:
             due.swinging.append(alert)
 
 
-def _choose_kind(told: Told, due: Due, verdict: Verdict, now: float, policy: Policy, restarted: bool) -> Kind | None:
-    is_over = verdict.ending.state in ENDED
+def _choose_kind(
+    notified: Notified, due: Due, verdict: Verdict, now: float, policy: Policy, restarted: bool
+) -> Kind | None:
+    is_over = verdict.job_status.state in ENDED
     wants_good_news = policy.min_severity == "ok"
-    if is_over and not told.ended:
+    if is_over and not notified.ended:
         if wants_good_news or due.alerts:
             return "end"
     elif due.started:
@@ -187,14 +191,14 @@ def _choose_kind(told: Told, due: Due, verdict: Verdict, now: float, policy: Pol
         return "recovery"
     if restarted and wants_good_news:
         return "restart"
-    return _periodic_kind(told, due, now, policy, is_over)
+    return _periodic_kind(notified, due, now, policy, is_over)
 
 
-def _periodic_kind(told: Told, due: Due, now: float, policy: Policy, is_over: bool) -> Kind | None:
+def _periodic_kind(notified: Notified, due: Due, now: float, policy: Policy, is_over: bool) -> Kind | None:
     is_critical = any(alert.severity == "critical" for alert in due.alerts)
-    if not is_over and is_critical and _is_due(told.alerted_at, now, policy.remind):
+    if not is_over and is_critical and _is_due(notified.alerted_at, now, policy.remind):
         return "reminder"
-    wants_status = policy.min_severity == "ok" and not is_over and _is_due(told.heard_at, now, policy.status_every)
+    wants_status = policy.min_severity == "ok" and not is_over and _is_due(notified.heard_at, now, policy.status_every)
     return "status" if policy.always or wants_status else None
 
 
@@ -205,16 +209,16 @@ def _is_due(last: float | None, now: float, interval: float | None) -> bool:
     return now < last or now - last >= interval * (1 - _JITTER)
 
 
-def _record(told: Told, due: Due, kind: Kind | None, verdict: Verdict, now: float) -> None:
-    told.restarts = verdict.restarts
-    told.ended = told.ended or verdict.ending.state in ENDED
-    if kind or told.heard_at is None:
-        told.heard_at = now
+def _record(notified: Notified, due: Due, kind: Kind | None, verdict: Verdict, now: float) -> None:
+    notified.restarts = verdict.restarts
+    notified.ended = notified.ended or verdict.job_status.state in ENDED
+    if kind or notified.heard_at is None:
+        notified.heard_at = now
     if not kind:
         return
     if kind != "status":
-        told.alerted_at = now
+        notified.alerted_at = now
     # A message about an alert holds everything that fires, the alerts that were still waiting included.
     for alert in (*due.waiting, *due.started) if kind in ("alert", "end") else ():
         if not alert.transient:
-            told.firing[alert.key] = alert.severity
+            notified.firing[alert.key] = alert.severity

@@ -8,7 +8,7 @@ from typing import Protocol
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from watcher.deliver.decide import Due, Kind, Policy, Told, decide
+from watcher.deliver.decide import Due, Kind, Notified, Policy, decide
 from watcher.jobfile.schema import Job, Target
 from watcher.model.incident import Incident
 from watcher.model.severity import RANK, Severity, worst
@@ -18,7 +18,7 @@ from watcher.present.report import LONGEST_TEXT, Delivery, Report
 from watcher.support.redact import shorten
 
 ONE_BY_ONE = 3  # more than this many pending events go as one digest
-MOST_OWED = 200
+MOST_PENDING = 200
 _INCIDENT_KEY_LENGTH = 32
 
 
@@ -35,25 +35,25 @@ class Event(Struct, eq=False):
 
 
 class Outbox(Struct):
-    told: Told = field(default_factory=Told)
-    owed: list[Event] = []
+    notified: Notified = field(default_factory=Notified, name="told")
+    pending: list[Event] = field(default_factory=list, name="owed")
     dropped: int = 0
 
     def add(self, event: Event) -> None:
-        if event.kind in ("status", "reminder") and self.owed:
+        if event.kind in ("status", "reminder") and self.pending:
             return  # what waits already says more
-        self.owed = [*(owed for owed in self.owed if owed.kind != "status"), event]
-        if len(self.owed) > MOST_OWED:
-            self.owed.remove(min(self.owed[1:-1], key=lambda owed: RANK[owed.status]))
+        self.pending = [*(pending for pending in self.pending if pending.kind != "status"), event]
+        if len(self.pending) > MOST_PENDING:
+            self.pending.remove(min(self.pending[1:-1], key=lambda pending: RANK[pending.status]))
             self.dropped += 1
-        leading = lead(self.owed)
-        for owed in self.owed[:-ONE_BY_ONE]:
-            if owed is not leading:
-                owed.report = owed.chart = None
+        leading = lead(self.pending)
+        for pending in self.pending[:-ONE_BY_ONE]:
+            if pending is not leading:
+                pending.report = pending.chart = None
 
     def batches(self) -> list[list[Event]]:
         """The messages to send, in order."""
-        return [list(self.owed)] if len(self.owed) > ONE_BY_ONE else [[event] for event in self.owed]
+        return [list(self.pending)] if len(self.pending) > ONE_BY_ONE else [[event] for event in self.pending]
 
 
 def lead(events: Sequence[Event]) -> Event:
@@ -79,7 +79,7 @@ def post(outboxes: dict[str, Outbox], news: News, policy: Policy) -> None:
     for target in job.notify:
         outbox = outboxes.setdefault(target.key, Outbox())
         own = replace(policy, min_severity=target.min_severity, remind=job.remind, status_every=job.status_every)
-        outbox.told, due = decide(outbox.told, news.verdict, news.report.checked_at, own)
+        outbox.notified, due = decide(outbox.notified, news.verdict, news.report.checked_at, own)
         if due:
             outbox.add(_event(due, news, policy))
 
@@ -161,7 +161,7 @@ def _hand_down(outboxes: dict[str, Outbox], job: Job) -> None:
     for old in [key for key in outboxes if key not in keys]:
         outbox = outboxes.pop(old)
         heirs = [target for target in job.notify if target.key not in outboxes]
-        if outbox.owed and heirs:
+        if outbox.pending and heirs:
             alike = [target for target in heirs if target.label == old.rpartition("-")[0]]
             heir = (alike or heirs)[0]
             outboxes[heir.key] = _narrowed(outbox, heir.min_severity, job)
@@ -169,15 +169,15 @@ def _hand_down(outboxes: dict[str, Outbox], job: Job) -> None:
 
 def _narrowed(outbox: Outbox, least: Severity, job: Job) -> Outbox:
     """Without what a target of this `min_severity` would never have got."""
-    kept = [event for event in outbox.owed if RANK[event.weight or event.status] >= RANK[least]]
+    kept = [event for event in outbox.pending if RANK[event.weight or event.status] >= RANK[least]]
     for event in kept:
         # It had been cut down to a line of a digest, and may now be a message of its own.
         event.report = event.report or Report(job=job.name, status=event.status, state="unknown", summary=event.summary)
-    firing = {key: severity for key, severity in outbox.told.firing.items() if RANK[severity] >= RANK[least]}
-    return Outbox(replace(outbox.told, firing=firing), kept, outbox.dropped if len(kept) > ONE_BY_ONE else 0)
+    firing = {key: severity for key, severity in outbox.notified.firing.items() if RANK[severity] >= RANK[least]}
+    return Outbox(replace(outbox.notified, firing=firing), kept, outbox.dropped if len(kept) > ONE_BY_ONE else 0)
 
 
-class Keeper(Protocol):
+class StateFile(Protocol):
     """One job's outboxes, and where they are kept."""
 
     job: Job
@@ -188,41 +188,45 @@ class Keeper(Protocol):
     def save(self) -> None: ...
 
 
-class Parcel(Struct, eq=False):
+class PendingMessages(Struct, eq=False):
     """All that one job has pending for one target."""
 
-    keeper: Keeper
+    state_file: StateFile
     target: Target
     batches: list[list[Event]]
     dropped: int
 
 
 # Sends each parcel's batches in order, up to its first failure, and yields None or the error for each.
-Courier = Callable[[list[Parcel]], Iterable[tuple[Parcel, str | None]]]
+Sender = Callable[[list[PendingMessages]], Iterable[tuple[PendingMessages, str | None]]]
 
 
-def deliver(keepers: Sequence[Keeper], courier: Courier) -> list[list[Delivery]]:
+def deliver(state_files: Sequence[StateFile], sender: Sender) -> list[list[Delivery]]:
     """Save, send, mark: a check that is killed between any two of these can repeat a message, but not lose it."""
-    for keeper in keepers:
-        keeper.save()
-    by_job = [_parcels(keeper) for keeper in keepers]
-    parcels = [parcel for own in by_job for parcel in own]
-    errors: dict[Parcel, str | None] = {}
-    sent: dict[Parcel, int] = defaultdict(int)
-    for parcel, error in courier(parcels) if parcels else ():
-        errors[parcel] = error
+    for state_file in state_files:
+        state_file.save()
+    by_job = [_pending_messages(state_file) for state_file in state_files]
+    queue = [messages for own in by_job for messages in own]
+    errors: dict[PendingMessages, str | None] = {}
+    sent: dict[PendingMessages, int] = defaultdict(int)
+    for messages, error in sender(queue) if queue else ():
+        errors[messages] = error
         if error is None:
-            _mark_sent(parcel, parcel.batches[sent[parcel]])
-            sent[parcel] += 1
+            _mark_sent(messages, messages.batches[sent[messages]])
+            sent[messages] += 1
     return [[Delivery(p.target.label, errors[p] is None, errors[p]) for p in own if p in errors] for own in by_job]
 
 
-def _parcels(keeper: Keeper) -> list[Parcel]:
-    outboxes = [(target, keeper.outboxes.get(target.key)) for target in keeper.job.notify]
-    return [Parcel(keeper, target, box.batches(), box.dropped) for target, box in outboxes if box and box.owed]
+def _pending_messages(state_file: StateFile) -> list[PendingMessages]:
+    outboxes = [(target, state_file.outboxes.get(target.key)) for target in state_file.job.notify]
+    return [
+        PendingMessages(state_file, target, box.batches(), box.dropped)
+        for target, box in outboxes
+        if box and box.pending
+    ]
 
 
-def _mark_sent(parcel: Parcel, batch: list[Event]) -> None:
-    outbox = parcel.keeper.outboxes[parcel.target.key]
-    outbox.owed, outbox.dropped = outbox.owed[len(batch) :], 0
-    parcel.keeper.save()
+def _mark_sent(messages: PendingMessages, batch: list[Event]) -> None:
+    outbox = messages.state_file.outboxes[messages.target.key]
+    outbox.pending, outbox.dropped = outbox.pending[len(batch) :], 0
+    messages.state_file.save()

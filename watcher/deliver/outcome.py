@@ -5,11 +5,11 @@ from msgspec import Struct
 from watcher.jobfile.schema import Job
 from watcher.model.run import ENDED
 from watcher.present.report import Report
-from watcher.state.store import Keeper
+from watcher.state.store import StateFile
 
 
 class Outcome(Struct):
-    keeper: Keeper
+    state_file: StateFile
     report: Report
     was_judged: bool = True
     acted: bool = False  # this tick was the one to send what was due
@@ -17,7 +17,7 @@ class Outcome(Struct):
 
     @property
     def job(self) -> Job:
-        return self.keeper.job
+        return self.state_file.job
 
     @property
     def worked(self) -> bool:
@@ -27,11 +27,11 @@ class Outcome(Struct):
     @property
     def settled(self) -> bool:
         """The job is over, and every target has been told."""
-        return self.acted and self.report.state in ENDED and not self.keeper.memory.undelivered
+        return self.acted and self.report.state in ENDED and not self.state_file.state.undelivered
 
     @property
     def troubles(self) -> list[str]:
         """Where the watcher itself failed."""
         failures = [(f"not delivered to {result.target}", result.error) for result in self.report.delivery]
-        failures += [("the memory cannot be saved", self.keeper.trouble), ("the heartbeat failed", self.missed_beat)]
+        failures += [("the state cannot be saved", self.state_file.trouble), ("the heartbeat failed", self.missed_beat)]
         return [f"{what}: {why}" for what, why in failures if why]

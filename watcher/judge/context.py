@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from watcher.jobfile.schema import Job
 from watcher.model.log import Log
-from watcher.model.run import Ending, Past, Sample
+from watcher.model.run import JobStatus, RunState, Sample
 from watcher.model.series import Point, Series
 from watcher.model.snapshot import Snapshot
 from watcher.support import units
@@ -15,19 +15,19 @@ RECOVERY_MARGIN = 0.05  # keeps a value that hovers at its limit from recovering
 class RuleContext(Struct, frozen=True):
     job: Job
     snapshot: Snapshot
-    ending: Ending
-    history: Past  # this check included; without state, this check alone
+    job_status: JobStatus
+    history: RunState  # this check included; without state, this check alone
 
     @property
     def running(self) -> bool:
-        return self.ending.state == "running"
+        return self.job_status.state == "running"
 
     @property
     def log(self) -> Log:
         return self.snapshot.log or Log()
 
     @property
-    def last_check(self) -> Past | None:
+    def last_check(self) -> RunState | None:
         """What was known of this run before this check."""
         return self.snapshot.past if self.snapshot.continues_run else None
 

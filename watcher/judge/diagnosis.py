@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from watcher.jobfile.schema import Job
 from watcher.model.allocation import Allocation
 from watcher.model.log import Failure, Log
-from watcher.model.run import Ending, Past
+from watcher.model.run import JobStatus, RunState
 from watcher.model.snapshot import Snapshot
 from watcher.observe.logs.errors.matching import Cause, Depth, by_id
 from watcher.support import units
@@ -38,16 +38,20 @@ _BY_SLURM_STATE = {
 }
 
 
-def diagnose(seen: Snapshot, history: Past, ended_well: bool) -> Failure | None:
+def diagnose(snapshot: Snapshot, history: RunState, ended_well: bool) -> Failure | None:
     """A crash in the log comes first. What is known from outside explains a signal, or fills a gap."""
-    logged, allocation = seen.log.failure if seen.log else None, seen.allocation
+    logged, allocation = snapshot.log.failure if snapshot.log else None, snapshot.allocation
     crashed = logged and logged.certain and logged.depth == Depth.ROOT and not logged.signal
-    if not crashed and _was_oom_killed(seen, history, logged, ended_well):
+    if not crashed and _was_oom_killed(snapshot, history, logged, ended_well):
         return _from_cause(by_id("host_oom"), "the job's cgroup counted a kill by the OOM killer")
-    if allocation and (told := _BY_SLURM_STATE.get(allocation.state)) and (not crashed or told.id == "host_oom"):
-        return _from_cause(told, f"Slurm: job {allocation.id} is {allocation.state}")
-    if seen.exit_code:
-        return _from_status(seen.exit_code, seen.log or Log())
+    if (
+        allocation
+        and (notified := _BY_SLURM_STATE.get(allocation.state))
+        and (not crashed or notified.id == "host_oom")
+    ):
+        return _from_cause(notified, f"Slurm: job {allocation.id} is {allocation.state}")
+    if snapshot.exit_code:
+        return _from_status(snapshot.exit_code, snapshot.log or Log())
     if allocation and allocation.state == "FAILED":
         return (
             replace(logged, certain=True) if logged else _from_cause(by_id("exception"), "Slurm: FAILED", "it failed")
@@ -55,10 +59,10 @@ def diagnose(seen: Snapshot, history: Past, ended_well: bool) -> Failure | None:
     return logged
 
 
-def _was_oom_killed(seen: Snapshot, history: Past, logged: Failure | None, ended_well: bool) -> bool:
-    before, now = history.oom, seen.ram.oom if seen.ram else None
-    killed = seen.exit_code == 128 + signal.SIGKILL or (logged and logged.cause == "killed")
-    unexplained = seen.exit_code is None and not ended_well and not (logged and logged.certain)
+def _was_oom_killed(snapshot: Snapshot, history: RunState, logged: Failure | None, ended_well: bool) -> bool:
+    before, now = history.oom, snapshot.ram.oom if snapshot.ram else None
+    killed = snapshot.exit_code == 128 + signal.SIGKILL or (logged and logged.cause == "killed")
+    unexplained = snapshot.exit_code is None and not ended_well and not (logged and logged.certain)
     return bool(before and now and now.kills > before.kills and (killed or unexplained))
 
 
@@ -76,25 +80,25 @@ def _from_cause(cause: Cause, evidence: str, summary: str = "") -> Failure:
     return Failure(cause.id, cause.summary or summary, [evidence], list(cause.advice), True, signal=cause.signal)
 
 
-def advise(job: Job, seen: Snapshot, failure: Failure) -> list[str]:
+def advise(job: Job, snapshot: Snapshot, failure: Failure) -> list[str]:
     """The cause's advice, with what this snapshot adds to it."""
-    if failure.cause == "gpu_oom" and seen.driver:
+    if failure.cause == "gpu_oom" and snapshot.driver:
         others = [
             f"GPU {gpu.index} is also held by PID {user.pid}"
             + (f" ({user.user}: {shorten(user.command, 60, job.secrets)})" if user.command else "")
             + (f", with {units.size(user.used_bytes)}" if user.used_bytes else "")
-            for gpu in seen.gpus or seen.driver.gpus
+            for gpu in snapshot.gpus or snapshot.driver.gpus
             for user in gpu.occupants or []
-            if user.pid not in seen.pids and not user.graphics and (user.exists or not seen.live)
+            if user.pid not in snapshot.pids and not user.graphics and (user.exists or not snapshot.live)
         ]
         return [*failure.advice, *others[:3]]
-    if failure.cause == "time_limit" and (needed := _time_needed(job, seen)):
+    if failure.cause == "time_limit" and (needed := _time_needed(job, snapshot)):
         return [ask_for_time(needed), *failure.advice]
     return failure.advice
 
 
-def _time_needed(job: Job, seen: Snapshot) -> float | None:
-    log, allocation = seen.log or Log(), seen.allocation
+def _time_needed(job: Job, snapshot: Snapshot) -> float | None:
+    log, allocation = snapshot.log or Log(), snapshot.allocation
     limit = (allocation.limit if allocation else None) or job.deadline
     spent, fraction = log.pacing.elapsed or limit, log.progress.fraction
     if spent and log.progress.eta_seconds:
@@ -109,9 +113,9 @@ def ask_for_time(needed: float) -> str:
     )
 
 
-def broken_link(link: Allocation) -> Ending:
+def broken_link(link: Allocation) -> JobStatus:
     cause = _BY_SLURM_STATE.get(link.state) or _BY_STATUS.get(link.exit_code or 0) or by_id("exception")
     how = cause.summary or f"it exited with status {link.exit_code}"
     advice = [f"read {link.logs[0]}" if link.logs else "read that job's log", "the next link may fail in the same way"]
     summary = f"job {link.id} of the chain ended badly: {how}"
-    return Ending("failed", summary, cause.id, [f"Slurm: {link.state}"], advice, by_user=cause.id == "cancelled")
+    return JobStatus("failed", summary, cause.id, [f"Slurm: {link.state}"], advice, by_user=cause.id == "cancelled")

@@ -6,13 +6,13 @@ from watcher.jobfile.schema import Job
 from watcher.model.allocation import Allocation
 from watcher.model.log import Log
 from watcher.model.process import Process, command_checksum
-from watcher.model.run import Clock, Past, Sample
+from watcher.model.run import Clock, RunState, Sample
 from watcher.model.snapshot import Snapshot
 
 MOST_SAMPLES = 48
 
 
-def fold(job: Job, snapshot: Snapshot) -> Past:
+def fold(job: Job, snapshot: Snapshot) -> RunState:
     """What is known of this run, this check included."""
     past = _carried_over(snapshot)
     past.started = snapshot.started
@@ -32,10 +32,10 @@ def fold(job: Job, snapshot: Snapshot) -> Past:
     return past
 
 
-def _carried_over(snapshot: Snapshot) -> Past:
-    earlier = snapshot.past or Past()
+def _carried_over(snapshot: Snapshot) -> RunState:
+    earlier = snapshot.past or RunState()
     if not snapshot.continues_run:
-        return Past(run=f"{snapshot.now:.3f}", cursors=earlier.cursors, clock=snapshot.clock)
+        return RunState(run=f"{snapshot.now:.3f}", cursors=earlier.cursors, clock=snapshot.clock)
     past = _shifted(earlier, _clock_jump(earlier.clock, snapshot.clock))
     past.clock = snapshot.clock
     if snapshot.revives_run:
@@ -52,7 +52,7 @@ def _clock_jump(before: Clock | None, now: Clock | None) -> float:
     return by_wall - max(0, passed)
 
 
-def _shifted(past: Past, seconds: float) -> Past:
+def _shifted(past: RunState, seconds: float) -> RunState:
     """With its times on today's wall clock, so that rules can simply subtract them from now."""
 
     def shift(time: float | None) -> float | None:
@@ -67,14 +67,14 @@ def _shifted(past: Past, seconds: float) -> Past:
     )
 
 
-def _note_process(past: Past, process: Process) -> None:
+def _note_process(past: RunState, process: Process) -> None:
     past.named = process.named
     if process.alive:
         past.members = [member.identity for member in process.members]
         past.command = command_checksum(process.members[0].command)
 
 
-def _note_allocation(past: Past, allocation: Allocation, chained: bool) -> None:
+def _note_allocation(past: RunState, allocation: Allocation, chained: bool) -> None:
     if allocation.id != past.slurm_id:
         past.logs, past.restarts = [], 0
     past.logs = allocation.logs or past.logs
@@ -82,7 +82,7 @@ def _note_allocation(past: Past, allocation: Allocation, chained: bool) -> None:
     past.slurm_id, past.chained = allocation.id, chained
 
 
-def _note_log(past: Past, log: Log, now: float) -> None:
+def _note_log(past: RunState, log: Log, now: float) -> None:
     """The file's own time counts only at the first look: its server's clock may be wrong."""
     last_write = min(log.modified, now)
     if past.moved_at is None:

@@ -22,7 +22,7 @@ def notes(context: RuleContext) -> Iterator[str]:
 
 def _on_what_is_judged(context: RuleContext) -> Iterator[str]:
     snapshot = context.snapshot
-    if not snapshot.log and "log" not in snapshot.blind and context.ending.state != "pending":
+    if not snapshot.log and "log" not in snapshot.blind and context.job_status.state != "pending":
         yield "there is no `log`, so NaN, α and progress are not watched"
     if context.running and snapshot.live is None:
         yield "no process is named, so the log alone is judged"
@@ -41,7 +41,7 @@ def _on_the_end(context: RuleContext) -> Iterator[str]:
     if pids := [str(member.identity.pid) for member in survivors if member.role != "loader worker"]:
         yield f"processes of its live on, and are not watched: {' '.join(pids[:_LISTED_PROCESSES])}"
     is_early = (context.log.progress.fraction or 1) < _NEARLY_DONE
-    if context.ending.state == "finished" and is_early and not context.log.finish:
+    if context.job_status.state == "finished" and is_early and not context.log.finish:
         yield "it exited 0 well before its last step; behind a pipe, that is the status of the pipe's last command"
 
 

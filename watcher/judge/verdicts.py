@@ -5,7 +5,7 @@ from watcher.judge import job_status, notes
 from watcher.judge.context import RuleContext
 from watcher.judge.rule import Rule
 from watcher.judge.rules import blindness, deadlines, divergence, gpus, host, limits, liveness, nans, outputs, stalls
-from watcher.model.run import Ending, Past
+from watcher.model.run import JobStatus, RunState
 from watcher.model.severity import RANK
 from watcher.model.snapshot import Snapshot
 from watcher.model.verdict import Alert, Cleared, Verdict, Watch, alert_name
@@ -35,9 +35,9 @@ RULES = (
 )
 
 
-def judge(job: Job, snapshot: Snapshot, history: Past) -> Verdict:
+def judge(job: Job, snapshot: Snapshot, history: RunState) -> Verdict:
     if job.errors:
-        verdict = _apply([blindness.config], RuleContext(job, snapshot, Ending("unknown"), history))
+        verdict = _apply([blindness.config], RuleContext(job, snapshot, JobStatus("unknown"), history))
         verdict.judged = False
         return verdict
     context = RuleContext(job, snapshot, job_status.decide(job, snapshot, history), history)
@@ -48,16 +48,16 @@ def judge(job: Job, snapshot: Snapshot, history: Past) -> Verdict:
     return verdict
 
 
-def unjudged(job: Job, history: Past, reason: str) -> Verdict:
+def unjudged(job: Job, history: RunState, reason: str) -> Verdict:
     """For a job that could not be looked at, or judged. No alert of its is taken to have cleared."""
     snapshot = Snapshot(0, blind={"job": reason})
-    verdict = _apply([blindness.blind], RuleContext(job, snapshot, Ending("unknown"), history))
+    verdict = _apply([blindness.blind], RuleContext(job, snapshot, JobStatus("unknown"), history))
     verdict.judged, verdict.cleared = False, set()
     return verdict
 
 
 def _apply(rules: list[Rule], context: RuleContext) -> Verdict:
-    verdict = Verdict(context.ending, run=context.history.run, restarts=context.history.restarts)
+    verdict = Verdict(context.job_status, run=context.history.run, restarts=context.history.restarts)
     for rule in rules:
         for metric, settings in rule.settings(context.job).items():
             verdict.watches[alert_name(rule.id, metric)] = Watch(_spelt(settings), rule.traits)

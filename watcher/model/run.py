@@ -12,7 +12,7 @@ State = Literal["running", "pending", "finished", "failed", "gone", "unknown"]
 ENDED: tuple[State, ...] = ("finished", "failed", "gone")
 
 
-class Ending(Struct):
+class JobStatus(Struct):
     """The job's state and, once it is over, how that is known."""
 
     state: State
@@ -39,7 +39,7 @@ class Clock(Struct, frozen=True):
     boot: str
 
 
-class Past(Struct):
+class RunState(Struct):
     """What earlier ticks saw of this run. It is stored, so a field may be added but never changed."""
 
     run: str = ""
@@ -57,7 +57,7 @@ class Past(Struct):
     gpus: list[int] = []
     oom: OomCounter | None = None
     samples: list[Sample] = []
-    ending: Ending | None = None
+    ending: JobStatus | None = None
     clock: Clock | None = None  # at the last check
     began_at: float | None = None  # like `moved_at`, it leaves out the time for which the job could not run
     written_at: float | None = None  # when the log was last seen to change

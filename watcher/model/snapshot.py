@@ -7,7 +7,7 @@ from watcher.model.gpu import Driver, Gpu
 from watcher.model.host import Artifact, Ram, Volume
 from watcher.model.log import Log
 from watcher.model.process import Process
-from watcher.model.run import Clock, Past
+from watcher.model.run import Clock, RunState
 
 # The machine
 
@@ -17,7 +17,7 @@ from watcher.model.run import Clock, Past
 
 class Snapshot(Struct):
     now: float
-    past: Past | None = None  # None without memory
+    past: RunState | None = None  # None without memory
     process: Process | None = None
     allocation: Allocation | None = None
     exit_code: int | None = None

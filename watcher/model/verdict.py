@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from watcher.model.run import Ending
+from watcher.model.run import JobStatus
 from watcher.model.severity import Severity, worst
 
 RULE_IDS = (
@@ -103,7 +103,7 @@ class Watch(Struct, frozen=True):
 
 
 class Verdict(Struct):
-    ending: Ending
+    job_status: JobStatus
     alerts: list[Alert] = []  # the worst first
     cleared: set[str] = set()  # by key
     watches: dict[str, Watch] = {}  # by name

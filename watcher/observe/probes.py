@@ -30,35 +30,37 @@ _STALE_EXIT = 120  # survivors and trackers may write to the log for a while aft
 
 def observe(jobs: Sequence[Job], snapshots: Sequence[Snapshot], seconds: float, gpu_lock: Path | None = None) -> None:
     """Fill each job's snapshot, in order, for as long as the time lasts."""
-    usable = [(job, seen) for job, seen in zip(jobs, snapshots, strict=True) if not job.errors]
-    if on_slurm := [(job, seen) for job, seen in usable if job.on_slurm]:
+    usable = [(job, snapshot) for job, snapshot in zip(jobs, snapshots, strict=True) if not job.errors]
+    if on_slurm := [(job, snapshot) for job, snapshot in usable if job.on_slurm]:
         _ask_slurm(on_slurm)
     _run_probes(usable, seconds)
-    if local := [(job, seen) for job, seen in usable if not job.on_slurm and job.gpus != () and not seen.skipped]:
+    if local := [
+        (job, snapshot) for job, snapshot in usable if not job.on_slurm and job.gpus != () and not snapshot.skipped
+    ]:
         reading = driver.read_driver(gpu_lock)
-        for job, seen in local:
-            seen.driver = reading
-            _pick_gpus(job, seen)
+        for job, snapshot in local:
+            snapshot.driver = reading
+            _pick_gpus(job, snapshot)
 
 
 def _run_probes(watched: list[tuple[Job, Snapshot]], seconds: float) -> None:
     names, boot = list(_PROBES), this_machine().boot
-    tasks = [[partial(_probe, name, job, seen) for name in names] for job, seen in watched]
+    tasks = [[partial(_probe, name, job, snapshot) for name in names] for job, snapshot in watched]
     for index, step, result in isolate.steps(tasks, overall=seconds):
-        (job, seen), name = watched[index], names[step]
+        (job, snapshot), name = watched[index], names[step]
         if isinstance(result, isolate.Failed):
-            seen.blind[name] = _why(name, job, result)
-            seen.skipped, seen.hung = seen.skipped or result.out_of_time, seen.hung or result.hung
+            snapshot.blind[name] = _why(name, job, result)
+            snapshot.skipped, snapshot.hung = snapshot.skipped or result.out_of_time, snapshot.hung or result.hung
         else:
-            setattr(seen, name, result)
-        seen.now = time.time()
-        seen.clock = Clock(seen.now, time.monotonic(), boot)
+            setattr(snapshot, name, result)
+        snapshot.now = time.time()
+        snapshot.clock = Clock(snapshot.now, time.monotonic(), boot)
 
 
-def _probe(name: str, job: Job, seen: Snapshot) -> object:
+def _probe(name: str, job: Job, snapshot: Snapshot) -> object:
     """Runs in the child, whose copy of the snapshot the later probes read."""
-    value = _PROBES[name](job, seen)
-    setattr(seen, name, value)
+    value = _PROBES[name](job, snapshot)
+    setattr(snapshot, name, value)
     return value
 
 
@@ -74,13 +76,14 @@ def _ask_slurm(watched: list[tuple[Job, Snapshot]]) -> None:
     from watcher.observe.runners.slurm import queries
 
     asked = [
-        queries.Query(job.slurm or (seen.past.slurm_id if seen.past else None), job.slurm_name) for job, seen in watched
+        queries.Query(job.slurm or (snapshot.past.slurm_id if snapshot.past else None), job.slurm_name)
+        for job, snapshot in watched
     ]
-    for (_, seen), answer in zip(watched, queries.read_allocations(asked), strict=True):
+    for (_, snapshot), answer in zip(watched, queries.read_allocations(asked), strict=True):
         if isinstance(answer, isolate.Failed):
-            seen.blind["allocation"] = answer.why
+            snapshot.blind["allocation"] = answer.why
         else:
-            seen.allocation = answer
+            snapshot.allocation = answer
 
 
 def _log_paths(job: Job) -> list[Path]:
@@ -91,7 +94,7 @@ def _log_paths(job: Job) -> list[Path]:
     return paths
 
 
-def _process(job: Job, seen: Snapshot) -> Process | None:
+def _process(job: Job, snapshot: Snapshot) -> Process | None:
     if job.on_slurm:
         return None
 
@@ -102,28 +105,28 @@ def _process(job: Job, seen: Snapshot) -> Process | None:
         return [Path(pattern) for pattern in job.log] if isinstance(paths, isolate.Failed) else paths
 
     def is_over() -> bool:
-        return bool(job.exit_file) and isolate.call(partial(_has_exited, job, seen), seconds=3) is True
+        return bool(job.exit_file) and isolate.call(partial(_has_exited, job, snapshot), seconds=3) is True
 
-    return search.read_process(job, logs, seen.past, is_over)
+    return search.read_process(job, logs, snapshot.past, is_over)
 
 
-def _has_exited(job: Job, seen: Snapshot) -> bool:
+def _has_exited(job: Job, snapshot: Snapshot) -> bool:
     """A wrapper that has put the job in the background exits 0 too, but its log shows no end."""
-    if (code := _exit_file(job, seen)) != 0:
+    if (code := _exit_file(job, snapshot)) != 0:
         return code is not None
     log = read_logs(list(job.log), log_request(job, over=True), None, None, False)
     return bool(log.finish or log.pacing.complete or (log.failure and log.failure.certain))
 
 
-def _log(job: Job, seen: Snapshot) -> Log | None:
-    allocation, past = seen.allocation, seen.past
+def _log(job: Job, snapshot: Snapshot) -> Log | None:
+    allocation, past = snapshot.allocation, snapshot.past
     remembered = past.logs if past and (not allocation or allocation.id == past.slurm_id) else []
     patterns = list(job.log) or (allocation and allocation.logs) or remembered
     if not patterns or (allocation and not allocation.started and allocation.state != "FORGOTTEN"):
         return None
-    started = seen.started if seen.live else None
-    request = log_request(job, over=not seen.live, pids=tuple(sorted(seen.pids)))
-    return read_logs(patterns, request, past.cursors if past else None, started, _began_since(seen))
+    started = snapshot.started if snapshot.live else None
+    request = log_request(job, over=not snapshot.live, pids=tuple(sorted(snapshot.pids)))
+    return read_logs(patterns, request, past.cursors if past else None, started, _began_since(snapshot))
 
 
 def log_request(job: Job, over: bool, pids: tuple[int, ...] = ()) -> Request:
@@ -132,23 +135,23 @@ def log_request(job: Job, over: bool, pids: tuple[int, ...] = ()) -> Request:
     return Request(vocabulary, job.patterns, job.thresholds.alpha, over, pids, tuple(job.secrets))
 
 
-def _began_since(seen: Snapshot) -> bool:
+def _began_since(snapshot: Snapshot) -> bool:
     """Is all that earlier ticks have read an older run's?"""
-    past = seen.past
-    if not past or not past.run or seen.continues_run:
+    past = snapshot.past
+    if not past or not past.run or snapshot.continues_run:
         return False
-    return not seen.started or (past.log_modified or 0) <= seen.started + _START_SLACK
+    return not snapshot.started or (past.log_modified or 0) <= snapshot.started + _START_SLACK
 
 
-def _exit_file(job: Job, seen: Snapshot) -> int | None:
+def _exit_file(job: Job, snapshot: Snapshot) -> int | None:
     # `launch` knows the status of its own child, and not that of a trainer which the child left behind.
-    followed = job.launched and seen.past and any(top.pid != job.pid for top in seen.past.members[:1])
+    followed = job.launched and snapshot.past and any(top.pid != job.pid for top in snapshot.past.members[:1])
     if not job.exit_file or followed:
         return None
-    bounds = [_written(job.pid_file) - 2, (seen.started or 0) - 2]
-    if seen.past and seen.past.samples and seen.continues_run:  # it was alive then
-        alive_at = seen.past.samples[-1].at
-        bounds.append(alive_at - _STALE_EXIT if alive_at <= seen.now else 0)  # unless the clock was ahead
+    bounds = [_written(job.pid_file) - 2, (snapshot.started or 0) - 2]
+    if snapshot.past and snapshot.past.samples and snapshot.continues_run:  # it was alive then
+        alive_at = snapshot.past.samples[-1].at
+        bounds.append(alive_at - _STALE_EXIT if alive_at <= snapshot.now else 0)  # unless the clock was ahead
     if not job.launched:  # `launch` names a new file for each run
         bounds += [path.stat().st_mtime - _STALE_EXIT for path in _log_paths(job) if path.exists()]
     return outputs.read_exit_file(Path(job.exit_file), max(bounds))
@@ -158,35 +161,35 @@ def _written(file: str | None) -> float:
     return os.path.getmtime(file) if file and os.path.exists(file) else 0
 
 
-def _exit_code(job: Job, seen: Snapshot) -> int | None:
-    if seen.live:
+def _exit_code(job: Job, snapshot: Snapshot) -> int | None:
+    if snapshot.live:
         return None
-    code = _exit_file(job, seen)
+    code = _exit_file(job, snapshot)
     for _ in range(20 if job.launched and code is None else 0):  # its parent is about to write it
         time.sleep(0.05)
-        if (code := _exit_file(job, seen)) is not None:
+        if (code := _exit_file(job, snapshot)) is not None:
             break
-    runner = seen.allocation or seen.process
+    runner = snapshot.allocation or snapshot.process
     return max((known for known in (code, runner.exit_code if runner else None) if known is not None), default=None)
 
 
-def _ram(job: Job, seen: Snapshot) -> Ram | None:
-    if not seen.process:
+def _ram(job: Job, snapshot: Snapshot) -> Ram | None:
+    if not snapshot.process:
         return None
-    return host.read_ram(seen.process.pid if seen.live else None, seen.past.oom if seen.past else None)
+    return host.read_ram(snapshot.process.pid if snapshot.live else None, snapshot.past.oom if snapshot.past else None)
 
 
-def _volumes(job: Job, seen: Snapshot) -> list[Volume]:
+def _volumes(job: Job, snapshot: Snapshot) -> list[Volume]:
     if job.disks is not None:
         return host.read_volumes(job.disks)
-    logs = [cursor.path for cursor in seen.log.cursors] if seen.log else []
-    cwd = [seen.process.cwd] if seen.process and seen.process.cwd else []
+    logs = [cursor.path for cursor in snapshot.log.cursors] if snapshot.log else []
+    cwd = [snapshot.process.cwd] if snapshot.process and snapshot.process.cwd else []
     return host.read_volumes([*(name for name in job.expect if not name.startswith(outputs.HUB)), *cwd, *logs])
 
 
-def _artifacts(job: Job, seen: Snapshot) -> list[Artifact]:
-    says_so = seen.exit_code == 0 or (seen.log and (seen.log.finish or seen.log.pacing.complete))
-    if not job.expect or seen.live or (seen.live is None and not says_so):
+def _artifacts(job: Job, snapshot: Snapshot) -> list[Artifact]:
+    says_so = snapshot.exit_code == 0 or (snapshot.log and (snapshot.log.finish or snapshot.log.pacing.complete))
+    if not job.expect or snapshot.live or (snapshot.live is None and not says_so):
         return []
     with job.variables():
         return [outputs.read_artifact(name, os.environ) for name in job.expect]
@@ -203,17 +206,19 @@ _PROBES: dict[str, Callable[[Job, Snapshot], object]] = {
 }
 
 
-def _pick_gpus(job: Job, seen: Snapshot) -> None:
-    assert seen.driver
-    gpus, remembered = seen.driver.gpus, seen.past.gpus if seen.past else []
-    if "process" in seen.blind:  # it may run on another machine
+def _pick_gpus(job: Job, snapshot: Snapshot) -> None:
+    assert snapshot.driver
+    gpus, remembered = snapshot.driver.gpus, snapshot.past.gpus if snapshot.past else []
+    if "process" in snapshot.blind:  # it may run on another machine
         remembered = []
     if job.gpus:
-        seen.gpus = [card for card in gpus if card.index in job.gpus]
+        snapshot.gpus = [card for card in gpus if card.index in job.gpus]
         missing = sorted(set(job.gpus) - {card.index for card in gpus})
-        if missing and seen.driver.present and not seen.driver.unread:
-            seen.blind["gpus"] = f"`gpus` names GPU {missing[0]}, and this machine has {len(gpus)}"
-    elif seen.process and seen.process.alive:
-        seen.gpus = driver.of_job(gpus, seen.pids, seen.process.visible_devices, remembered, seen.process.device_order)
+        if missing and snapshot.driver.present and not snapshot.driver.unread:
+            snapshot.blind["gpus"] = f"`gpus` names GPU {missing[0]}, and this machine has {len(gpus)}"
+    elif snapshot.process and snapshot.process.alive:
+        snapshot.gpus = driver.of_job(
+            gpus, snapshot.pids, snapshot.process.visible_devices, remembered, snapshot.process.device_order
+        )
     else:
-        seen.gpus = [card for card in gpus if card.index in remembered or seen.vram_of_job(card)]
+        snapshot.gpus = [card for card in gpus if card.index in remembered or snapshot.vram_of_job(card)]

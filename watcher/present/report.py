@@ -98,42 +98,42 @@ class Report(Struct, kw_only=True):
     checked_at: float = 0
 
 
-def build_or_outline(job: Job, seen: Snapshot, verdict: Verdict) -> tuple[Report, charts.Chart | None]:
+def build_or_outline(job: Job, snapshot: Snapshot, verdict: Verdict) -> tuple[Report, charts.Chart | None]:
     """If the numbers or the chart cannot be put into a report, the alerts still are."""
     try:
-        return build(job, seen, verdict)
+        return build(job, snapshot, verdict)
     except Exception as error:
-        outline = _outline(job, seen, verdict)
+        outline = _outline(job, snapshot, verdict)
         outline.notes = [*outline.notes, f"the rest of the report could not be made: {describe(error)}"]
         return _made_safe(outline, job), None
 
 
-def build(job: Job, seen: Snapshot, verdict: Verdict) -> tuple[Report, charts.Chart | None]:
-    report = _outline(job, seen, verdict)
-    report.process = _process(seen)
-    report.gpus = [_gpu(card, seen) for card in seen.gpus]
-    if slurm := seen.allocation:
+def build(job: Job, snapshot: Snapshot, verdict: Verdict) -> tuple[Report, charts.Chart | None]:
+    report = _outline(job, snapshot, verdict)
+    report.process = _process(snapshot)
+    report.gpus = [_gpu(card, snapshot) for card in snapshot.gpus]
+    if slurm := snapshot.allocation:
         report.slurm = SlurmReport(slurm.id, slurm.state, slurm.reason, slurm.nodes, slurm.limit, slurm.restarts)
-    _add_numbers(report, seen.log or Log(), verdict)
+    _add_numbers(report, snapshot.log or Log(), verdict)
     report = _made_safe(report, job)
     nan_offset = next((alert.offset for alert in verdict.alerts if alert.offset is not None), None)
-    chart = charts.build(job, seen.log, nan_offset)
+    chart = charts.build(job, snapshot.log, nan_offset)
     if chart and job.quickchart:
         report.chart_url = charts.url(chart, _without_login(job.quickchart))
     return report, chart
 
 
-def _outline(job: Job, seen: Snapshot, verdict: Verdict) -> Report:
+def _outline(job: Job, snapshot: Snapshot, verdict: Verdict) -> Report:
     return Report(
         job=job.name,
         status=verdict.status,
-        state=verdict.ending.state,
-        summary=verdict.alerts[0].summary if verdict.alerts else verdict.ending.summary,
-        evidence=verdict.ending.evidence if verdict.ending.state == "finished" else [],
+        state=verdict.job_status.state,
+        summary=verdict.alerts[0].summary if verdict.alerts else verdict.job_status.summary,
+        evidence=verdict.job_status.evidence if verdict.job_status.state == "finished" else [],
         alerts=[AlertReport(a.rule, a.severity, a.cause, a.summary, a.evidence, a.advice) for a in verdict.alerts],
         alpha_limit=job.thresholds.alpha,
         notes=verdict.notes,
-        checked_at=round(seen.now, 3),
+        checked_at=round(snapshot.now, 3),
     )
 
 
@@ -144,8 +144,8 @@ def _add_numbers(report: Report, log: Log, verdict: Verdict) -> None:
     report.tail = log.tail
 
 
-def _gpu(card: Gpu, seen: Snapshot) -> GpuReport:
-    held = seen.vram_of_job(card)
+def _gpu(card: Gpu, snapshot: Snapshot) -> GpuReport:
+    held = snapshot.vram_of_job(card)
     return GpuReport(card.index, card.name, card.used_bytes, card.total_bytes, held, card.temperature, card.utilization)
 
 
@@ -159,18 +159,18 @@ def _number(value: float | None) -> float | str | None:
     return value if value is None or math.isfinite(value) else str(value)
 
 
-def _process(seen: Snapshot) -> ProcessReport:
+def _process(snapshot: Snapshot) -> ProcessReport:
     def child(member: Member) -> Child:
         return Child(member.identity.pid, member.role, member.command, member.depth)
 
-    process, ended = seen.process, seen.allocation.ended if seen.allocation else None
-    until = seen.now if seen.live else ended or (seen.log.modified if seen.log else None)
+    process, ended = snapshot.process, snapshot.allocation.ended if snapshot.allocation else None
+    until = snapshot.now if snapshot.live else ended or (snapshot.log.modified if snapshot.log else None)
     return ProcessReport(
         pid=process.pid if process else None,
-        exit_code=seen.exit_code,
+        exit_code=snapshot.exit_code,
         children=[child(member) for member in process.members[1:] + process.survivors] if process else [],
         command=process.members[0].command if process and process.members else None,
-        seconds=round(max(0, until - seen.started)) if seen.started and until else None,
+        seconds=round(max(0, until - snapshot.started)) if snapshot.started and until else None,
     )
 
 

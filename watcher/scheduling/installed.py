@@ -71,16 +71,16 @@ def _row(job: Job, entry: cron.Entry, daemon_runs: bool) -> Row:
         file=str(entry.job),
         progress=Progress(),
         every_seconds=entry.every,
-        last_tick=state.ticked_at,
+        last_tick=state.checked_at,
         overdue=overdue,
         undelivered=state.undelivered,
         notified=end_is_known and not state.undelivered,
     )
 
 
-def _stored(entry: cron.Entry) -> tuple[store.Memory, float | None]:
+def _stored(entry: cron.Entry) -> tuple[store.JobState, float | None]:
     """The job's state, and the time of its last check, or else of its installation."""
     if not entry.state or not os.path.exists(file := store.file_for(entry.state, entry.job)):
-        return store.Memory(), None
+        return store.JobState(), None
     state, _ = store.read(file)
-    return state, state.ticked_at or file.stat().st_mtime
+    return state, state.checked_at or file.stat().st_mtime

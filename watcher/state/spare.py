@@ -5,18 +5,18 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from watcher.state.stored import Memory, job_key, read
+from watcher.state.stored import JobState, job_key, read
 from watcher.support import files
 
 _IN_RAM = "/dev/shm"
 
 
-def load(original: Path) -> Memory | None:
+def load(original: Path) -> JobState | None:
     path = _path(original)
     if not os.path.exists(path) or not _is_private(path.parent):
         return None
-    memory, trouble = read(path)
-    return None if trouble else memory
+    state, trouble = read(path)
+    return None if trouble else state
 
 
 def save(original: Path, data: bytes) -> bool:

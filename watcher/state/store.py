@@ -11,11 +11,11 @@ from msgspec import Struct, field
 from watcher.deliver.outbox import Outbox
 from watcher.jobfile.schema import Job
 from watcher.state import lease, spare
-from watcher.state.stored import Memory, default_folder, encode, file_for, job_key, read
+from watcher.state.stored import JobState, default_folder, encode, file_for, job_key, read
 from watcher.support import files, isolate
 from watcher.support.errors import describe
 
-__all__ = ["Keeper", "Memory", "default_folder", "file_for", "job_key", "opened", "read"]
+__all__ = ["JobState", "StateFile", "default_folder", "file_for", "job_key", "opened", "read"]
 
 _OPENING_SECONDS = 30  # for all of a check's jobs
 
@@ -23,7 +23,7 @@ _OPENING_SECONDS = 30  # for all of a check's jobs
 class _Opened(Struct):
     """What was found when a state file was opened."""
 
-    memory: Memory = field(default_factory=Memory)
+    state: JobState = field(default_factory=JobState)
     lost: str | None = None  # why it was begun afresh
     trouble: str | None = None  # why it cannot be saved
     writable: bool = False
@@ -32,7 +32,7 @@ class _Opened(Struct):
     token: str | None = None  # of the lease
 
 
-class Keeper:
+class StateFile:
     """Holds one job's state for one check. With no folder, it keeps nothing."""
 
     def __init__(
@@ -43,14 +43,14 @@ class Keeper:
         if not found and self.path:
             found = _open(self.path, lease.holder_name(os.getpid()) if write else None, wait)
         self._found = found or _Opened()
-        self.memory, self.busy, self.trouble = self._found.memory, self._found.busy, self._found.trouble
-        self.memory.job = os.fsencode(job.path).decode(errors="replace")
+        self.state, self.busy, self.trouble = self._found.state, self._found.busy, self._found.trouble
+        self.state.job = os.fsencode(job.path).decode(errors="replace")
         if self.trouble and not self._found.has_spare:
             self._forget_open_alerts()
 
     @property
     def outboxes(self) -> dict[str, Outbox]:
-        return self.memory.outboxes
+        return self.state.outboxes
 
     @property
     def is_kept(self) -> bool:
@@ -61,9 +61,9 @@ class Keeper:
         """What the reader of a message should know about the state."""
         notes = []
         if self.trouble:
-            notes.append(f"the memory cannot be saved, so messages may repeat: {self.trouble}")
+            notes.append(f"the state cannot be saved, so messages may repeat: {self.trouble}")
         if self._found.lost:
-            notes.append(f"the memory was begun afresh, so a message may repeat: {self._found.lost}")
+            notes.append(f"the state was begun afresh, so a message may repeat: {self._found.lost}")
         if self.busy:
             notes.append("another check is at work on this job, and does the sending")
         return notes
@@ -74,8 +74,8 @@ class Keeper:
         try:
             if self._found.token and not lease.is_held(_lease_file(self.path), self._found.token):
                 return  # this check was stopped, and a later one has taken over
-            self.memory.saves += 1
-            self._write(self.path, encode(self.memory))
+            self.state.saves += 1
+            self._write(self.path, encode(self.state))
         except Exception as error:  # whatever it is, the messages must still go out
             self.trouble = describe(error)
 
@@ -96,12 +96,12 @@ class Keeper:
     def _forget_open_alerts(self) -> None:
         """What cannot be saved would send the same recovery at every check. An end that was sent stays sent."""
         for outbox in self.outboxes.values():
-            if not outbox.told.ended:
-                outbox.told.firing, outbox.told.tracks = {}, {}
+            if not outbox.notified.ended:
+                outbox.notified.firing, outbox.notified.tracks = {}, {}
 
 
 @contextmanager
-def opened(jobs: Sequence[Job], folder: Path | None, write: bool, wait: float) -> Iterator[list[Keeper]]:
+def opened(jobs: Sequence[Job], folder: Path | None, write: bool, wait: float) -> Iterator[list[StateFile]]:
     """The state of each job. It is opened in a child, so that a disk which hangs blocks no message."""
     found: dict[int, _Opened] = {}
     if folder:
@@ -109,12 +109,12 @@ def opened(jobs: Sequence[Job], folder: Path | None, write: bool, wait: float) -
         tasks = [[partial(_open, file_for(folder, job.path), holder, wait)] for job in jobs]
         for index, _, result in isolate.steps(tasks, isolate.PROBE_SECONDS + wait, _OPENING_SECONDS + wait):
             found[index] = _Opened(trouble=f"{folder}: {result.why}") if isinstance(result, isolate.Failed) else result
-    keepers = [Keeper(job, folder, found=found.get(index)) for index, job in enumerate(jobs)]
+    state_files = [StateFile(job, folder, found=found.get(index)) for index, job in enumerate(jobs)]
     try:
-        yield keepers
+        yield state_files
     finally:
-        for keeper in keepers:
-            keeper.close()
+        for state_file in state_files:
+            state_file.close()
 
 
 def _lease_file(path: Path) -> Path:
@@ -126,11 +126,11 @@ def _open(path: Path, holder: str | None, wait: float) -> _Opened:
     found = _Opened()
     if holder:
         _take_lease(found, path, holder, wait)
-    found.memory, found.lost = read(path)
+    found.state, found.lost = read(path)
     if copy := spare.load(path):
         found.has_spare = True
-        if copy.saves > found.memory.saves:
-            found.memory, found.lost = copy, None
+        if copy.saves > found.state.saves:
+            found.state, found.lost = copy, None
     if found.writable:
         _try_writing(found, path)
     return found
@@ -146,7 +146,7 @@ def _take_lease(found: _Opened, path: Path, holder: str, wait: float) -> None:
 
 def _try_writing(found: _Opened, path: Path) -> None:
     """A full disk is found now, while the message can still say so."""
-    data = encode(found.memory)
+    data = encode(found.state)
     try:
         files.rehearse(path, data)
     except OSError as error:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct, field
 
 from watcher.deliver.outbox import Outbox
-from watcher.model.run import Past
+from watcher.model.run import RunState
 from watcher.support import files
 from watcher.support.errors import WatcherError, describe
 
@@ -19,18 +19,18 @@ _LARGEST_BYTES = 16 * 2**20
 _LONGEST_STEM = 40
 
 
-class Memory(Struct):
+class JobState(Struct):
     version: int = VERSION
     job: str = ""
-    past: Past = field(default_factory=Past)
+    past: RunState = field(default_factory=RunState)
     outboxes: dict[str, Outbox] = {}
-    ticked_at: float | None = None
+    checked_at: float | None = field(default=None, name="ticked_at")
     skips: int = 0  # checks in a row that ran out of time before they came to this job
     saves: int = 0  # tells the later of the file and its spare copy, whatever the clock says
 
     @property
     def undelivered(self) -> int:
-        return sum(len(outbox.owed) for outbox in self.outboxes.values())
+        return sum(len(outbox.pending) for outbox in self.outboxes.values())
 
 
 class _Versioned(Struct):
@@ -51,23 +51,23 @@ def file_for(folder: Path, job_path: Path) -> Path:
     return folder / f"{stem}-{job_key(job_path)}.json"
 
 
-def encode(memory: Memory) -> bytes:
+def encode(state: JobState) -> bytes:
     try:
-        return msgspec.json.encode(memory)
+        return msgspec.json.encode(state)
     except UnicodeEncodeError:  # a path that is not UTF-8, which only the standard library can escape
-        return json.dumps(msgspec.to_builtins(memory)).encode()
+        return json.dumps(msgspec.to_builtins(state)).encode()
 
 
-def read(path: Path) -> tuple[Memory, str | None]:
+def read(path: Path) -> tuple[JobState, str | None]:
     """The state, or an empty one and the reason."""
     try:
         stored = json.loads(files.read_small(path, _LARGEST_BYTES))
         if (version := msgspec.convert(stored, _Versioned).version) != VERSION:
-            return Memory(), f"{path} is of version {version}, and this watcher knows {VERSION}"
-        return msgspec.convert(stored, Memory), None
+            return JobState(), f"{path} is of version {version}, and this watcher knows {VERSION}"
+        return msgspec.convert(stored, JobState), None
     except (FileNotFoundError, NotADirectoryError):
-        return Memory(), None
+        return JobState(), None
     except (OSError, WatcherError) as error:
-        return Memory(), describe(error)
+        return JobState(), describe(error)
     except (ValueError, msgspec.ValidationError, RecursionError):
-        return Memory(), f"{path} is damaged"
+        return JobState(), f"{path} is damaged"

@@ -83,11 +83,11 @@ def test_holds(cluster):
 def test_an_end_is_not_told_again_when_accounting_takes_over(cluster, user):
     user.configure(notify=[user.inbox_target], chart="off")
     cluster.check("--state", user.state)
-    told = user.inbox()
+    notified = user.inbox()
     cluster.answer("squeue", *(row for row in cluster.recorded("squeue") if row["State"] in ("RUNNING", "PENDING")))
     cluster.check("--state", user.state)
-    assert told
-    assert user.inbox() == told
+    assert notified
+    assert user.inbox() == notified
 
 
 def test_without_accounting_the_log_is_judged_if_its_path_is_known(cluster, user):

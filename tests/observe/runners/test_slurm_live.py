@@ -90,10 +90,10 @@ def test_each_kind_of_job(user):
 
         until(lambda: tick() and state(third) == "COMPLETED", 100)
         until(lambda: tick()["requeued"]["state"] == "running", 300)
-        told = {name: [m["event"]["kind"] for m in user.inbox() if m["job"] == name] for name in EXPECTED}
-        assert (told["chain"], rules(tick()["chain"]), tick()["chain"]["state"]) == (["end"], {}, "finished")
-        assert (told["requeued"], told["timeout"]) == (["restart"], ["alert", "end"])
-        assert told["runs"] == told["pending"] == []
+        notified = {name: [m["event"]["kind"] for m in user.inbox() if m["job"] == name] for name in EXPECTED}
+        assert (notified["chain"], rules(tick()["chain"]), tick()["chain"]["state"]) == (["end"], {}, "finished")
+        assert (notified["requeued"], notified["timeout"]) == (["restart"], ["alert", "end"])
+        assert notified["runs"] == notified["pending"] == []
         assert user.run("init", "--slurm", ids["runs"], "-o", "made.yaml").returncode == 0
         assert user.check(file="made.yaml")["state"] == "running"
     finally:

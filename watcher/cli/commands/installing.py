@@ -18,12 +18,12 @@ def prepare(job: Job, config: Path | None, every: float, state: Path | None) -> 
 
 def install(job: Job, entry: cron.Entry) -> None:
     cron.install(entry)
-    keeper = store.Keeper(job, entry.state)
-    keeper.save()  # the state file's age shows `list` that cron has never run the check
-    keeper.close()
+    state_file = store.StateFile(job, entry.state)
+    state_file.save()  # the state file's age shows `list` that cron has never run the check
+    state_file.close()
     targets = ", ".join(target.label for target in job.notify)
-    told = f", told to {targets}" if targets else ""
-    say(f"Installed {job.name}: checked every {units.duration(entry.every)}{told}.")
+    notified = f", told to {targets}" if targets else ""
+    say(f"Installed {job.name}: checked every {units.duration(entry.every)}{notified}.")
     if not job.notify:
         warn(schedule.NO_CHANNEL.format(config=entry.config or loader.default_config()))
     if not cron.daemon_runs():

@@ -17,7 +17,7 @@ from watcher.doctor.gpus import why_not_ready
 from watcher.jobfile import loader, writer
 from watcher.jobfile.schema import Job
 from watcher.model.log import Cursor
-from watcher.model.run import Past
+from watcher.model.run import RunState
 from watcher.model.severity import EXIT_CODE
 from watcher.observe.gpu.driver import read_driver
 from watcher.observe.logs.reading.source import opened
@@ -167,11 +167,11 @@ def _skip_older_runs(paths: Paths) -> None:
         warn(f"another process is writing {paths.log}, and its lines will be taken for this job's")
     with opened(paths.log) as log:
         cursor = Cursor(str(paths.log), log.size, log.fingerprint(log.size), run_start=log.size)
-    with closing(store.Keeper(Job(path=paths.job), store.default_folder(), wait=10)) as keeper:
-        keeper.memory.past = Past(cursors=[cursor])
-        keeper.save()
-        if keeper.trouble:
-            warn(f"the state cannot be saved, so messages may repeat: {keeper.trouble}")
+    with closing(store.StateFile(Job(path=paths.job), store.default_folder(), wait=10)) as state_file:
+        state_file.state.past = RunState(cursors=[cursor])
+        state_file.save()
+        if state_file.trouble:
+            warn(f"the state cannot be saved, so messages may repeat: {state_file.trouble}")
 
 
 def _announce(job: Job, paths: Paths, pid: int) -> None:

@@ -52,14 +52,14 @@ def _probe_failures(context: RuleContext) -> dict[str, str]:
         "artifacts": "; ".join(artifact.unread for artifact in context.snapshot.artifacts if artifact.unread),
     }
     failures.update({probe: reason for probe, reason in partly.items() if reason})
-    if context.ending.state != "finished":
+    if context.job_status.state != "finished":
         failures.pop("artifacts", None)
     return failures
 
 
 def _unread_gpu(context: RuleContext) -> str | None:
     driver = context.snapshot.driver
-    if not driver or context.ending.state not in ("running", "unknown"):
+    if not driver or context.job_status.state not in ("running", "unknown"):
         return None
     if driver.unread:
         return driver.unread
@@ -70,7 +70,7 @@ def _unread_gpu(context: RuleContext) -> str | None:
 
 def _unknown_to_slurm(context: RuleContext) -> str | None:
     allocation = context.snapshot.allocation
-    if not allocation or allocation.state != "FORGOTTEN" or context.ending.state != "unknown":
+    if not allocation or allocation.state != "FORGOTTEN" or context.job_status.state != "unknown":
         return None
     job = context.job.slurm or f"named {context.job.slurm_name}"
     return f"it knows no job {job}; with a `log` key, the log is judged instead"

@@ -36,7 +36,7 @@ def vram(context: RuleContext) -> Findings:
 @rule()
 def gpu(context: RuleContext) -> Findings:
     driver = context.snapshot.driver
-    if not driver or context.ending.state == "finished":
+    if not driver or context.job_status.state == "finished":
         return
     if driver.hung:
         evidence = [driver.unread or ""]

@@ -3,7 +3,7 @@
 from watcher.judge.context import RuleContext
 from watcher.judge.diagnosis import advise, broken_link
 from watcher.judge.rule import Findings, rule, setting
-from watcher.model.run import Ending
+from watcher.model.run import JobStatus
 from watcher.model.severity import Severity
 from watcher.model.verdict import Alert, Cleared
 
@@ -16,8 +16,8 @@ def alive(context: RuleContext) -> Findings:
     allocation = context.snapshot.allocation
     if allocation and allocation.broken_link:
         yield _death(broken_link(allocation.broken_link), events=(allocation.broken_link.id,))
-    elif context.ending.state in ("failed", "gone"):
-        yield _death(context.ending)
+    elif context.job_status.state in ("failed", "gone"):
+        yield _death(context.job_status)
     else:
         yield from _crash_before_restart(context)
     if context.snapshot.live:
@@ -25,9 +25,9 @@ def alive(context: RuleContext) -> Findings:
     yield from _hold(context)
 
 
-def _death(ending: Ending, events: tuple[str, ...] = ()) -> Alert:
-    severity: Severity = "warning" if ending.by_user else "critical"
-    return Alert(severity, ending.summary, ending.cause, ending.evidence, ending.advice, events)
+def _death(job_status: JobStatus, events: tuple[str, ...] = ()) -> Alert:
+    severity: Severity = "warning" if job_status.by_user else "critical"
+    return Alert(severity, job_status.summary, job_status.cause, job_status.evidence, job_status.advice, events)
 
 
 def _crash_before_restart(context: RuleContext) -> Findings:

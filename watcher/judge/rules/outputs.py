@@ -20,7 +20,7 @@ _HUB_ADVICE = [
 
 @rule()
 def expect(context: RuleContext) -> Findings:
-    if context.ending.state != "finished":
+    if context.job_status.state != "finished":
         return
     began = _run_began(context) - _CLOCK_SLACK_SECONDS
     for artifact in context.snapshot.artifacts:

@@ -5,9 +5,9 @@ import re
 from watcher.model.log import Finish
 from watcher.model.series import Progress
 from watcher.observe.logs.numbers.labels import PROSE
-from watcher.observe.logs.numbers.timeline import Mark, advanced_after
+from watcher.observe.logs.numbers.timeline import ProgressLine, advanced_after
 from watcher.observe.logs.reading import text
-from watcher.observe.logs.sampler import Excerpt
+from watcher.observe.logs.sampler import LineSampler
 
 _OVER = r"(?:finished|completed?|done|ended|over|ends|concluded|succeeded|successful)"
 _FILLER = r"(?: (?:is|has|was|process|loop|run|successfully|been|all|of|the|with|model))*"
@@ -52,7 +52,7 @@ _REACH = 256 * 1024
 
 
 def find_finish(
-    excerpt: Excerpt, start: int, marks: list[Mark], progress: Progress, pattern: str | None
+    excerpt: LineSampler, start: int, marks: list[ProgressLine], progress: Progress, pattern: str | None
 ) -> Finish | None:
     """`start` is where this run begins. The line is looked for after the last steps, and at the very end."""
     recent, size = marks[-6].offset if len(marks) > 5 else start, excerpt.source.size

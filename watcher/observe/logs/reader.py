@@ -10,10 +10,10 @@ from watcher.observe.logs.numbers.progress import read_progress
 from watcher.observe.logs.numbers.ranks import without_laggards
 from watcher.observe.logs.numbers.timeline import find_marks
 from watcher.observe.logs.reading import text
-from watcher.observe.logs.reading.prefilter import Hits, Screen
+from watcher.observe.logs.reading.prefilter import Hits, Prefilter
 from watcher.observe.logs.reading.source import Source
 from watcher.observe.logs.runs import latest_run
-from watcher.observe.logs.sampler import HEAD, TAIL, Excerpt
+from watcher.observe.logs.sampler import HEAD, TAIL, LineSampler
 
 CATCH_UP_SECONDS = 4.0
 _SHOWN = 32 * 1024  # how much of the end the last lines are taken from
@@ -33,7 +33,7 @@ def read_log(
 ) -> Log:
     """Nothing before `start` is this run's. With state, `read_to` is where the last check stopped."""
     start = source.data_from(start)
-    excerpt = Excerpt(source, start, request.vocabulary, request.secrets)
+    excerpt = LineSampler(source, start, request.vocabulary, request.secrets)
     hits = _screen(excerpt, request, read_to, seconds)
     _take_news(excerpt, hits, read_to)
     errors = []
@@ -75,7 +75,7 @@ def read_log(
     return log
 
 
-def _take_news(excerpt: Excerpt, hits: Hits, read_to: int | None) -> None:
+def _take_news(excerpt: LineSampler, hits: Hits, read_to: int | None) -> None:
     """What the screen found, and the lines on both sides of where the last check stopped."""
     for offset in hits.values:
         around = excerpt.take_around(offset)
@@ -88,11 +88,11 @@ def _take_news(excerpt: Excerpt, hits: Hits, read_to: int | None) -> None:
         excerpt.take_after(read_to)
 
 
-def _screen(excerpt: Excerpt, request: Request, read_to: int | None, seconds: float) -> Hits:
+def _screen(excerpt: LineSampler, request: Request, read_to: int | None, seconds: float) -> Hits:
     """The tail, and all that is new since the last tick. `end` is where the next tick goes on."""
     source, alpha = excerpt.source, request.vocabulary.alpha
     limit = request.alpha_limit if read_to is not None else None  # a past excursion is news only with memory
-    screen = Screen((alpha,) if alpha else ("alpha", "α"), limit, request.patterns.failed)
+    screen = Prefilter((alpha,) if alpha else ("alpha", "α"), limit, request.patterns.failed)
     tail_start, trained = excerpt.tail.start, excerpt.last_trained.start
     news_start = min(max(tail_start, read_to or 0), source.size)
     hits = screen.scan(source, news_start, source.size, seconds)
@@ -112,7 +112,7 @@ def _screen(excerpt: Excerpt, request: Request, read_to: int | None, seconds: fl
     return hits
 
 
-def _last_lines(excerpt: Excerpt, count: int = 5) -> list[str]:
+def _last_lines(excerpt: LineSampler, count: int = 5) -> list[str]:
     """As a terminal shows them: of a line that was redrawn, only its last state."""
     shown: list[str] = []
     for line in reversed(_end_of(excerpt.tail.data, _SHOWN).split(b"\n")):
@@ -128,7 +128,7 @@ def _end_of(data: bytes, length: int) -> bytes:
     return text.cut(data, max(0, len(data) - length), len(data))
 
 
-def _cursor(excerpt: Excerpt, screened: int, start: int) -> Cursor:
+def _cursor(excerpt: LineSampler, screened: int, start: int) -> Cursor:
     """A half-written last line is left for the next tick."""
     source = excerpt.source
     data = source.read(max(start, screened - text.LONGEST), screened)

@@ -4,14 +4,14 @@ from itertools import pairwise, takewhile
 
 from watcher.observe.logs.numbers.entries import Entry
 from watcher.observe.logs.numbers.ranks import Seams, rank_of
-from watcher.observe.logs.numbers.timeline import Mark, is_before, steps_restart
+from watcher.observe.logs.numbers.timeline import ProgressLine, is_before, steps_restart
 from watcher.observe.logs.reading import text
-from watcher.observe.logs.sampler import Excerpt
+from watcher.observe.logs.sampler import LineSampler
 
 _RECURRING = (b"loss", b"epoch", b"step", b"iter", b"warn", b"traceback", b"file", b"error", b"its")
 
 
-def latest_run(excerpt: Excerpt, entries: list[Entry], marks: list[Mark], deaths: list[int]) -> int:
+def latest_run(excerpt: LineSampler, entries: list[Entry], marks: list[ProgressLine], deaths: list[int]) -> int:
     """`deaths` are the offsets of errors that no process survives."""
     begins = _count_went_back(excerpt, entries, marks) or excerpt.start
     deaths = [death for death in deaths if death >= begins]
@@ -36,7 +36,7 @@ def latest_run(excerpt: Excerpt, entries: list[Entry], marks: list[Mark], deaths
     return begins
 
 
-def _count_went_back(excerpt: Excerpt, entries: list[Entry], marks: list[Mark]) -> int | None:
+def _count_went_back(excerpt: LineSampler, entries: list[Entry], marks: list[ProgressLine]) -> int | None:
     """The offset of the last mark at which the count went back, or began to count to another total."""
     restart = steps_restart(marks)
     seams = Seams(excerpt, marks, restart)
@@ -48,12 +48,12 @@ def _count_went_back(excerpt: Excerpt, entries: list[Entry], marks: list[Mark]) 
     return None
 
 
-def _setbacks(marks: list[Mark], restart: bool) -> list[tuple[Mark, Mark]]:
+def _setbacks(marks: list[ProgressLine], restart: bool) -> list[tuple[ProgressLine, ProgressLine]]:
     """Each mark whose count is behind that of the mark before it, of the same rank where the lines name one."""
     if not any(is_before(mark, before, restart) for before, mark in pairwise(marks)):
         return []
     setbacks = []
-    latest: dict[str | None, Mark] = {}
+    latest: dict[str | None, ProgressLine] = {}
     for index, mark in enumerate(marks):
         rank = rank_of(mark.entry.text)
         before = latest.get(rank) or latest.get(None)

@@ -26,7 +26,7 @@ _WIDE_BLOCK = 64 * 1024
 _LAST_LINES = 16 * 1024
 
 
-class Excerpt:
+class LineSampler:
     def __init__(self, source: Source, start: int, vocabulary: Vocabulary, secrets: tuple[str, ...]) -> None:
         self.source, self.start, self.vocabulary = source, start, vocabulary
         self._secrets = text.maskable(secrets)

@@ -262,7 +262,7 @@ def _follow_deleted_log(plan: Plan) -> None:
     link = held.link_to(os.getpid(), plan.claim.descriptors[log])
     if not held.is_displaced(log, link) or (os.path.exists(log) and os.path.getsize(log)):
         return
-    with closing(store.Keeper(Job(path=plan.claim.paths.job), plan.state, wait=10)) as keeper:
-        past = keeper.memory.past
+    with closing(store.StateFile(Job(path=plan.claim.paths.job), plan.state, wait=10)) as state_file:
+        past = state_file.state.past
         past.cursors = [replace(cursor, path=link) if cursor.path == log else cursor for cursor in past.cursors]
-        keeper.save()
+        state_file.save()

@@ -3,14 +3,16 @@
 from watcher.model.log import Failure
 from watcher.observe.logs.errors.matching import CAUSES, EXCEPTION, Depth
 from watcher.observe.logs.errors.tracebacks import Error
-from watcher.observe.logs.numbers.timeline import Mark, advanced_after
+from watcher.observe.logs.numbers.timeline import ProgressLine, advanced_after
 from watcher.support.redact import redact, shorten
 
 _BUFFERED = 16 * 1024  # how much output can still be on its way when a process is told to stop
 _EVALUATING = (" in evaluat", " in _evaluat", " in prediction_step", " in valid", " in run_eval", " in eval_")
 
 
-def blame(errors: list[Error], marks: list[Mark], size: int, over: bool, secrets: tuple[str, ...]) -> Failure | None:
+def blame(
+    errors: list[Error], marks: list[ProgressLine], size: int, over: bool, secrets: tuple[str, ...]
+) -> Failure | None:
     standing = [error for error in errors if _stands(error, marks, size, over)]
     if not standing:
         return None
@@ -40,7 +42,7 @@ def blame(errors: list[Error], marks: list[Mark], size: int, over: bool, secrets
     )
 
 
-def _stands(error: Error, marks: list[Mark], size: int, over: bool) -> bool:
+def _stands(error: Error, marks: list[ProgressLine], size: int, over: bool) -> bool:
     """An error that training outlived is not evidence, unless only the last of its output followed."""
     # One rank's death is certain, whatever the others print before they notice.
     if advanced_after(marks, error.end) <= (1 if error.uncaught and error.rank else 0):

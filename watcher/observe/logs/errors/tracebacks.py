@@ -8,7 +8,7 @@ from msgspec import Struct
 from watcher.observe.logs.errors.matching import EXCEPTION, Cause, identify
 from watcher.observe.logs.numbers import phrases
 from watcher.observe.logs.reading import text
-from watcher.observe.logs.sampler import Excerpt
+from watcher.observe.logs.sampler import LineSampler
 
 _HEADER = re.compile(r"Traceback \(most recent call last\)(?::\s*$|:?\s*[─━]|:(?=\[|Traceback))")
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)(?:,? in (\S+))?|│ (\S+\.py):(\d+) in (\S+)')
@@ -143,7 +143,7 @@ class _Stream:
             self.error.messages.append(line)
 
 
-def errors_around(excerpt: Excerpt, hits: list[int], failed: str | None) -> list[Error]:
+def errors_around(excerpt: LineSampler, hits: list[int], failed: str | None) -> list[Error]:
     """The errors in the passages where the screen found something."""
     spans: list[list[int]] = []
     for hit in sorted(hits):

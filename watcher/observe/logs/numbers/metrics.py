@@ -11,7 +11,7 @@ from watcher.model.log import Log
 from watcher.model.series import Point, Series
 from watcher.observe.logs.numbers.entries import ANNOUNCED, Entry, Value, Vocabulary
 from watcher.observe.logs.numbers.labels import closeness, tokens
-from watcher.observe.logs.numbers.timeline import Mark
+from watcher.observe.logs.numbers.timeline import ProgressLine
 from watcher.support.redact import MASK, redact
 
 _NOISY = frozenset(["reward", "rewards", "rew", "return", "policy", "pg", "actor", "critic", "advantages", "episode"])
@@ -21,7 +21,7 @@ _TIERS = {"loss": 3, "average": 2, "part": 1}
 _Found = list[tuple[Entry, Value]]
 
 
-def read_metrics(entries: list[Entry], marks: list[Mark], vocabulary: Vocabulary, read_to: int) -> Log:
+def read_metrics(entries: list[Entry], marks: list[ProgressLine], vocabulary: Vocabulary, read_to: int) -> Log:
     by_name: dict[tuple[str, str], _Found] = defaultdict(list)
     for entry in entries:
         for key, value in {(value.kind, value.name): value for value in reversed(entry.values)}.items():

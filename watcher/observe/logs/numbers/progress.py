@@ -9,7 +9,7 @@ from watcher.observe.logs.numbers import clock
 from watcher.observe.logs.numbers.counters import MULTIPLES
 from watcher.observe.logs.numbers.entries import Entry
 from watcher.observe.logs.numbers.labels import LOSS_KINDS
-from watcher.observe.logs.numbers.timeline import Mark, steps_restart
+from watcher.observe.logs.numbers.timeline import ProgressLine, steps_restart
 from watcher.support import units
 
 _ASSIGNED = r"""['"]?[ .]*(?:[:=]| (?! ))[ '"]*(\d[\d,_]{0,20})(?![.\d]{0,40}[1-9e])"""
@@ -32,7 +32,7 @@ _ENOUGH_PACED = 12
 _FEWEST_PACED = 6  # lines, so that one jump of the clock is outnumbered
 
 
-def read_progress(marks: list[Mark], entries: list[Entry], head: bytes) -> tuple[Progress, Pacing]:
+def read_progress(marks: list[ProgressLine], entries: list[Entry], head: bytes) -> tuple[Progress, Pacing]:
     activity = _activity(marks, entries)
     pacing = Pacing(activity=activity, active=activity != _NO_ACTIVITY, preparing=any(entry.bar for entry in entries))
     if not marks:
@@ -74,7 +74,7 @@ def read_progress(marks: list[Mark], entries: list[Entry], head: bytes) -> tuple
     return progress, pacing
 
 
-def _as_printed(mark: Mark) -> Progress:
+def _as_printed(mark: ProgressLine) -> Progress:
     """A total is given only beside its count."""
     progress = Progress(step=mark.step, epoch=mark.epoch)
     if mark.step is not None:
@@ -102,7 +102,7 @@ class _Scale:
         else:
             self.whole = self.epochs * (self.lap or 1) if self.epochs else None
 
-    def done(self, mark: Mark) -> float | None:
+    def done(self, mark: ProgressLine) -> float | None:
         if self.in_steps and not self.per_epoch:
             return mark.step
         if mark.epoch is None:
@@ -112,14 +112,14 @@ class _Scale:
         counts_finished = self.bar_of_epochs or mark.epoch != int(mark.epoch)
         return mark.epoch if counts_finished else mark.epoch - self.first_epoch + 1
 
-    def interval(self, marks: list[Mark]) -> float:
+    def interval(self, marks: list[ProgressLine]) -> float:
         """How far the run moves between two progress lines."""
         places = [place for mark in marks[-12:] if (place := self.done(mark)) is not None]
         gaps = [after - before for before, after in pairwise(places) if after > before]
         return sorted(gaps)[(len(gaps) - 1) // 2] if gaps else marks[-1].entry.rounding
 
 
-def _is_complete(marks: list[Mark], scale: _Scale, interval: float) -> bool:
+def _is_complete(marks: list[ProgressLine], scale: _Scale, interval: float) -> bool:
     """Has the last line that the loop would print been printed?"""
     last = marks[-1]
     left = (scale.whole or 0) - (scale.done(last) or 0)
@@ -134,7 +134,7 @@ def _is_complete(marks: list[Mark], scale: _Scale, interval: float) -> bool:
     return left <= 0 or (left < interval + from_zero and left <= 0.1 * (scale.whole or 0))
 
 
-def _ran_out(marks: list[Mark], scale: _Scale) -> bool:
+def _ran_out(marks: list[ProgressLine], scale: _Scale) -> bool:
     """Where steps have no total, the last epoch must be as long as the others."""
     steps = [mark.step for mark in marks if mark.step is not None]
     return not (scale.per_epoch and steps) or steps[-1] >= max(steps)
@@ -148,7 +148,7 @@ def _declared(pattern: str, head: bytes, reached: float) -> int | None:
     return next((total for total in reversed(totals) if total >= max(reached, 1)), None)
 
 
-def _add_times(progress: Progress, pacing: Pacing, marks: list[Mark], scale: _Scale, interval: float) -> None:
+def _add_times(progress: Progress, pacing: Pacing, marks: list[ProgressLine], scale: _Scale, interval: float) -> None:
     last = marks[-1]
     pace = _measured_pace(marks, scale)
     if pace is None and (scale.in_steps or last.step is None):
@@ -169,7 +169,7 @@ def _add_times(progress: Progress, pacing: Pacing, marks: list[Mark], scale: _Sc
         pacing.elapsed = _bar_time(last) if last.entry.bar else taken
 
 
-def _measured_pace(marks: list[Mark], scale: _Scale) -> float | None:
+def _measured_pace(marks: list[ProgressLine], scale: _Scale) -> float | None:
     """Over the later two thirds of the run: a bar's own rate jumps after each evaluation."""
     first = min((len(marks) - 1) // 3, max(0, len(marks) - _FEWEST_PACED))
     placed = [(mark, done) for mark in marks[first:] if (done := scale.done(mark)) is not None]
@@ -182,12 +182,12 @@ def _measured_pace(marks: list[Mark], scale: _Scale) -> float | None:
     return whole.seconds / whole.steps if long_enough and whole.steps else None
 
 
-def _distinct_places(placed: list[tuple[Mark, float]]) -> list[tuple[Mark, float]]:
+def _distinct_places(placed: list[tuple[ProgressLine, float]]) -> list[tuple[ProgressLine, float]]:
     """Of lines that repeat a step, the first: a bar is redrawn, and each rank prints it."""
     return [next(repeats) for _, repeats in groupby(placed, key=lambda pair: pair[1])]
 
 
-def _thinned(placed: list[tuple[Mark, float]]) -> list[tuple[Mark, float]]:
+def _thinned(placed: list[tuple[ProgressLine, float]]) -> list[tuple[ProgressLine, float]]:
     """Evenly, and with the last one kept."""
     stride = max(1, len(placed) // _ENOUGH_PACED)
     return placed[(len(placed) - 1) % stride :: stride]
@@ -202,7 +202,7 @@ def _printed_pace(text: str) -> float | None:
     return float(match[1]) / 1000 if match else None
 
 
-def _seconds_between(earlier: Mark, later: Mark, scale: _Scale) -> float | None:
+def _seconds_between(earlier: ProgressLine, later: ProgressLine, scale: _Scale) -> float | None:
     """By the lines' own clock: a bar's elapsed time, or a time stamp."""
     if earlier.entry.bar or later.entry.bar:
         start, end = _bar_time(earlier), _bar_time(later)
@@ -211,7 +211,7 @@ def _seconds_between(earlier: Mark, later: Mark, scale: _Scale) -> float | None:
     return clock.seconds_between(before, after) if before and after else None
 
 
-def _bar_time(mark: Mark) -> float | None:
+def _bar_time(mark: ProgressLine) -> float | None:
     elapsed = re.search(rf"\[{_SPAN}[<,]", mark.entry.text)  # [01:23<04:56, 2.0it/s]
     return _seconds(elapsed) if elapsed else None
 
@@ -221,7 +221,7 @@ def _seconds(span: re.Match[str]) -> float:
     return float((span[1] or "0")[:9]) * 86400 + sum(part * 60.0**power for power, part in enumerate(parts))
 
 
-def _activity(marks: list[Mark], entries: list[Entry]) -> str:
+def _activity(marks: list[ProgressLine], entries: list[Entry]) -> str:
     """The latest step, loss, and count towards an end. A retry count or a clock is not in it."""
     losses = (
         [value.number for value in entry.values if value.kind in LOSS_KINDS]

@@ -4,8 +4,8 @@ import re
 from itertools import pairwise
 
 from watcher.observe.logs.numbers.entries import Entry
-from watcher.observe.logs.numbers.timeline import Mark, is_before, steps_restart
-from watcher.observe.logs.sampler import Excerpt
+from watcher.observe.logs.numbers.timeline import ProgressLine, is_before, steps_restart
+from watcher.observe.logs.sampler import LineSampler
 
 # [rank1]:, rank=1, "local_rank": 1, [GPU1], torchrun's [default1]:, mpirun's [1,1]<stdout>: and srun's 1:
 _RANK = (
@@ -30,12 +30,12 @@ class Seams:
     Buffers meet with nothing between them, and do so again and again.
     """
 
-    def __init__(self, excerpt: Excerpt, marks: list[Mark], restart: bool) -> None:
+    def __init__(self, excerpt: LineSampler, marks: list[ProgressLine], restart: bool) -> None:
         self._excerpt, self._marks, self._restart = excerpt, marks, restart
         self._looked_at = 0
         self._found_ranks = False
 
-    def is_between_ranks(self, before: Mark, after: Mark) -> bool:
+    def is_between_ranks(self, before: ProgressLine, after: ProgressLine) -> bool:
         if after.entry.bar or after.step is None or rank_of(after.entry.text):  # a bar is not buffered
             return False
         self._looked_at += 1
@@ -48,7 +48,7 @@ class Seams:
             self._found_ranks = any(self._goes_back_within(reach, seam.offset) for reach in _REACHES)
         return self._found_ranks
 
-    def _bare_seam(self, before: Mark, after: Mark) -> Mark | None:
+    def _bare_seam(self, before: ProgressLine, after: ProgressLine) -> ProgressLine | None:
         """The line at which the count goes back, if the line above it is a step too."""
         while after.offset - before.offset > _NARROW:
             middle = self._probe((before.offset + after.offset) // 2, after.offset)
@@ -74,18 +74,18 @@ class Seams:
                 return True
         return False
 
-    def _probe(self, offset: int, end: int) -> Mark | None:
+    def _probe(self, offset: int, end: int) -> ProgressLine | None:
         """The first step at or just after an offset, and before an end."""
         marks = map(self._mark, self._excerpt.peek(offset - 1, offset + _NARROW))
         return next((mark for mark in marks if mark and offset <= mark.offset < end), None)
 
-    def _mark(self, entry: Entry) -> Mark | None:
+    def _mark(self, entry: Entry) -> ProgressLine | None:
         if entry.step is None or not entry.trains:
             return None
-        return Mark(entry, entry.step, entry.epoch, entry.epochs)
+        return ProgressLine(entry, entry.step, entry.epoch, entry.epochs)
 
 
-def without_laggards(entries: list[Entry], marks: list[Mark]) -> list[Entry]:
+def without_laggards(entries: list[Entry], marks: list[ProgressLine]) -> list[Entry]:
     """Finite losses of earlier steps, from a rank whose buffer came later, are no recovery from a NaN."""
     spoilt = [mark for mark in marks if mark.entry.has_nan_loss]
     if not spoilt:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from watcher.observe.logs.numbers.entries import Entry
 
 
-class Mark(Struct):
+class ProgressLine(Struct):
     """A place in the run. An epoch that the line itself does not give is the last one given above it."""
 
     entry: Entry
@@ -25,7 +25,7 @@ class Mark(Struct):
         return (self.entry.epoch, self.step) if self.step is not None else (self.epoch, None)
 
 
-def find_marks(entries: list[Entry]) -> list[Mark]:
+def find_marks(entries: list[Entry]) -> list[ProgressLine]:
     training = [entry for entry in entries if entry.may_be_training]
     is_main = _main_counter(training)
     marks = []
@@ -34,7 +34,7 @@ def find_marks(entries: list[Entry]) -> list[Mark]:
         if entry.epoch is not None and (entry.trains or entry.epochs or _is_heading(entry) or is_main(entry)):
             epoch, epochs = entry.epoch, entry.epochs or epochs
         if is_main(entry):
-            marks.append(Mark(entry, entry.step, epoch, epochs))
+            marks.append(ProgressLine(entry, entry.step, epoch, epochs))
     return marks
 
 
@@ -99,7 +99,7 @@ def _likeness(seen: list[Entry]) -> tuple[bool, bool, int]:
     return last.phase == "train", unfinished and len(seen) > 1, last.offset - seen[0].offset
 
 
-def steps_restart(marks: list[Mark]) -> bool:
+def steps_restart(marks: list[ProgressLine]) -> bool:
     """Do the steps start again with each epoch?"""
     counted = [mark for mark in marks if mark.step is not None and mark.epoch is not None]
     if not counted or any(mark.epoch != int(mark.epoch or 0) for mark in counted):
@@ -109,7 +109,7 @@ def steps_restart(marks: list[Mark]) -> bool:
     return len({mark.epoch for mark in counted}) < 2 or len({mark.step for mark in counted}) < len(counted) / 2
 
 
-def is_before(mark: Mark, other: Mark, restart: bool) -> bool:
+def is_before(mark: ProgressLine, other: ProgressLine, restart: bool) -> bool:
     if mark.step is not None and other.step is not None and not restart:
         return mark.step < other.step
     if mark.epoch is None or other.epoch is None:
@@ -118,7 +118,7 @@ def is_before(mark: Mark, other: Mark, restart: bool) -> bool:
     return mark.epoch < other.epoch or (same_epoch and 0 < (mark.step or 0) < (other.step or 0))
 
 
-def advanced_after(marks: list[Mark], offset: int) -> int:
+def advanced_after(marks: list[ProgressLine], offset: int) -> int:
     """How often training moved on after an offset. A bar lags, so its first redraw there does not count."""
     earlier = [mark for mark in marks if mark.offset <= offset]
     later = marks[len(earlier) :]

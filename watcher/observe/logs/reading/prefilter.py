@@ -99,7 +99,7 @@ class _Lines:
         return found
 
 
-class Screen:
+class Prefilter:
     def __init__(self, alpha_names: tuple[str, ...], alpha_limit: float | None, failed: str | None) -> None:
         self._seen: set[bytes] = set()
         self._odd_values: set[bytes] = set()

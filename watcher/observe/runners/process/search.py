@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from watcher.jobfile.schema import Job, parse_pid
 from watcher.model.process import Identity, Process, command_checksum
-from watcher.model.run import Past
+from watcher.model.run import RunState
 from watcher.observe import tree
 from watcher.observe.runners.process import elsewhere
 from watcher.support.errors import WatcherError
@@ -34,13 +34,13 @@ class _Named(Struct):
     key: str  # changes with each run
 
 
-def read_process(job: Job, logs: Logs, past: Past | None, has_exited: Callable[[], bool]) -> Process | None:
+def read_process(job: Job, logs: Logs, past: RunState | None, has_exited: Callable[[], bool]) -> Process | None:
     """None if the job names no process, and none writes its log."""
-    return _Search(_read_name(job, past or Past()), logs, past or Past(), has_exited).run()
+    return _Search(_read_name(job, past or RunState()), logs, past or RunState(), has_exited).run()
 
 
 class _Search:
-    def __init__(self, named: _Named, logs: Logs, past: Past, has_exited: Callable[[], bool]) -> None:
+    def __init__(self, named: _Named, logs: Logs, past: RunState, has_exited: Callable[[], bool]) -> None:
         self.named, self.logs, self.past, self.has_exited = named, logs, past, has_exited
         self.known: Identity | None = past.members[0] if past.members else None
         self.same_run = bool(self.known) and past.named == named.key
@@ -125,7 +125,7 @@ class _Search:
         self.result.survivors = tree.members_of(survivors)
 
 
-def _read_name(job: Job, past: Past) -> _Named:
+def _read_name(job: Job, past: RunState) -> _Named:
     if not job.pid_file:
         return _Named(job.pid, job.written, str(job.pid or ""))
     try:
