@@ -30,6 +30,7 @@ class Options(Struct, frozen=True):
     state: Path | None = None
     unattended: bool = False  # nobody reads the output, so a broken job file is sent too
     wait_for_lock: float = 0
+    interval: float | None = None  # between checks, where it is known
     looking_seconds: float = _LOOKING_SECONDS
 
     @property
@@ -45,12 +46,17 @@ def tick(jobs: Sequence[Job], options: Options) -> list[Outcome]:
             state_file: _judge(state_file, snapshot, options)
             for state_file, snapshot in zip(queue, snapshots, strict=True)
         }
-        outcomes = [judged[state_file] for state_file in state_files]
-        ours = [outcome for outcome in outcomes if options.sends and not outcome.state_file.busy]
-        for outcome, delivery in zip(ours, outbox.deliver([each.state_file for each in ours], _sender), strict=True):
-            outcome.report.delivery, outcome.acted = delivery, True
-    heartbeat.beat(ours, options.state)
-    return outcomes
+        ours = [state_file for state_file in state_files if options.sends and not state_file.busy]
+        for state_file, delivery in zip(ours, outbox.deliver(ours, _sender), strict=True):
+            judged[state_file].report.delivery, judged[state_file].acted = delivery, True
+    heartbeat.beat([judged[state_file] for state_file in ours], options.state)
+    return [_with_state(judged[state_file], state_file) for state_file in state_files]
+
+
+def _with_state(outcome: Outcome, state_file: StateFile) -> Outcome:
+    outcome.undelivered, outcome.state_trouble = state_file.state.undelivered, state_file.trouble
+    outcome.has_history = bool(state_file.state.past.cursors)
+    return outcome
 
 
 def _in_fair_order(state_files: list[StateFile], options: Options) -> list[StateFile]:
@@ -64,10 +70,16 @@ def _in_fair_order(state_files: list[StateFile], options: Options) -> list[State
 def _observe(state_files: list[StateFile], options: Options) -> list[Snapshot]:
     snapshots = [Snapshot(time.time(), state_file.state.past if options.state else None) for state_file in state_files]
     for state_file, snapshot in zip(state_files, snapshots, strict=True):
-        snapshot.is_kept = state_file.is_kept
+        snapshot.is_kept, snapshot.interval = state_file.is_kept, options.interval
     state_is_sound = options.state and options.sends and not all(state_file.trouble for state_file in state_files)
     gpu_lock = options.state / "gpu.lock" if options.state and state_is_sound else None
-    observe([state_file.job for state_file in state_files], snapshots, options.looking_seconds, gpu_lock)
+    observe(
+        [state_file.job for state_file in state_files],
+        snapshots,
+        verdicts.has_finished,
+        options.looking_seconds,
+        gpu_lock,
+    )
     return snapshots
 
 
@@ -81,7 +93,13 @@ def _judge(state_file: StateFile, snapshot: Snapshot, options: Options) -> Outco
     if not job.errors or options.unattended or options.state or options.notify == "always":
         news = outbox.News(job, verdict, shown, chart, _run_key(state_file))
         outbox.post(state.outboxes, news, _policy(state_file, options))
-    return Outcome(state_file, shown, was_judged=verdict.judged)
+    return Outcome(job, shown, verdict.judged, blind_spots=_blind_spots(job, shown))
+
+
+def _blind_spots(job: Job, shown: report.Report) -> list[str]:
+    if job.notify and not job.errors:
+        return []
+    return [line for alert in shown.alerts if alert.severity == "unknown" for line in alert.evidence]
 
 
 def _verdict(state_file: StateFile, snapshot: Snapshot) -> Verdict:
@@ -90,7 +108,7 @@ def _verdict(state_file: StateFile, snapshot: Snapshot) -> Verdict:
     if snapshot.skipped:
         return verdicts.unjudged(job, state.past, _OUT_OF_TIME)
     try:
-        past = state.past if job.errors else history.fold(job, snapshot)
+        past = state.past if job.errors else history.fold(snapshot)
         verdict = verdicts.judge(job, snapshot, past)
         past.limits = past.limits | {alert.key: alert.limit for alert in verdict.alerts if alert.limit}
         if verdict.job_status.state in ENDED:
@@ -103,13 +121,13 @@ def _verdict(state_file: StateFile, snapshot: Snapshot) -> Verdict:
 
 def _run_key(state_file: StateFile) -> str:
     past = state_file.state.past
-    return past.run if state_file.is_kept else f"{os.uname().nodename} {past.named} {past.slurm_id}"
+    return past.run if state_file.is_kept else f"{os.uname().nodename} {past.named} {past.runner_id}"
 
 
 def _policy(state_file: StateFile, options: Options) -> Policy:
     always = options.notify == "always"
     if state_file.is_kept:
-        return Policy(always=always, repeats=bool(state_file.trouble))
+        return Policy(always=always, repeats=bool(state_file.trouble)).at_interval(options.interval)
     return Policy(always=always, patience=1)
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from watcher.deliver.decide import Notified, Policy, decide
-from watcher.judge.verdicts import RULES
+from watcher.judge.rules import RULES
 from watcher.model.run import JobStatus
 from watcher.model.verdict import Alert, Verdict, Watch, alert_key
 
@@ -66,7 +66,7 @@ def messages(ticks, **policy):
         ("disk:a?|disk:a? disk:b?|disk:b?|", {}, "alert alert recovery recovery"),
         ("nan@1?|nan@2?|nan@2?|nan@3?|nan@4?|nan@5?|", {}, "alert alert . alert alert alert ."),
         ("nan! -disk|nan@1? -nan|nan!", {}, "alert alert ."),
-        ("blind:a~|blind:a~|blind:a~|blind:a~ blind:b~|blind:b~|blind:b~", {}, ". . alert . recovery ."),
+        ("blind:a~|blind:a~|blind:a~|blind:a~ blind:b~|blind:b~|blind:b~", {}, ". . alert . recovery alert"),
         ("ram?||ram?||ram?||ram?||||||", {}, "alert recovery alert recovery alert . . . . . . . recovery"),
         (
             "ram?||ram?||ram?||ram?|ram?|ram?|ram?|ram?|ram?|",

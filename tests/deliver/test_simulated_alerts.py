@@ -16,9 +16,9 @@ from watcher.deliver.decide import Policy
 from watcher.jobfile.schema import Job, Target
 from watcher.judge import history, verdicts
 from watcher.model.gpu import Gpu
-from watcher.model.log import Log
-from watcher.model.series import Point, Series
+from watcher.model.series import Numbers, Point, Series
 from watcher.model.snapshot import Snapshot
+from watcher.observe.runners.process import status_of
 from watcher.present import render, report
 from watcher.present.picture import Picture
 from watcher.state.store import JobState
@@ -61,9 +61,9 @@ class World:
         if self.happens(blips):
             points.insert(0, Point(math.nan, self.now * 2, self.now * 2))
             self.passing.append(self.now)
-        log = Log(self.now * 300, {"loss": Series("loss", points)})
+        numbers = Numbers({"loss": Series("loss", points)})
         cards = [Gpu(index, temperature=readings.get(card)) for index, card in enumerate(CARDS)]
-        return Snapshot(self.now * 300, past, process(), log=log, gpus=cards)
+        return Snapshot(self.now * 300, past, bool(past.run), status_of(process()), numbers=numbers, gpus=cards)
 
     def expect(self, readings):
         """What a target should hear, worked out without the code under test."""
@@ -80,7 +80,7 @@ class World:
         self.job = Job(notify=TARGETS, remind=None, chart=False, mute=("stall", "temperature")[: 1 + self.muted])
         self.state = msgspec.json.decode(self.disk, type=JobState)
         snapshot = self.look(self.state.past, **odds)
-        self.state.past = history.fold(self.job, snapshot)
+        self.state.past = history.fold(snapshot)
         verdict = verdicts.judge(self.job, snapshot, self.state.past)
         shown, _ = report.build(self.job, snapshot, verdict)
         outbox.post(self.outboxes, outbox.News(self.job, verdict, shown, run_key="run"), self.policy)

@@ -13,10 +13,9 @@ from helpers.user import DATA, ROOT, steps
 
 from watcher.cli import main
 from watcher.jobfile import loader
-from watcher.judge.verdicts import RULES
+from watcher.judge.rules import RULE_IDS, RULES
+from watcher.model.causes import CAUSES
 from watcher.model.run import State
-from watcher.model.verdict import RULE_IDS
-from watcher.observe.logs.errors.matching import CAUSES
 from watcher.present.report import Report
 
 PAGES = {page.name: page for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}

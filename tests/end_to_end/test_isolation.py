@@ -12,7 +12,7 @@ from helpers.user import NAN, OOM, TELEGRAM, kinds, rules, steps, until
 
 from watcher import tick
 from watcher.jobfile.finder import MOST_JOBS, load_all
-from watcher.judge import history
+from watcher.judge import verdicts
 from watcher.present import chart
 from watcher.state import store
 
@@ -82,8 +82,8 @@ def test_paths_that_are_not_utf8_are_watched_like_any_other(user):
 def test_an_exception_while_a_job_is_judged_is_reported_and_costs_only_that_job(user, monkeypatch):
     user.job(steps() + NAN, file="a.yaml")
     user.job("", file="b.yaml")
-    fold = history.fold
-    monkeypatch.setattr(history, "fold", lambda job, snapshot: 1 / 0 if job.name == "a" else fold(job, snapshot))
+    judge = verdicts.judge
+    monkeypatch.setattr(verdicts, "judge", lambda job, *more: 1 / 0 if job.name == "a" else judge(job, *more))
     for _ in range(3):
         tick.tick(load_all(["."], None), tick.Options(state=user.state))
     assert heard(user) == [("a", {"blind": "unknown"}), ("b", {"nan": "critical"})]

@@ -65,7 +65,10 @@ def test_epochs_with_no_clock_are_timed_by_the_age_of_the_process():
 )
 def test_with_memory_only_real_movement_keeps_it_quiet(before, after, alerts):
     past = RunState(
-        run="1", activity=read(steps() + before).pacing.activity, moved_at=time.time() - 20 * MINUTE, trained=True
+        run="1",
+        activity=read(steps() + before).numbers.pacing.activity,
+        moved_at=time.time() - 20 * MINUTE,
+        trained=True,
     )
     assert fired(look(steps() + before + after, past=past)) == alerts
 

@@ -1,12 +1,13 @@
 """What to send one target, as a pure function of what it has heard, the verdict and the clock."""
 
+import math
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from watcher.deliver.alert_states import STEADY_CHECKS, SWINGS, Change, Track, on_cleared, on_firing, on_passing_swing
-from watcher.model.run import ENDED
+from watcher.model.run import ENDED, LEAST_CHECK_SPAN_SECONDS
 from watcher.model.severity import RANK, Severity
 from watcher.model.verdict import Alert, Verdict, Watch, alert_key, is_first_format, split_key
 
@@ -40,6 +41,11 @@ class Policy(Struct, frozen=True):
     steady_checks: int = STEADY_CHECKS
     always: bool = False  # a healthy status too
     repeats: bool = False  # a live job's alerts at every check
+
+    def at_interval(self, seconds: float | None) -> "Policy":
+        """Three checks ten seconds apart say no more than one does, so quick checks count in groups."""
+        group = math.ceil(LEAST_CHECK_SPAN_SECONDS / seconds) if seconds else 1
+        return replace(self, patience=(self.patience - 1) * group + 1, steady_checks=self.steady_checks * group)
 
 
 class Due(Struct):

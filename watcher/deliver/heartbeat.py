@@ -8,8 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from watcher.deliver.outcome import Outcome
-from watcher.jobfile.schema import Job
-from watcher.state.stored import job_key
+from watcher.jobfile.schema import Job, job_key
 from watcher.support import isolate
 from watcher.support.errors import WatcherError
 

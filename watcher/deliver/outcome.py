@@ -1,37 +1,36 @@
-"""What one tick made of one job."""
+"""What one check made of one job."""
 
 from msgspec import Struct
 
 from watcher.jobfile.schema import Job
 from watcher.model.run import ENDED
 from watcher.present.report import Report
-from watcher.state.store import StateFile
 
 
 class Outcome(Struct):
-    state_file: StateFile
+    job: Job
     report: Report
     was_judged: bool = True
-    acted: bool = False  # this tick was the one to send what was due
+    has_history: bool = False  # an earlier check has read its log
+    blind_spots: list[str] = []  # why it, or a part of it, is not watched, where no target will hear of that
+    acted: bool = False  # this check was the one to send what was due
+    undelivered: int = 0
+    state_trouble: str | None = None
     missed_beat: str | None = None
 
     @property
-    def job(self) -> Job:
-        return self.state_file.job
-
-    @property
     def worked(self) -> bool:
-        """The tick ran and delivered, whatever the job's health."""
+        """The check judged and delivered, whatever the job's health."""
         return self.was_judged and all(delivery.sent for delivery in self.report.delivery)
 
     @property
     def settled(self) -> bool:
-        """The job is over, and every target has been told."""
-        return self.acted and self.report.state in ENDED and not self.state_file.state.undelivered
+        """The job is over, and every target has its last message."""
+        return self.acted and self.report.state in ENDED and not self.undelivered
 
     @property
     def troubles(self) -> list[str]:
         """Where the watcher itself failed."""
         failures = [(f"not delivered to {result.target}", result.error) for result in self.report.delivery]
-        failures += [("the state cannot be saved", self.state_file.trouble), ("the heartbeat failed", self.missed_beat)]
+        failures += [("the state cannot be saved", self.state_trouble), ("the heartbeat failed", self.missed_beat)]
         return [f"{what}: {why}" for what, why in failures if why]

@@ -13,13 +13,13 @@ from msgspec.structs import replace
 from watcher.jobfile import document, held
 from watcher.jobfile.document import Node
 from watcher.jobfile.readers import Reading, Rejected, Schema, Section
-from watcher.jobfile.schema import Job, Target
+from watcher.jobfile.schema import RUNNER_KEYS, Job, Target
 from watcher.support import isolate
 from watcher.support.errors import WatcherError, describe
 from watcher.support.files import absolute, read_small
 
 _JOB = Section(Job)
-_RUNNERS = ("pid", "pid_file", "slurm", "slurm_name")
+_RUNNERS = [key for keys in RUNNER_KEYS.values() for key in keys]
 
 
 def default_config(environ: Mapping[str, str] = os.environ) -> Path:

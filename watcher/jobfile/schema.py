@@ -1,5 +1,6 @@
 """The job file as one typed schema. A key's annotation holds the reader that turns YAML into its value."""
 
+import hashlib
 import os
 import re
 import zlib
@@ -12,10 +13,13 @@ from msgspec import Struct, field
 
 from watcher.jobfile.readers import File, Many, Named, Off, Plugin, Scalar, Section, Switch, nearest
 from watcher.model.severity import Severity
-from watcher.model.verdict import RULE_IDS
 from watcher.support import units
 from watcher.support.redact import secrets_in
 from watcher.support.secrets import in_option, in_variables
+
+# Each runner, by its module in `observe.runners`, with the keys that choose it. A job gives at most one of them.
+RUNNER_KEYS = {"process": ("pid", "pid_file"), "slurm": ("slurm", "slurm_name")}
+LOG_ONLY = "log_only"
 
 
 class Capacity(Struct, frozen=True):
@@ -72,6 +76,12 @@ def _one_of(*choices: str) -> Callable[[str], str]:
     return parse
 
 
+def _rule_id(text: str) -> str:
+    from watcher.judge.rules import RULE_IDS  # the one import against the flow of data: rules define their own ids
+
+    return _one_of(*RULE_IDS)(text)
+
+
 _TEXT = Scalar(str)
 _NUMBER = Scalar(units.parse_number)
 _DURATION = Scalar(units.parse_duration)
@@ -94,6 +104,15 @@ class Limit(Struct, frozen=True):
     def __post_init__(self) -> None:
         if self.above is None and self.below is None:
             raise ValueError("give `above`, `below` or both")
+
+
+class MetricLimit(Struct, frozen=True):
+    """A limit on one series: α's, which is built in, or one of `thresholds.metrics`."""
+
+    series: str
+    limit: Limit
+    logged_as: tuple[str, ...]  # the names that a log may give it
+    built_in: bool = False  # then a peak between two checks counts too
 
 
 class Thresholds(Struct, frozen=True):
@@ -139,7 +158,7 @@ class Target(Struct, frozen=True):
 
     @property
     def key(self) -> str:
-        """Stands for the target in memory. It is too short to give the URL away."""
+        """Stands for the target in the state file. It is too short to give the URL away."""
         return f"{self.label}-{zlib.crc32(ascii((self.url, sorted(self.options.items()))).encode()):08x}"
 
 
@@ -158,7 +177,7 @@ class Job(Struct, frozen=True, kw_only=True):
     thresholds: Annotated[Thresholds, Section(Thresholds)] = field(default_factory=Thresholds)
     names: Annotated[Names, Section(Names)] = Names()
     patterns: Annotated[Patterns, Section(Patterns)] = Patterns()
-    mute: Annotated[tuple[str, ...], Many(Scalar(_one_of(*RULE_IDS)))] = ()
+    mute: Annotated[tuple[str, ...], Many(Scalar(_rule_id))] = ()
     notify: Annotated[tuple[Target, ...], Off(Many(Plugin(Target, "url", "apprise")), ())] = ()
     remind: Annotated[float | None, Off(_DURATION)] = 4 * 3600
     status_every: Annotated[float | None, Off(_DURATION)] = None
@@ -176,8 +195,20 @@ class Job(Struct, frozen=True, kw_only=True):
     errors: tuple[str, ...] = ()  # if there are any, only the name and the targets can be relied on
 
     @property
-    def on_slurm(self) -> bool:
-        return bool(self.slurm or self.slurm_name)
+    def runner(self) -> str:
+        return next((name for name, keys in RUNNER_KEYS.items() if any(getattr(self, key) for key in keys)), LOG_ONLY)
+
+    @property
+    def wanted_series(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(("loss", "alpha", "grad_norm", *self.curves, *self.thresholds.metrics)))
+
+    @property
+    def limits(self) -> list[MetricLimit]:
+        limits = [MetricLimit(name, limit, (name,)) for name, limit in self.thresholds.metrics.items()]
+        if self.thresholds.alpha is None:
+            return limits
+        names = (self.names.alpha,) if self.names.alpha else ("alpha", "α")
+        return [MetricLimit("alpha", Limit(above=self.thresholds.alpha), names, built_in=True), *limits]
 
     @property
     def curves(self) -> tuple[str, ...]:
@@ -206,3 +237,8 @@ class Job(Struct, frozen=True, kw_only=True):
             for name, value in target.options.items():
                 found.update(in_option(name, value, os.environ))
         return sorted((secret for secret in found if secret not in self.name), key=len, reverse=True)
+
+
+def job_key(path: Path) -> str:
+    """A job is known by its file's resolved path."""
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]

@@ -5,7 +5,7 @@ from msgspec import Struct
 from watcher.jobfile.schema import Job
 from watcher.model.log import Log
 from watcher.model.run import JobStatus, RunState, Sample
-from watcher.model.series import Point, Series
+from watcher.model.series import Numbers, Point, Series
 from watcher.model.snapshot import Snapshot
 from watcher.support import units
 
@@ -27,14 +27,13 @@ class RuleContext(Struct, frozen=True):
         return self.snapshot.log or Log()
 
     @property
-    def last_check(self) -> RunState | None:
-        """What was known of this run before this check."""
-        return self.snapshot.past if self.snapshot.continues_run else None
+    def numbers(self) -> Numbers:
+        return self.snapshot.numbers
 
     @property
     def advanced(self) -> bool:
         """Has the job made progress since the last check?"""
-        before = self.last_check
+        before = self.snapshot.last_check
         return bool(before and before.activity and before.activity != self.history.activity)
 
     @property
@@ -43,10 +42,10 @@ class RuleContext(Struct, frozen=True):
         return [sample for sample in self.history.samples if sample.step is not None or not self.snapshot.log]
 
     def series(self, name: str) -> Series | None:
-        return self.log.series.get(name)
+        return self.numbers.series.get(name)
 
     def where(self, point: Point | None = None) -> str:
-        return where(self.log, point)
+        return where(self.numbers, point)
 
 
 def well_below(value: float, limit: float) -> bool:
@@ -57,13 +56,13 @@ def well_above(value: float, limit: float) -> bool:
     return value >= limit + abs(limit) * RECOVERY_MARGIN
 
 
-def where(log: Log | None, point: Point | None = None) -> str:
+def where(numbers: Numbers, point: Point | None = None) -> str:
     """` at step 1,240 of 5,000`, for a point or for the run's latest step. Empty if that is not known."""
-    if not log or not log.pacing.began:
+    if not numbers.pacing.began:
         return ""
-    progress = log.progress
+    progress = numbers.progress
     step, epoch = (point.step, point.epoch) if point else (progress.step, progress.epoch)
-    if step is not None and not log.pacing.per_epoch:
+    if step is not None and not numbers.pacing.per_epoch:
         place = units.place(step, progress.total)
     else:
         place = units.place(step, None, epoch, progress.epochs)

@@ -2,44 +2,45 @@
 
 from msgspec.structs import replace
 
-from watcher.jobfile.schema import Job
-from watcher.model.allocation import Allocation
+from watcher.judge import thinning
 from watcher.model.log import Log
 from watcher.model.process import Process, command_checksum
-from watcher.model.run import Clock, RunState, Sample
+from watcher.model.run import LEAST_CHECK_SPAN_SECONDS, Clock, RunState, Sample
+from watcher.model.runner import RunnerStatus
+from watcher.model.series import Pacing
 from watcher.model.snapshot import Snapshot
 
 MOST_SAMPLES = 48
+_JITTER = 0.02  # checks are never exactly an interval apart
 
 
-def fold(job: Job, snapshot: Snapshot) -> RunState:
+def fold(snapshot: Snapshot) -> RunState:
     """What is known of this run, this check included."""
     past = _carried_over(snapshot)
     past.started = snapshot.started
-    if snapshot.process:
-        _note_process(past, snapshot.process)
-    if snapshot.allocation and snapshot.allocation.state != "FORGOTTEN":
-        _note_allocation(past, snapshot.allocation, chained=bool(job.slurm_name))
+    if snapshot.runner:
+        _note_runner(past, snapshot.runner)
     if snapshot.log:
         _note_log(past, snapshot.log, snapshot.now)
-    if _is_paused(snapshot):
-        past.moved_at = past.began_at = snapshot.now
+        _note_progress(past, snapshot.numbers.pacing, snapshot.now)
+    if snapshot.is_kept:
+        past.series = thinning.keep(snapshot.numbers, past.series)
+        past.series_cursors = past.series_cursors | snapshot.series_cursors
     if snapshot.live:
-        past.gpus = [gpu.index for gpu in snapshot.gpus] or past.gpus
-        past.oom = (snapshot.ram and snapshot.ram.oom) or past.oom
-    if snapshot.live is not False:
+        _note_live_job(past, snapshot)
+    if snapshot.live is not False and _is_sample_due(past, snapshot):
         past.samples = [*past.samples[1 - MOST_SAMPLES :], _sample(snapshot)]
     return past
 
 
 def _carried_over(snapshot: Snapshot) -> RunState:
     earlier = snapshot.past or RunState()
-    if not snapshot.continues_run:
+    if not snapshot.same_run:
         return RunState(run=f"{snapshot.now:.3f}", cursors=earlier.cursors, clock=snapshot.clock)
     past = _shifted(earlier, _clock_jump(earlier.clock, snapshot.clock))
     past.clock = snapshot.clock
-    if snapshot.revives_run:
-        past.ending = None
+    if snapshot.live:
+        past.ending = None  # it was called gone by mistake
     return past
 
 
@@ -74,44 +75,55 @@ def _note_process(past: RunState, process: Process) -> None:
         past.command = command_checksum(process.members[0].command)
 
 
-def _note_allocation(past: RunState, allocation: Allocation, chained: bool) -> None:
-    if allocation.id != past.slurm_id:
+def _note_runner(past: RunState, runner: RunnerStatus) -> None:
+    if runner.process:
+        _note_process(past, runner.process)
+    if not runner.id or runner.forgotten:
+        return
+    if runner.id != past.runner_id:
         past.logs, past.restarts = [], 0
-    past.logs = allocation.logs or past.logs
-    past.restarts = max(allocation.restarts, past.restarts)
-    past.slurm_id, past.chained = allocation.id, chained
+    past.logs = runner.logs or past.logs
+    past.restarts = max(runner.restarts, past.restarts)
+    past.runner_id, past.chained = runner.id, runner.chained
 
 
 def _note_log(past: RunState, log: Log, now: float) -> None:
-    """The file's own time counts only at the first look: its server's clock may be wrong."""
+    """The file's own time counts only at the first check: its server's clock may be wrong."""
     last_write = min(log.modified, now)
     if past.moved_at is None:
-        past.moved_at = last_write
-    elif log.pacing.activity != past.activity and log.pacing.active:
-        past.moved_at = now
+        past.moved_at, past.activity = last_write, log.numbers.pacing.activity
     if past.began_at is None:
         past.began_at = min(last_write, past.started or last_write)
     if past.written_at is None or log.modified != past.log_modified:
         past.written_at = now
-    if log.pacing.active or not past.activity:
-        past.activity = log.pacing.activity
     past.cursors, past.log_modified = log.cursors, log.modified
-    past.trained = past.trained or log.pacing.began
 
 
-def _is_paused(snapshot: Snapshot) -> bool:
-    """Time in which the job is not allowed to run is no sign of a hang."""
-    if snapshot.allocation:
-        return bool(snapshot.live) and snapshot.allocation.state != "RUNNING"
-    return bool(snapshot.process and snapshot.process.alive and snapshot.process.members[0].stopped)
+def _note_progress(past: RunState, pacing: Pacing, now: float) -> None:
+    if pacing.active and pacing.activity != past.activity:
+        past.moved_at, past.activity = now, pacing.activity
+    past.trained = past.trained or pacing.began
+
+
+def _note_live_job(past: RunState, snapshot: Snapshot) -> None:
+    past.gpus = [gpu.index for gpu in snapshot.gpus] or past.gpus
+    past.oom = (snapshot.ram and snapshot.ram.oom) or past.oom
+    if snapshot.runner and snapshot.runner.phase != "running":  # time in which it may not run is no sign of a hang
+        past.moved_at = past.began_at = snapshot.now
+
+
+def _is_sample_due(past: RunState, snapshot: Snapshot) -> bool:
+    if not past.samples or not snapshot.interval or snapshot.interval >= LEAST_CHECK_SPAN_SECONDS:
+        return True
+    return snapshot.now - past.samples[-1].at >= LEAST_CHECK_SPAN_SECONDS * (1 - _JITTER)
 
 
 def _sample(snapshot: Snapshot) -> Sample:
     vram = [snapshot.vram_of_job(gpu) or gpu.used_bytes or 0 for gpu in snapshot.gpus]
-    log, process = snapshot.log, snapshot.process
+    numbers, process = snapshot.numbers, snapshot.process
     return Sample(
         at=snapshot.now,
-        step=(log.progress.step or 0) if log and log.pacing.began else None,
+        step=(numbers.progress.step or 0) if numbers.pacing.began else None,
         vram=max(vram, default=0) or None,
         ram=sum(member.ram_bytes for member in process.members) if process else None,
         disks={volume.path: volume.free_bytes for volume in snapshot.volumes},

@@ -1,94 +1,114 @@
-"""The job's state, and how it ended."""
+"""The one place that decides whether a job has ended, and how."""
 
 from watcher.jobfile.schema import Job
+from watcher.judge.advice import advise
 from watcher.judge.context import where
-from watcher.judge.diagnosis import advise, diagnose
+from watcher.judge.diagnosis import Diagnosis, diagnose, from_log
 from watcher.model.log import Failure, Log
 from watcher.model.run import JobStatus, RunState
+from watcher.model.runner import RunnerStatus
 from watcher.model.snapshot import Snapshot
+
+_NO_TRACE = "a kill by the kernel (out of memory), a reboot or a closed terminal leaves no trace: see `dmesg -T`"
+_RECORD_IT = "`watcher launch`, or an `exit_file`, records how a job ends"
 
 
 def decide(job: Job, snapshot: Snapshot, history: RunState) -> JobStatus:
-    allocation = snapshot.allocation
-    if allocation and allocation.doomed:
-        advice = ["a job that it depends on has failed: cancel it, and submit it again"]
-        return JobStatus("failed", "it can never start (DependencyNeverSatisfied)", "cancelled", advice=advice)
-    if allocation and allocation.waiting:
-        return JobStatus("pending", "pending" + (f" ({allocation.reason})" if allocation.reason else ""))
+    runner = snapshot.runner
+    if runner and (status := _before_the_start(runner)):
+        return status
     if snapshot.live:
-        return JobStatus("running", f"running{where(snapshot.log)}")
-    ending = _from_evidence(job, snapshot, history)
-    # A log that has been deleted, or a job that Slurm has forgotten, does not undo an end that was seen.
-    known = history.ending
-    forgotten = allocation and allocation.state == "FORGOTTEN"
-    return known if known and (ending.state in ("gone", "unknown") or forgotten) else ending
+        return _running(snapshot)
+    status = _from_evidence(job, snapshot, history) if runner else _without_runner(job, snapshot, history)
+    # A log that has been deleted, or a job that its runner has forgotten, does not undo an end that was seen.
+    knows_less = status.state in ("gone", "unknown") or (runner and runner.forgotten)
+    return history.ending if history.ending and knows_less else status
+
+
+def ended_by(job: Job, diagnosis: Diagnosis) -> JobStatus:
+    cause = diagnosis.cause
+    by_user = cause.id == "cancelled" or cause.signal == "SIGINT" or (job.launched and cause.signal == "SIGTERM")
+    return JobStatus("failed", diagnosis.summary, cause.id, diagnosis.evidence, diagnosis.advice, by_user)
+
+
+def _before_the_start(runner: RunnerStatus) -> JobStatus | None:
+    if runner.phase == "pending":
+        return JobStatus("pending", f"pending ({runner.reason})" if runner.reason else "pending")
+    if runner.obstacle and runner.phase == "ended":
+        return JobStatus("failed", runner.obstacle.summary, "cancelled", advice=[runner.obstacle.advice])
+    return None
+
+
+def _running(snapshot: Snapshot) -> JobStatus:
+    return JobStatus("running", f"running{where(snapshot.numbers)}")
+
+
+def _unknown() -> JobStatus:
+    return JobStatus("unknown", "its state is not known")
+
+
+def _without_runner(job: Job, snapshot: Snapshot, history: RunState) -> JobStatus:
+    """The runner could not be asked. A scheduler may yet restart the job, but a process stays dead."""
+    if not snapshot.is_local:
+        return _unknown()
+    if snapshot.exit_code is not None:
+        return _from_evidence(job, snapshot, history)
+    failure = snapshot.log.failure if snapshot.log else None
+    return _failed(job, snapshot, from_log(job, failure)) if failure and failure.certain else _unknown()
 
 
 def _from_evidence(job: Job, snapshot: Snapshot, history: RunState) -> JobStatus:
-    log, allocation = snapshot.log or Log(), snapshot.allocation
-    if "allocation" in snapshot.blind:
-        return JobStatus("unknown", "its state is not known")
-    if "process" in snapshot.blind and snapshot.exit_code is None:
-        crashed = log.failure and log.failure.certain
-        return (
-            _failed(job, snapshot, log.failure)
-            if log.failure and crashed
-            else JobStatus("unknown", "its state is not known")
-        )
-    if allocation and allocation.state == "FORGOTTEN" and not snapshot.log:
-        return JobStatus("unknown", "Slurm does not know the job")
-    over = snapshot.live is False or snapshot.exit_code is not None
-    good = _good_end(snapshot)
-    failure = diagnose(snapshot, history, bool(good))
-    if failure and (failure.certain or (over and _outweighs(failure, snapshot, good))):
-        return _failed(job, snapshot, failure)
-    if good:
-        return JobStatus("finished", f"finished{where(log)}", evidence=[good])
-    if not over:
-        return (
-            JobStatus("running", f"running{where(log)}")
-            if snapshot.log
-            else JobStatus("unknown", "its state is not known")
-        )
-    advice = [
-        "a kill by the kernel (out of memory), a reboot or a closed terminal leaves no trace: see `dmesg -T`",
-        "`watcher launch`, or an `exit_file`, records how a job ends",
-    ]
-    earlier = (
-        [f"more steps followed this, unless they were buffered: {log.outlived.evidence[0]}"] if log.outlived else []
-    )
-    return JobStatus(
-        "gone", f"it is over{where(log)}, and nothing says how", None, earlier, advice[: 1 if job.launched else 2]
-    )
+    if snapshot.runner and snapshot.runner.forgotten and not snapshot.log:
+        return JobStatus("unknown", f"{snapshot.runner_name} does not know the job")
+    is_over = snapshot.live is False or snapshot.exit_code is not None
+    good_end = _good_end(snapshot)
+    diagnosis = diagnose(job, snapshot, history, bool(good_end))
+    if diagnosis and (diagnosis.certain or (is_over and _outweighs(snapshot, good_end))):
+        return _failed(job, snapshot, diagnosis)
+    if good_end:
+        return JobStatus("finished", f"finished{where(snapshot.numbers)}", evidence=[good_end])
+    if is_over:
+        return _gone(job, snapshot)
+    return _running(snapshot) if snapshot.log else _unknown()
 
 
 def _good_end(snapshot: Snapshot) -> str | None:
+    """The evidence of one."""
     if snapshot.exit_code == 0:
         return "exit status 0"
     if snapshot.log and snapshot.log.finish:
         return snapshot.log.finish.line
-    return "the last step was reached" if snapshot.log and snapshot.log.pacing.complete else None
+    return "the last step was reached" if snapshot.numbers.pacing.complete else None
 
 
-def _outweighs(failure: Failure, snapshot: Snapshot, good: str | None) -> bool:
-    """For an error that the job might have caught. A wrapper says "done" whatever happened."""
-    if not good:
-        return True
+def _outweighs(snapshot: Snapshot, good_end: str | None) -> bool:
+    """Does an error that the job might have caught count for more than the sign of a good end?"""
     log = snapshot.log or Log()
-    went_on = log.finish and log.finish.offset > failure.offset and log.pacing.complete
-    only_hinted = log.finish and log.finish.hint and not log.pacing.complete and failure.last_word
-    return bool(failure.traceback or only_hinted) and snapshot.exit_code != 0 and not went_on
+    if not good_end or not log.failure:
+        return True
+    is_complete = snapshot.numbers.pacing.complete
+    if snapshot.exit_code == 0 or (is_complete and log.finish and log.finish.offset > log.failure.offset):
+        return False
+    return log.failure.traceback or (not is_complete and _only_a_wrapper_follows(log, log.failure))
 
 
-def _failed(job: Job, snapshot: Snapshot, failure: Failure) -> JobStatus:
-    by_user = (
-        failure.cause == "cancelled" or failure.signal == "SIGINT" or (job.launched and failure.signal == "SIGTERM")
-    )
-    return JobStatus(
-        "failed",
-        failure.summary + where(snapshot.log),
-        failure.cause,
-        failure.evidence,
-        advise(job, snapshot, failure),
-        by_user,
-    )
+def _only_a_wrapper_follows(log: Log, failure: Failure) -> bool:
+    """A wrapper says "done" whatever happened."""
+    return bool(log.finish and log.finish.hint and failure.last_word)
+
+
+def _failed(job: Job, snapshot: Snapshot, diagnosis: Diagnosis) -> JobStatus:
+    status = ended_by(job, diagnosis)
+    status.summary += where(snapshot.numbers)
+    status.advice = advise(job, snapshot, diagnosis)
+    return status
+
+
+def _gone(job: Job, snapshot: Snapshot) -> JobStatus:
+    status = JobStatus("gone", f"it is over{where(snapshot.numbers)}, and nothing says how", advice=[_NO_TRACE])
+    if not job.launched:
+        status.advice.append(_RECORD_IT)
+    if snapshot.log and snapshot.log.outlived:
+        line = from_log(job, snapshot.log.outlived).evidence[0]
+        status.evidence = [f"more steps followed this, unless they were buffered: {line}"]
+    return status

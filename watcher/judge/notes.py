@@ -16,7 +16,7 @@ def notes(context: RuleContext) -> Iterator[str]:
     if snapshot.process:
         yield from snapshot.process.notes
     yield from context.log.notes
-    for more in (_on_what_is_judged, _on_slurm, _on_the_end, _on_gpus, _on_the_clock, _on_numbers):
+    for more in (_on_what_is_judged, _on_the_runner, _on_the_end, _on_gpus, _on_the_clock, _on_numbers):
         yield from more(context)
 
 
@@ -28,19 +28,20 @@ def _on_what_is_judged(context: RuleContext) -> Iterator[str]:
         yield "no process is named, so the log alone is judged"
 
 
-def _on_slurm(context: RuleContext) -> Iterator[str]:
-    allocation = context.snapshot.allocation
-    if allocation and allocation.state == "FORGOTTEN" and context.snapshot.log:
-        yield "Slurm has forgotten the job, so the log alone is judged"
-    if allocation and allocation.restarts:
-        yield f"Slurm has requeued the job (restart {allocation.restarts})"
+def _on_the_runner(context: RuleContext) -> Iterator[str]:
+    snapshot = context.snapshot
+    if not snapshot.runner:
+        return
+    if snapshot.runner.forgotten and snapshot.log:
+        yield f"{snapshot.runner_name} has forgotten the job, so the log alone is judged"
+    yield from snapshot.runner.notes
 
 
 def _on_the_end(context: RuleContext) -> Iterator[str]:
     survivors = context.snapshot.process.survivors if context.snapshot.process else []
     if pids := [str(member.identity.pid) for member in survivors if member.role != "loader worker"]:
         yield f"processes of its live on, and are not watched: {' '.join(pids[:_LISTED_PROCESSES])}"
-    is_early = (context.log.progress.fraction or 1) < _NEARLY_DONE
+    is_early = (context.numbers.progress.fraction or 1) < _NEARLY_DONE
     if context.job_status.state == "finished" and is_early and not context.log.finish:
         yield "it exited 0 well before its last step; behind a pipe, that is the status of the pipe's last command"
 
@@ -61,8 +62,8 @@ def _on_the_clock(context: RuleContext) -> Iterator[str]:
 
 
 def _on_numbers(context: RuleContext) -> Iterator[str]:
-    job, progress = context.job, context.log.progress
-    if not context.log.pacing.began:
+    job, progress = context.job, context.numbers.progress
+    if not context.numbers.pacing.began:
         return
     yield from _on_missing_names(context)
     if context.running and job.deadline and progress.fraction is None and not progress.eta_seconds:
@@ -78,7 +79,7 @@ def _on_missing_names(context: RuleContext) -> Iterator[str]:
     wanted |= {key: name for key, name in (("loss", job.names.loss), ("alpha", job.names.alpha)) if name}
     for key, name in wanted.items():
         if not context.series(key):
-            yield f"the log shows no `{name}`{_nearest_names(name, context.log.names)}"
+            yield f"the log shows no `{name}`{_nearest_names(name, context.numbers.names)}"
 
 
 def _nearest_names(name: str, names: list[str]) -> str:

@@ -40,5 +40,5 @@ def unreported(points: list[Point], is_bad: Test) -> list[Point]:
 def place_of(point: Point) -> str:
     """The same for each rank that logs a step, and at each check that reads it."""
     if point.step is None:
-        return f"byte {point.offset}"
+        return f"position {point.position}"
     return f"epoch {point.epoch} step {point.step}"

@@ -4,35 +4,12 @@ from watcher.jobfile.schema import Job
 from watcher.judge import job_status, notes
 from watcher.judge.context import RuleContext
 from watcher.judge.rule import Rule
-from watcher.judge.rules import blindness, deadlines, divergence, gpus, host, limits, liveness, nans, outputs, stalls
+from watcher.judge.rules import RULES, blindness, deadlines
 from watcher.model.run import JobStatus, RunState
 from watcher.model.severity import RANK
 from watcher.model.snapshot import Snapshot
 from watcher.model.verdict import Alert, Cleared, Verdict, Watch, alert_name
 from watcher.support.errors import describe
-
-# Among alerts of one severity, the earlier rule's leads the message.
-RULES = (
-    blindness.config,
-    nans.nan,
-    liveness.alive,
-    liveness.error,
-    gpus.gpu,
-    limits.alpha,
-    outputs.expect,
-    stalls.stall,
-    divergence.diverged,
-    limits.metric,
-    deadlines.deadline,
-    gpus.vram,
-    host.leak,
-    gpus.leftover,
-    gpus.cpu_only,
-    gpus.temperature,
-    host.disk,
-    host.ram,
-    blindness.blind,
-)
 
 
 def judge(job: Job, snapshot: Snapshot, history: RunState) -> Verdict:
@@ -44,8 +21,12 @@ def judge(job: Job, snapshot: Snapshot, history: RunState) -> Verdict:
     verdict = _apply([rule for rule in RULES if rule.id not in job.mute], context)
     verdict.notes = list(notes.notes(context))
     verdict.time_left = deadlines.time_left(context) if context.running else None
-    verdict.revived = snapshot.revives_run
+    verdict.revived = bool(snapshot.last_check and snapshot.last_check.ending and snapshot.live)
     return verdict
+
+
+def has_finished(job: Job, snapshot: Snapshot) -> bool:
+    return job_status.decide(job, snapshot, snapshot.last_check or RunState()).state == "finished"
 
 
 def unjudged(job: Job, history: RunState, reason: str) -> Verdict:

@@ -827,3 +827,9 @@ CAUSES = (
         depth=Depth.WRAPPER,
     ),
 )
+
+
+def by_id(name: str, signal: str | None = None) -> Cause:
+    """The most general entry for a cause that is known from outside the log."""
+    general = (cause for cause in (*CAUSES, EXCEPTION) if cause.general and cause.id == name)
+    return next(cause for cause in general if signal in (None, cause.signal))

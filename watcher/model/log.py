@@ -2,20 +2,22 @@
 
 from msgspec import Struct, field
 
-from watcher.model.series import Pacing, Progress, Series
+from watcher.model.causes import Cause
+from watcher.model.series import Numbers
 
 
 class Failure(Struct):
-    cause: str
-    summary: str
-    evidence: list[str]
-    advice: list[str]
+    """The error in a log that ended the run, or may have."""
+
+    cause: Cause
+    line: str  # the one that shows the cause; it is not masked yet
+    rank: str | None = None
+    own_frame: str | None = None  # the last one in the user's own code
+    in_evaluation: bool = False
     certain: bool = False  # the job cannot have survived it
     traceback: bool = False
-    depth: int = 0  # 0 for a root cause, and more for each remove from it
     last_word: bool = True  # no ordinary output follows it
     handled: bool = False  # the job logged it, and may mean to go on
-    signal: str | None = None
     offset: int = 0
 
 
@@ -39,12 +41,7 @@ class Cursor(Struct, frozen=True):
 
 class Log(Struct):
     modified: float = 0
-    series: dict[str, Series] = {}  # loss, alpha, grad_norm, and the metrics that the job names
-    other_losses: list[Series] = []
-    steady_loss: bool = True  # false where the loss is noisy by nature, or only one of several
-    names: list[str] = []
-    progress: Progress = field(default_factory=Progress)
-    pacing: Pacing = field(default_factory=Pacing)
+    numbers: Numbers = field(default_factory=Numbers)
     failure: Failure | None = None
     outlived: Failure | None = None  # a recent fatal error that steps have followed
     finish: Finish | None = None
@@ -53,3 +50,7 @@ class Log(Struct):
     rewritten: bool = False  # truncated, replaced, or gone over to a new run since the last tick
     unread: list[str] = []
     notes: list[str] = []
+
+    @property
+    def shows_an_end(self) -> bool:
+        return bool(self.finish or self.numbers.pacing.complete or (self.failure and self.failure.certain))

@@ -2,14 +2,18 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from watcher.model.host import OomCounter
 from watcher.model.log import Cursor
 from watcher.model.process import Identity
+from watcher.model.series import KeptSeries
 
 State = Literal["running", "pending", "finished", "failed", "gone", "unknown"]
 ENDED: tuple[State, ...] = ("finished", "failed", "gone")
+
+# Some windows count checks. Where checks come faster than this, several count as one.
+LEAST_CHECK_SPAN_SECONDS = 60
 
 
 class JobStatus(Struct):
@@ -40,13 +44,13 @@ class Clock(Struct, frozen=True):
 
 
 class RunState(Struct):
-    """What earlier ticks saw of this run. It is stored, so a field may be added but never changed."""
+    """What earlier checks saw of this run. It is stored, so a field may be added but never changed."""
 
     run: str = ""
     named: str = ""
     members: list[Identity] = []
     started: float | None = None
-    slurm_id: str | None = None
+    runner_id: str | None = field(default=None, name="slurm_id")
     chained: bool = False
     restarts: int = 0
     logs: list[str] = []
@@ -64,3 +68,5 @@ class RunState(Struct):
     trained: bool = False  # a step has been seen, whatever the log holds now
     command: int | None = None  # a checksum of the job's command line
     limits: dict[str, float] = {}  # those of its alerts, by key
+    series: dict[str, KeptSeries] = {}
+    series_cursors: dict[str, str] = {}  # by series source

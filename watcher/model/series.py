@@ -1,17 +1,23 @@
 """A run's numbers and its progress, whatever they were read from."""
 
-from msgspec import Struct
+import math
+
+from msgspec import Struct, field
+
+# The name of the series that sentences such as `Loss is nan` go into.
+ANNOUNCED = "loss (announced)"
 
 
 class Point(Struct, frozen=True):
-    """One logged value. A point is `new` unless an earlier tick has read past it."""
+    """One logged value."""
 
     value: float
-    offset: int = 0
+    position: int = 0  # orders the points of one source, and grows about evenly over the run; it has no unit
     step: int | None = None
     epoch: float | None = None
-    line: str = ""
-    new: bool = True
+    line: str = ""  # to quote as evidence
+    new: bool = True  # no earlier check has read it
+    time: float | None = None  # Unix time
 
 
 class Series(Struct):
@@ -51,3 +57,45 @@ class Pacing(Struct):
     fraction_at_start: float = 0  # above 0 for a resumed run
     activity: str = ""  # changes whenever training, an evaluation or a download advances
     active: bool = False  # the log shows a step, a loss or a count, so `activity` means something
+
+
+class Numbers(Struct):
+    """All that a source says about the latest run's training."""
+
+    series: dict[str, Series] = {}  # loss, alpha, grad_norm, and the metrics that the job names
+    other_losses: list[Series] = []
+    steady_loss: bool = True  # false where the loss is noisy by nature, or only one of several
+    names: list[str] = []  # of everything that is logged
+    progress: Progress = field(default_factory=Progress)
+    pacing: Pacing = field(default_factory=Pacing)
+
+
+class Reading(Struct):
+    """What a series source gives."""
+
+    numbers: Numbers
+    cursor: str | None = None  # with one, the next reading holds only the points that are new
+
+
+class KeptPoint(Struct, frozen=True, array_like=True):
+    value: float | str  # JSON has no NaN
+    position: int
+    step: int | None
+    epoch: float | None
+    time: float | None
+
+    @classmethod
+    def of(cls, point: Point) -> "KeptPoint":
+        value = point.value if math.isfinite(point.value) else str(point.value)
+        return cls(value, point.position, point.step, point.epoch, point.time)
+
+
+class KeptSeries(Struct):
+    """A series as the state file holds it: thinned, and without its lines."""
+
+    name: str
+    points: list[KeptPoint]
+
+    def restored(self) -> Series:
+        points = [Point(float(p.value), p.position, p.step, p.epoch, new=False, time=p.time) for p in self.points]
+        return Series(self.name, points)

@@ -5,29 +5,6 @@ from msgspec import Struct
 from watcher.model.run import JobStatus
 from watcher.model.severity import Severity, worst
 
-RULE_IDS = (
-    "config",
-    "nan",
-    "alive",
-    "error",
-    "gpu",
-    "alpha",
-    "expect",
-    "stall",
-    "diverged",
-    "metric",
-    "deadline",
-    "vram",
-    "leak",
-    "leftover",
-    "cpu_only",
-    "temperature",
-    "disk",
-    "ram",
-    "blind",
-)
-
-
 _SUBJECT_MARK = "|"
 
 
@@ -57,6 +34,7 @@ class Traits(Struct, frozen=True):
 
     patient: bool = False  # sent only once it has fired at several checks in a row
     means_unwatched: bool = False  # nothing else is judged, so every target hears of it, in any run and after the end
+    shows_processes: bool = False  # its report lists the job's processes
     damps_events: bool = False  # its passing events count as swings across a limit
 
 
@@ -87,7 +65,7 @@ class Alert(Observation):
     evidence: list[str] = []
     advice: list[str] = []
     events: tuple[str, ...] = ()  # for what was over before anyone looked: an id for each time that it happened
-    offset: int | None = None  # where in the log NaN began, for the chart
+    position: int | None = None  # where in its series NaN began, for the chart
     limit: float | None = None  # one that the rule has worked out, and needs again to judge a recovery
 
     @property

@@ -9,8 +9,7 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from watcher.jobfile.schema import Job
-from watcher.model.log import Log
-from watcher.model.series import Point, Series
+from watcher.model.series import Numbers, Point, Series
 from watcher.support.redact import shorten
 
 WIDTH, HEIGHT = 800, 400
@@ -40,30 +39,30 @@ class Chart(Struct):
     nan_at: int | None = None  # an index into the labels
 
 
-def build(job: Job, log: Log | None, nan_offset: int | None) -> Chart | None:
+def build(job: Job, numbers: Numbers, nan_position: int | None) -> Chart | None:
     """With as many points as its URL has room for."""
-    if not log or not any(name in log.series for name in job.curves):
+    if not any(name in numbers.series for name in job.curves):
         return None
     for count in _POINT_COUNTS:
-        chart = _sampled(job, log, nan_offset, count)
+        chart = _sampled(job, numbers, nan_position, count)
         if len(url(chart, job.quickchart or "")) <= _LONGEST_URL:
             break
     return chart
 
 
-def _sampled(job: Job, log: Log, nan_offset: int | None, count: int) -> Chart:
-    names = [name for name in job.curves if name in log.series][: len(COLOURS)]
-    leading = log.series[names[0]].points
-    onset = _nearest(leading, nan_offset) if nan_offset is not None else None
-    points = sorted({*spread(leading, count), *([onset] if onset else [])}, key=lambda point: point.offset)
-    curves = [_curve(job, name, log.series[name], points, onset) for name in names]
+def _sampled(job: Job, numbers: Numbers, nan_position: int | None, count: int) -> Chart:
+    names = [name for name in job.curves if name in numbers.series][: len(COLOURS)]
+    leading = numbers.series[names[0]].points
+    onset = _nearest(leading, nan_position) if nan_position is not None else None
+    points = sorted({*spread(leading, count), *([onset] if onset else [])}, key=lambda point: point.position)
+    curves = [_curve(job, name, numbers.series[name], points, onset) for name in names]
     curves[0].logarithmic = _needs_logarithm(curves[0])
-    unit, labels = _axis(points, log)
+    unit, labels = _axis(points, numbers)
     return Chart(shorten(job.name, 40), unit, labels, curves, points.index(onset) if onset else None)
 
 
 def _curve(job: Job, name: str, series: Series, places: list[Point], onset: Point | None) -> Curve:
-    points = [_nearest(series.points, place.offset) for place in places]
+    points = [_nearest(series.points, place.position) for place in places]
     values = [None if name == "loss" and _hides_nan(point, onset) else _rounded(point.value) for point in points]
     if name != "alpha":
         return Curve(shorten(series.name, 24), values)
@@ -72,7 +71,7 @@ def _curve(job: Job, name: str, series: Series, places: list[Point], onset: Poin
 
 def _hides_nan(loss: Point, onset: Point | None) -> bool:
     """Where Trainer hides NaN, the zero that it logs is no loss."""
-    return onset is not None and loss.offset >= onset.offset and not loss.value
+    return onset is not None and loss.position >= onset.position and not loss.value
 
 
 def _needs_logarithm(curve: Curve) -> bool:
@@ -83,16 +82,16 @@ def _needs_logarithm(curve: Curve) -> bool:
 
 
 def spread(points: list[Point], count: int) -> list[Point]:
-    """At most `count` points at even offsets in the log, which are even stretches of the run."""
+    """At most `count` points at even positions, which are even stretches of the run."""
     if len(points) <= count // 2:
         return points
-    first, span = points[0].offset, points[-1].offset - points[0].offset
+    first, span = points[0].position, points[-1].position - points[0].position
     return list(dict.fromkeys(_nearest(points, first + span * index // (count - 1)) for index in range(count)))
 
 
-def _nearest(points: list[Point], offset: int) -> Point:
-    at = bisect_left(points, offset, key=lambda point: point.offset)
-    return min(points[max(0, at - 1) : at + 1], key=lambda point: abs(point.offset - offset))
+def _nearest(points: list[Point], position: int) -> Point:
+    at = bisect_left(points, position, key=lambda point: point.position)
+    return min(points[max(0, at - 1) : at + 1], key=lambda point: abs(point.position - position))
 
 
 def _is_drawable(value: float) -> bool:
@@ -103,13 +102,13 @@ def _rounded(value: float) -> float | None:
     return float(f"{value:.3g}") if _is_drawable(value) else None
 
 
-def _axis(points: list[Point], log: Log) -> tuple[str, list[str]]:
-    if not log.pacing.per_epoch and all(point.step is not None for point in points):
+def _axis(points: list[Point], numbers: Numbers) -> tuple[str, list[str]]:
+    if not numbers.pacing.per_epoch and all(point.step is not None for point in points):
         return "step", [str(point.step) for point in points]
     if any(point.epoch is not None for point in points):
         return "epoch", ["" if point.epoch is None else f"{point.epoch:.4g}" for point in points]
-    first, span = points[0].offset, points[-1].offset - points[0].offset
-    return "% of the log", [str(100 * (point.offset - first) // (span or 1)) for point in points]
+    first, span = points[0].position, points[-1].position - points[0].position
+    return "% of the log", [str(100 * (point.position - first) // (span or 1)) for point in points]
 
 
 def sparkline(points: list[Point], width: int = 12) -> str:

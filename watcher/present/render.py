@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, get_args
 import msgspec
 
 from watcher import templates
+from watcher.judge.rules import RULE_IDS, RULES
 from watcher.model.run import State
 from watcher.model.severity import EXIT_CODE
-from watcher.model.verdict import RULE_IDS
 from watcher.present.filters import FILTERS
 from watcher.present.report import Report
 from watcher.support import isolate
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 WORDING_FAILED = "The wording of the full message failed"
 
+_SHOW_PROCESSES = {rule.id for rule in RULES if rule.traits.shows_processes}
 _OWN_TEMPLATE_SECONDS = 5
 _LARGEST_TEMPLATE = 256 * 1024
 _LONGEST_TEXT = 1_000_000
@@ -109,7 +110,9 @@ def report_texts(reports: Sequence[tuple[Report, str | None]], **event: Any) -> 
 
 
 def _variables(report: Report, event: Mapping[str, Any]) -> dict[str, Any]:
-    return {"event": None, "chat": False, "headline": headline(report), **msgspec.to_builtins(report), **event}
+    shows_processes = any(alert.rule in _SHOW_PROCESSES for alert in report.alerts)
+    extras = {"event": None, "chat": False, "headline": headline(report), "shows_processes": shows_processes}
+    return {**extras, **msgspec.to_builtins(report), **event}
 
 
 def _built_in_text(report: Report, event: Mapping[str, Any], own_failure: WatcherError | None) -> str:

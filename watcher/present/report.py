@@ -8,10 +8,9 @@ from msgspec import Struct, field
 
 from watcher.jobfile.schema import Job
 from watcher.model.gpu import Gpu
-from watcher.model.log import Log
 from watcher.model.process import Member
 from watcher.model.run import State
-from watcher.model.series import Progress
+from watcher.model.series import Numbers, Progress
 from watcher.model.severity import Severity
 from watcher.model.snapshot import Snapshot
 from watcher.model.verdict import Verdict
@@ -50,15 +49,6 @@ class ProcessReport(Struct):
     seconds: float | None = None
 
 
-class SlurmReport(Struct):
-    id: str
-    state: str
-    reason: str
-    nodes: str
-    limit_seconds: float | None
-    restarts: int
-
-
 class GpuReport(Struct):
     index: int
     name: str | None
@@ -88,7 +78,7 @@ class Report(Struct, kw_only=True):
     sparkline: str = ""
     alpha_limit: float | None = None
     process: ProcessReport = field(default_factory=ProcessReport)
-    slurm: SlurmReport | None = None
+    slurm: dict[str, Any] | None = None  # a runner's details stand under its name
     gpus: list[GpuReport] = []
     tail: list[str] = []
     chart_url: str | None = None
@@ -112,12 +102,13 @@ def build(job: Job, snapshot: Snapshot, verdict: Verdict) -> tuple[Report, chart
     report = _outline(job, snapshot, verdict)
     report.process = _process(snapshot)
     report.gpus = [_gpu(card, snapshot) for card in snapshot.gpus]
-    if slurm := snapshot.allocation:
-        report.slurm = SlurmReport(slurm.id, slurm.state, slurm.reason, slurm.nodes, slurm.limit, slurm.restarts)
-    _add_numbers(report, snapshot.log or Log(), verdict)
+    if snapshot.runner and snapshot.runner.details:
+        setattr(report, job.runner, snapshot.runner.details)
+    report.tail = snapshot.log.tail if snapshot.log else []
+    _add_numbers(report, snapshot.numbers, verdict)
     report = _made_safe(report, job)
-    nan_offset = next((alert.offset for alert in verdict.alerts if alert.offset is not None), None)
-    chart = charts.build(job, snapshot.log, nan_offset)
+    nan_position = next((alert.position for alert in verdict.alerts if alert.position is not None), None)
+    chart = charts.build(job, snapshot.numbers, nan_position)
     if chart and job.quickchart:
         report.chart_url = charts.url(chart, _without_login(job.quickchart))
     return report, chart
@@ -137,11 +128,10 @@ def _outline(job: Job, snapshot: Snapshot, verdict: Verdict) -> Report:
     )
 
 
-def _add_numbers(report: Report, log: Log, verdict: Verdict) -> None:
-    report.progress = msgspec.structs.replace(log.progress, eta_seconds=verdict.time_left)
-    report.metrics |= {name: _number(series.last.value) for name, series in log.series.items()}
-    report.sparkline = charts.sparkline(log.series["loss"].points) if "loss" in log.series else ""
-    report.tail = log.tail
+def _add_numbers(report: Report, numbers: Numbers, verdict: Verdict) -> None:
+    report.progress = msgspec.structs.replace(numbers.progress, eta_seconds=verdict.time_left)
+    report.metrics |= {name: _number(series.last.value) for name, series in numbers.series.items()}
+    report.sparkline = charts.sparkline(numbers.series["loss"].points) if "loss" in numbers.series else ""
 
 
 def _gpu(card: Gpu, snapshot: Snapshot) -> GpuReport:
@@ -163,7 +153,7 @@ def _process(snapshot: Snapshot) -> ProcessReport:
     def child(member: Member) -> Child:
         return Child(member.identity.pid, member.role, member.command, member.depth)
 
-    process, ended = snapshot.process, snapshot.allocation.ended if snapshot.allocation else None
+    process, ended = snapshot.process, snapshot.runner.ended if snapshot.runner else None
     until = snapshot.now if snapshot.live else ended or (snapshot.log.modified if snapshot.log else None)
     return ProcessReport(
         pid=process.pid if process else None,

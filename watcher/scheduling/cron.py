@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 from msgspec import Struct
 
-from watcher.state.store import job_key
+from watcher.jobfile.schema import job_key
 from watcher.support.errors import WatcherError, describe
 from watcher.support.files import scratch_file
 from watcher.support.redact import shorten

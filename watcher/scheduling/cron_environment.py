@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from watcher.jobfile.schema import Job
+from watcher.observe import runners
 from watcher.observe.outputs import HUB, hub_token
 from watcher.scheduling import cron
 from watcher.support import files
@@ -19,7 +20,6 @@ _LARGEST_SCRIPT = 64 * 1024
 
 # These say where things are, and are written into the entry unless a value holds a credential.
 _FOR_EVERY_JOB = ("TZ", "TZDIR", "XDG_CONFIG_HOME", "XDG_CACHE_HOME")
-_FOR_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS")
 _FOR_THE_HUB = ("HF_HOME", "HF_ENDPOINT", "HF_TOKEN_PATH")
 _FOR_THE_NETWORK = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "OPENSSL_CONF", "NETRC")
 _FOR_THE_DESKTOP = ("DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "XDG_RUNTIME_DIR")
@@ -61,8 +61,9 @@ def left_behind(job: Job, variables: Mapping[str, str]) -> Iterator[str]:
     for name in _read_by_commands(job):
         if name not in available:
             yield f"a `command` target reads {name}, which is set only in this shell"
-    if job.on_slurm and os.environ.get("SLURM_JWT"):
-        yield "Slurm is asked with SLURM_JWT, a token that only this shell has"
+    runner = runners.load(job.runner)
+    for name in filter(os.environ.get, runner.CRON_NEEDS.credentials):
+        yield f"{runner.SUBJECT} is asked with {name}, a token that only this shell has"
     if _asks_hub(job) and hub_token(os.environ) and not hub_token(available):
         yield "`expect` asks the Hub, and its token (HF_TOKEN) is set only in this shell"
 
@@ -81,9 +82,7 @@ def broken_programs(entries: Iterable[cron.Entry]) -> dict[Path, str]:
 
 def _wanted(job: Job) -> list[str]:
     """The names, of those that this shell has."""
-    names: list[str] = [*_FOR_EVERY_JOB]
-    if job.on_slurm:
-        names += _FOR_SLURM
+    names: list[str] = [*_FOR_EVERY_JOB, *runners.load(job.runner).CRON_NEEDS.variables]
     if _asks_hub(job):
         names += _FOR_THE_HUB
     if job.notify or job.heartbeat or _asks_hub(job):
@@ -126,8 +125,7 @@ def _usable_from_anywhere(name: str, value: str) -> str:
 def _program_folders(job: Job) -> list[str]:
     """The folders of this shell's PATH, in its order, that hold a program which the check will run."""
     names = {word for text in _command_texts(job) for word in re.findall(r"(?<![\w/.-])\w[\w.+-]*", text)}
-    if job.on_slurm:
-        names |= {"squeue", "sacct", "scontrol"}
+    names.update(runners.load(job.runner).CRON_NEEDS.programs)
     if job.launched:
         names.add("crontab")
     needed = {os.path.dirname(os.path.abspath(path)) for name in names if (path := shutil.which(name))}

@@ -105,8 +105,7 @@ def remove_finished_entries(outcomes: list[Outcome]) -> None:
 def _is_finished(outcome: Outcome) -> bool:
     job = outcome.job
     if job.errors:  # with neither its file nor its parent, the job can never be checked again
-        state = outcome.state_file.state
-        return outcome.acted and bool(state.past.cursors) and not state.undelivered and _is_deleted(job.path)
+        return outcome.acted and outcome.has_history and not outcome.undelivered and _is_deleted(job.path)
     if not (job.launched and outcome.settled):
         return False
     # A heartbeat must not fall silent, unless the user has cleared the job away.

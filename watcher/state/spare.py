@@ -5,7 +5,8 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from watcher.state.stored import JobState, job_key, read
+from watcher.jobfile.schema import job_key
+from watcher.state.stored import JobState, read
 from watcher.support import files
 
 _IN_RAM = "/dev/shm"

@@ -11,11 +11,11 @@ from msgspec import Struct, field
 from watcher.deliver.outbox import Outbox
 from watcher.jobfile.schema import Job
 from watcher.state import lease, spare
-from watcher.state.stored import JobState, default_folder, encode, file_for, job_key, read
+from watcher.state.stored import JobState, default_folder, encode, file_for, read
 from watcher.support import files, isolate
 from watcher.support.errors import describe
 
-__all__ = ["JobState", "StateFile", "default_folder", "file_for", "job_key", "opened", "read"]
+__all__ = ["JobState", "StateFile", "default_folder", "file_for", "opened", "read"]
 
 _OPENING_SECONDS = 30  # for all of a check's jobs
 

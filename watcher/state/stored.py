@@ -1,6 +1,5 @@
 """What a state file holds, what it is called, and how it is read."""
 
-import hashlib
 import json
 import os
 import re
@@ -10,6 +9,7 @@ import msgspec
 from msgspec import Struct, field
 
 from watcher.deliver.outbox import Outbox
+from watcher.jobfile.schema import job_key
 from watcher.model.run import RunState
 from watcher.support import files
 from watcher.support.errors import WatcherError, describe
@@ -39,11 +39,6 @@ class _Versioned(Struct):
 
 def default_folder() -> Path:
     return files.absolute(os.environ.get("XDG_STATE_HOME") or "~/.local/state") / "watcher"
-
-
-def job_key(path: Path) -> str:
-    """A job is known by its file's resolved path."""
-    return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
 
 
 def file_for(folder: Path, job_path: Path) -> Path:

@@ -2,7 +2,8 @@ import pytest
 from helpers.judging import look
 from helpers.user import OOM, steps
 
-from watcher.observe.logs.errors.matching import CAUSES, identify
+from watcher.model.causes import CAUSES
+from watcher.observe.logs.errors.matching import identify
 
 TIMEOUT = "[E ProcessGroupNCCL.cpp:916] [Rank 0] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9)\n"
 SUMMARY = (

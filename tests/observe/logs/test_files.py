@@ -29,7 +29,7 @@ class Checks:
     def new_nans(self):
         self.log = read_logs([str(self.user.log)], self.request, self.cursors, self.started, False)
         self.cursors = self.log.cursors
-        points = self.log.series["loss"].points if "loss" in self.log.series else []
+        points = self.log.numbers.series["loss"].points if "loss" in self.log.numbers.series else []
         return [point.step for point in points if point.new and point.value != point.value]
 
 
@@ -66,7 +66,7 @@ def test_a_displaced_log_is_followed_from_check_to_check(user, new_name):
     for step in (31, 41):
         write_as(process, nan_at(step) + steps(step + 1, step + 9))
         assert [checks.new_nans(), checks.new_nans()] == [[step], []]
-        assert (checks.log.progress.step, checks.log.notes, checks.log.rewritten) == (step + 9, [], False)
+        assert (checks.log.numbers.progress.step, checks.log.notes, checks.log.rewritten) == (step + 9, [], False)
 
 
 def test_another_file_that_the_job_holds_is_not_its_log(user):
@@ -138,7 +138,7 @@ def test_a_nan_behind_a_hole_is_new_once(user, before, hole, stored):
     user.append(nan_at(31) + steps(32, 40))
     checks = Checks(user)
     assert [checks.new_nans(), checks.new_nans()] == [[31], []]
-    assert (checks.log.progress.step, checks.log.notes) == (40, [])
+    assert (checks.log.numbers.progress.step, checks.log.notes) == (40, [])
 
 
 def test_a_nan_before_a_hole_is_seen_without_state(user):
@@ -155,7 +155,7 @@ def test_every_nan_since_the_last_check_is_a_point_and_so_is_the_loss_before_the
     for step in range(31, 1000):
         user.append((nan_at(step) if step in spoilt else steps(step, step)) + "best so far: inf\n" * 200)
     assert checks.new_nans() == spoilt
-    assert [point.step for point in checks.log.series["loss"].points if not point.new][-1] == 30
+    assert [point.step for point in checks.log.numbers.series["loss"].points if not point.new][-1] == 30
 
 
 def test_a_log_that_has_grown_is_this_runs_whatever_its_date(user):
@@ -165,7 +165,7 @@ def test_a_log_that_has_grown_is_this_runs_whatever_its_date(user):
     assert "taken for an older run's" in checks.log.notes[0]
     user.append(nan_at(1))
     assert [checks.new_nans(), checks.new_nans()] == [[1], []]
-    assert (checks.log.progress.step, checks.log.notes) == (1, [])
+    assert (checks.log.numbers.progress.step, checks.log.notes) == (1, [])
 
 
 @pytest.mark.parametrize(("mode", "wrote", "seen"), [("w", True, [31]), ("a", False, [])])
@@ -206,5 +206,5 @@ def test_a_lagging_rank_is_no_recovery(user, prefix):
 def test_a_restart_is_still_a_new_run(prefix, between):
     spoilt = buffers(prefix, 100, 100, lambda step, _: step > 90, ranks=2 if prefix else 1)
     again = "".join(prefix.format(0) + line for line in steps(51, 80).splitlines(keepends=True))
-    points = read(spoilt + between + again).series["loss"].points
+    points = read(spoilt + between + again).numbers.series["loss"].points
     assert (points[0].step, points[-1].step) == (51, 80)

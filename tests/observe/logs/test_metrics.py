@@ -121,7 +121,7 @@ def test_a_long_evaluation_hides_nothing():
 
 
 def test_a_large_log_is_sampled_over_its_whole_length():
-    points = read(steps(last=200_000, total=10**6)).series["loss"].points
+    points = read(steps(last=200_000, total=10**6)).numbers.series["loss"].points
     assert len(points) < 120
     assert {point.step * 10 // 200_001 for point in points} == set(range(10))
 

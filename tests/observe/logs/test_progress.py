@@ -19,7 +19,7 @@ from helpers.user import OOM, rules, steps
     ],
 )
 def test_a_log_is_active_if_it_shows_a_step_a_loss_or_a_count(texts, active):
-    assert read(*texts).pacing.active is active
+    assert read(*texts).numbers.pacing.active is active
 
 
 def bar(count, total="10.0k", drawn=" 19%|█▉        |", times="00:19<01:10", rest="120it/s, loss=0.8", label="train:"):
@@ -52,7 +52,7 @@ def test_a_crash_under_a_bar_in_thousands_is_sent(user):
     ],
 )
 def test_scaled_bars_are_steps_unless_they_count_bytes_or_chores(text, step, total):
-    progress = read(text).progress
+    progress = read(text).numbers.progress
     assert (progress.step, progress.total) == (step, total)
 
 
@@ -71,7 +71,7 @@ def test_a_rounded_count_is_no_finish(drawn, times, end, state):
 
 
 def test_a_rounded_count_is_waited_for_until_its_last_digit_can_change():
-    before, after = read(bar("1.90M", "10.0M") * 20).pacing, read(bar("1.91M", "10.0M")).pacing
+    before, after = read(bar("1.90M", "10.0M") * 20).numbers.pacing, read(bar("1.91M", "10.0M")).numbers.pacing
     assert before.line_gap == pytest.approx(10_000 / 120)
     assert before.activity != after.activity
 
@@ -90,7 +90,7 @@ def stamped(start, form="%Y-%m-%d %H:%M:%S", count=14, jump_at=None, jump=0):
 @pytest.mark.parametrize("day", ["2026-12-31", "2028-02-28", "2028-02-29", "2027-02-28", "2027-04-30", "2027-05-12"])
 @pytest.mark.parametrize("date", ["%Y-%m-%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y", "[%m/%d/%y", "%m/%d", "I%m%d"])
 def test_the_pace_holds_across_any_midnight(day, date, count):
-    pacing = read(stamped(f"{day} 23:45", f"{date} %H:%M:%S", count)).pacing
+    pacing = read(stamped(f"{day} 23:45", f"{date} %H:%M:%S", count)).numbers.pacing
     assert (pacing.line_gap, pacing.elapsed) == (1800, 1800 * (count - 1))
 
 
@@ -98,7 +98,7 @@ def test_the_pace_holds_across_any_midnight(day, date, count):
 @pytest.mark.parametrize(("count", "jump_at"), [(4, 3), (14, 7), (14, 13), (5000, 3000), (5000, 4999)])
 def test_one_jump_of_the_clock_leaves_the_pace_alone(jump, count, jump_at):
     text = stamped("2026-10-25 00:00", count=count, jump_at=jump_at, jump=jump)
-    assert read(text).pacing.line_gap == pytest.approx(1800, rel=0.02)
+    assert read(text).numbers.pacing.line_gap == pytest.approx(1800, rel=0.02)
 
 
 def test_a_suspend_under_a_bar_does_not_hide_a_later_stall():
@@ -108,4 +108,4 @@ def test_a_suspend_under_a_bar_does_not_hide_a_later_stall():
 
 @pytest.mark.parametrize("noise", ["GPU util: {}%", "memory {}G/80G", "gpu {}%", "waiting for a lock, try {}/99"])
 def test_a_gauge_is_no_activity(noise):
-    assert len({read(steps() + noise.format(n) + "\n").pacing.activity for n in (7, 9)}) == 1
+    assert len({read(steps() + noise.format(n) + "\n").numbers.pacing.activity for n in (7, 9)}) == 1

@@ -37,9 +37,7 @@ def exit_code(outcomes: list[Outcome]) -> int:
 def complain(outcomes: list[Outcome], unattended: bool) -> None:
     """Print where the watcher itself failed. `unattended`: no report will show it."""
     for outcome in outcomes:
-        unsent = ("config",) if outcome.job.notify else ("config", "blind")
-        shown = [line for alert in outcome.report.alerts if alert.rule in unsent for line in alert.evidence]
-        for trouble in (shown if unattended else []) + outcome.troubles:
+        for trouble in (outcome.blind_spots if unattended else []) + outcome.troubles:
             warn(f"{outcome.report.job}: {trouble}")
 
 

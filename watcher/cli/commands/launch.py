@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from watcher.cli.console import warn, write_or_drop
 from watcher.doctor.gpus import why_not_ready
 from watcher.jobfile import loader, writer
-from watcher.jobfile.schema import Job
+from watcher.jobfile.schema import RUNNER_KEYS, Job
 from watcher.model.log import Cursor
 from watcher.model.run import RunState
 from watcher.model.severity import EXIT_CODE
@@ -30,7 +30,7 @@ from watcher.state import store
 from watcher.support import files
 from watcher.support.errors import WatcherError, describe
 
-_OWN_KEYS = ("pid", "pid_file", "slurm", "slurm_name", "exit_file", "launched")
+_OWN_KEYS = (*(key for keys in RUNNER_KEYS.values() for key in keys), "exit_file", "launched")
 _PATH_KEYS = ("expect", "disks", "template", "env_file")
 
 

@@ -18,7 +18,7 @@ def run(arguments: Namespace) -> int:
     stop: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):  # the tick that is under way is finished first
         signal.signal(number, lambda number, _frame: stop.append(number))
-    options = Options(state=arguments.state or store.default_folder(), unattended=True)
+    options = Options(state=arguments.state or store.default_folder(), unattended=True, interval=arguments.every)
     jobs = load_all(arguments.jobs, arguments.config)
     if all(job.errors for job in jobs):
         raise WatcherError("no job can be used:\n  " + "\n  ".join(error for job in jobs for error in job.errors))

@@ -6,9 +6,8 @@ from watcher.model.verdict import Alert, Cleared, Traits
 
 _SUBJECTS = {
     "job": "the job",
-    "process": "the process",
-    "allocation": "Slurm",
     "log": "the log",
+    "numbers": "the metrics",
     "exit_code": "the exit file",
     "ram": "the RAM",
     "volumes": "the disks",
@@ -27,18 +26,24 @@ def config(context: RuleContext) -> Findings:
 
 @rule(traits=Traits(patient=True))
 def blind(context: RuleContext) -> Findings:
+    subjects = {**_SUBJECTS, "runner": context.snapshot.runner_name}
     failures = _probe_failures(context)
     for probe, reason in failures.items():
-        yield Alert("unknown", f"cannot read {_SUBJECTS[probe]}", evidence=[reason], subject=_SUBJECTS[probe])
-    for probe in _SUBJECTS.keys() - failures.keys():
+        yield Alert("unknown", f"cannot read {subjects[probe]}", evidence=[reason], subject=subjects[probe])
+    for probe in subjects.keys() - failures.keys():
         if _has_read(context, probe):
-            yield Cleared(subject=_SUBJECTS[probe])
+            yield Cleared(subject=subjects[probe])
 
 
 def _has_read(context: RuleContext, probe: str) -> bool:
     """One that had no reason to fail, such as the log's once the job file names none, has shown nothing."""
     snapshot = context.snapshot
-    readings = {"process": snapshot.process, "log": snapshot.log, "gpus": snapshot.driver, "volumes": snapshot.volumes}
+    readings = {
+        "runner": snapshot.live is not None,
+        "log": snapshot.log,
+        "gpus": snapshot.driver,
+        "volumes": snapshot.volumes,
+    }
     return bool(readings.get(probe, True))
 
 
@@ -48,7 +53,7 @@ def _probe_failures(context: RuleContext) -> dict[str, str]:
     partly = {
         "log": "; ".join(context.log.unread),
         "gpus": _unread_gpu(context),
-        "allocation": _unknown_to_slurm(context),
+        "runner": _unknown_to_runner(context),
         "artifacts": "; ".join(artifact.unread for artifact in context.snapshot.artifacts if artifact.unread),
     }
     failures.update({probe: reason for probe, reason in partly.items() if reason})
@@ -68,9 +73,6 @@ def _unread_gpu(context: RuleContext) -> str | None:
     return next((f"GPU {gpu.index}: {gpu.unread}" for gpu in context.snapshot.gpus if gpu.unread), None)
 
 
-def _unknown_to_slurm(context: RuleContext) -> str | None:
-    allocation = context.snapshot.allocation
-    if not allocation or allocation.state != "FORGOTTEN" or context.job_status.state != "unknown":
-        return None
-    job = context.job.slurm or f"named {context.job.slurm_name}"
-    return f"it knows no job {job}; with a `log` key, the log is judged instead"
+def _unknown_to_runner(context: RuleContext) -> str | None:
+    runner = context.snapshot.runner
+    return runner.forgotten if runner and context.job_status.state == "unknown" else None

@@ -35,7 +35,7 @@ def diverged(context: RuleContext) -> Findings:
     values = [point.value for point in points]
     # The start of the curve may have been rotated away since the alert, and with it the level to come back to.
     limit = context.history.limits.get(Cleared(rule=diverged.id).key)
-    if context.log.steady_loss and len(values) >= _LEAST_VALUES and min(values) >= 0:
+    if context.numbers.steady_loss and len(values) >= _LEAST_VALUES and min(values) >= 0:
         best, rise = _best_level_and_limit(values)
         if streak := _lasting_rise(points, rise):
             summary = f"the loss has risen from {units.number(best)} to {units.number(values[-1])}, and stays there"
@@ -51,7 +51,7 @@ def _distinct(loss: Series) -> list[Point]:
     """A bar that is redrawn repeats its value, and so does each rank."""
     distinct = {}
     for point in filter(is_finite, loss.points):
-        place = point.offset if point.step is None else point.step
+        place = point.position if point.step is None else point.step
         distinct[point.value, point.epoch, place] = point
     return list(distinct.values())
 
@@ -76,5 +76,5 @@ def _lasting_rise(points: list[Point], limit: float) -> list[Point]:
     streak = trailing(points, lambda point: smooth[point] > limit)
     if len(streak) < _SHORT_STREAK:
         return []
-    share = (streak[-1].offset - streak[0].offset) / (points[-1].offset - points[0].offset or 1)
+    share = (streak[-1].position - streak[0].position) / (points[-1].position - points[0].position or 1)
     return streak if len(streak) >= _LONG_STREAK or share >= _SHORT_STREAK_SHARE else []

@@ -3,7 +3,7 @@
 from watcher.judge.context import RuleContext, well_below
 from watcher.judge.rule import Findings, rule, setting
 from watcher.model.gpu import Gpu
-from watcher.model.verdict import Alert, Cleared
+from watcher.model.verdict import Alert, Cleared, Traits
 from watcher.support import units
 
 _DRIVER = "the driver"
@@ -126,10 +126,10 @@ def _may_hold_job(card: Gpu, pids: set[int]) -> bool:
 def _should_be_on_a_gpu(context: RuleContext) -> bool:
     """A job may well let go of its card before it ends."""
     has_used_one = context.history.gpus and not context.job.gpus
-    return context.log.pacing.began and not context.log.pacing.complete and not has_used_one
+    return context.numbers.pacing.began and not context.numbers.pacing.complete and not has_used_one
 
 
-@rule()
+@rule(traits=Traits(shows_processes=True))
 def leftover(context: RuleContext) -> Findings:
     snapshot = context.snapshot
     if snapshot.live is not False or not snapshot.driver:

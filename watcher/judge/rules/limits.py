@@ -2,46 +2,62 @@
 
 import math
 
-from watcher.jobfile.schema import Limit
+from msgspec.structs import replace
+
+from watcher.jobfile.schema import Limit, MetricLimit
 from watcher.judge.context import RuleContext, well_above, well_below
 from watcher.judge.points import is_finite, place_of, unreported
 from watcher.judge.rule import Findings, rule, setting
 from watcher.judge.rules.nans import nan
 from watcher.model.series import Series
+from watcher.model.severity import Severity
 from watcher.model.verdict import Alert, Cleared, Traits
 from watcher.support import units
 
 
 @rule(setting(lambda job: (job.thresholds.alpha, job.names.alpha)), Traits(damps_events=True))
 def alpha(context: RuleContext) -> Findings:
-    series, highest = context.series("alpha"), context.job.thresholds.alpha
-    if not series or highest is None:
-        return
-    if not is_finite(series.last) and nan.id not in context.job.mute:
-        return  # one alert is enough
-    limit = Limit(above=highest)
-    advice = [f"if `{series.name}` is not the α to watch, set `names: {{alpha: NAME}}` or `thresholds: {{alpha: off}}`"]
-    if _crossed(series.last.value, limit):
-        summary = f"{series.name} is {series.last.value:.6g}, above {highest},{context.where(series.last)}"
-        yield Alert("critical", summary.rstrip(","), evidence=[series.last.line], advice=advice)
-        return
-    if _is_well_within(series, limit):
-        yield Cleared()
-    if context.snapshot.past and context.snapshot.past.run:
-        yield from _passing_peak(context, series, highest, advice)
+    for watched in context.job.limits:
+        series = context.series(watched.series)
+        if not series or not watched.built_in:
+            continue
+        if is_finite(series.last) or nan.id in context.job.mute:  # else `nan` fires, and one alert is enough
+            yield from _built_in_limit(context, watched, series)
 
 
 @rule(lambda job: job.thresholds.metrics)
 def metric(context: RuleContext) -> Findings:
-    for name, limit in context.job.thresholds.metrics.items():
-        series = context.series(name)
-        if not series or _steps_made(context) < limit.after:
+    for watched in context.job.limits:
+        series = context.series(watched.series)
+        if not series or watched.built_in or _steps_made(context) < watched.limit.after:
             continue
-        if crossed := _crossed(series.last.value, limit):
-            summary = f"{name} is {units.number(series.last.value)}, {crossed},{context.where(series.last)}"
-            yield Alert("warning", summary.rstrip(","), evidence=[series.last.line], metric=name)
-        elif _is_well_within(series, limit):
-            yield Cleared(metric=name)
+        if finding := _against_limit(context, watched, series, "warning"):
+            finding.metric = watched.series
+            yield finding
+
+
+def _built_in_limit(context: RuleContext, watched: MetricLimit, series: Series) -> Findings:
+    advice = [f"if `{series.name}` is not the α to watch, set `names: {{alpha: NAME}}` or `thresholds: {{alpha: off}}`"]
+    finding = _against_limit(context, watched, series, "critical")
+    if isinstance(finding, Alert):
+        yield replace(finding, advice=advice)
+        return
+    if finding:
+        yield finding
+    if context.snapshot.past and context.snapshot.past.run and watched.limit.above is not None:
+        yield from _passing_peak(context, series, watched.limit.above, advice)
+
+
+def _against_limit(
+    context: RuleContext, watched: MetricLimit, series: Series, severity: Severity
+) -> Alert | Cleared | None:
+    last = series.last
+    if not (crossed := _crossed(last.value, watched.limit)):
+        return Cleared() if _is_well_within(series, watched.limit) else None
+    words = f"{watched.series} is {units.number(last.value)}, {crossed}"
+    if watched.built_in:  # by the log's own name, and exactly enough to show that 2.0001 is above 2.0
+        words = f"{series.name} is {last.value:.6g}, above {watched.limit.above}"
+    return Alert(severity, f"{words},{context.where(last)}".rstrip(","), evidence=[last.line])
 
 
 def _crossed(value: float, limit: Limit) -> str | None:
@@ -70,9 +86,9 @@ def _passing_peak(context: RuleContext, series: Series, highest: float, advice: 
 
 
 def _steps_made(context: RuleContext) -> float:
-    progress = context.log.progress
+    progress = context.numbers.progress
     in_this_epoch = progress.step or progress.epoch or 0
-    if not context.log.pacing.per_epoch:
+    if not context.numbers.pacing.per_epoch:
         return in_this_epoch
     earlier_epochs = max(0, (progress.epoch or 0) - 1)
     return earlier_epochs * (progress.total or progress.step or 0) + in_this_epoch

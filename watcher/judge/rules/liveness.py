@@ -1,11 +1,14 @@
 """Has the job died, with or without its process?"""
 
+from watcher.judge.advice import advise
 from watcher.judge.context import RuleContext
-from watcher.judge.diagnosis import advise, broken_link
+from watcher.judge.diagnosis import from_log, of_predecessor
+from watcher.judge.job_status import ended_by
 from watcher.judge.rule import Findings, rule, setting
 from watcher.model.run import JobStatus
+from watcher.model.runner import Obstacle
 from watcher.model.severity import Severity
-from watcher.model.verdict import Alert, Cleared
+from watcher.model.verdict import Alert, Cleared, Traits
 
 _STILL_SECONDS = 60
 _HOLD = "hold"
@@ -13,53 +16,52 @@ _HOLD = "hold"
 
 @rule()
 def alive(context: RuleContext) -> Findings:
-    allocation = context.snapshot.allocation
-    if allocation and allocation.broken_link:
-        yield _death(broken_link(allocation.broken_link), events=(allocation.broken_link.id,))
+    runner = context.snapshot.runner
+    if runner and runner.failed_predecessor:
+        link = runner.failed_predecessor
+        yield _death(ended_by(context.job, of_predecessor(link)), events=(str(link.id),))
     elif context.job_status.state in ("failed", "gone"):
         yield _death(context.job_status)
     else:
         yield from _crash_before_restart(context)
-    if context.snapshot.live:
+    if runner and runner.live:
         yield Cleared()
-    yield from _hold(context)
+        yield _hold(runner.obstacle)
 
 
-def _death(job_status: JobStatus, events: tuple[str, ...] = ()) -> Alert:
-    severity: Severity = "warning" if job_status.by_user else "critical"
-    return Alert(severity, job_status.summary, job_status.cause, job_status.evidence, job_status.advice, events)
+def _death(status: JobStatus, events: tuple[str, ...] = ()) -> Alert:
+    severity: Severity = "warning" if status.by_user else "critical"
+    return Alert(severity, status.summary, status.cause, status.evidence, status.advice, events)
 
 
 def _crash_before_restart(context: RuleContext) -> Findings:
-    crash, before = context.log.outlived, context.snapshot.past
-    if not crash or crash.signal in ("SIGINT", "SIGTERM"):
+    failure, before = context.log.outlived, context.snapshot.past
+    if not failure or failure.cause.signal in ("SIGINT", "SIGTERM"):
         return
     was_running = before and before.members and not before.ending
-    if was_running and not context.snapshot.continues_run:
+    if was_running and not context.snapshot.same_run:
+        crash = from_log(context.job, failure)
         summary = f"it was started again after a crash: {crash.summary}"
-        yield Alert("warning", summary, crash.cause, crash.evidence, crash.advice, events=("restart",))
+        yield Alert("warning", summary, crash.cause.id, crash.evidence, crash.advice, events=("restart",))
 
 
-def _hold(context: RuleContext) -> Findings:
-    allocation = context.snapshot.allocation
-    if allocation and allocation.held_after_failure:
-        advice = [f"find out why, then run `scontrol release {allocation.id}`"]
-        evidence = [f"Slurm: job {allocation.id} is {allocation.state} ({allocation.reason})"]
-        summary = "Slurm holds it, and it will not start by itself"
-        yield Alert("critical", summary, evidence=evidence, advice=advice, subject=_HOLD)
-    elif allocation and context.snapshot.live:
-        yield Cleared(subject=_HOLD)
+def _hold(obstacle: Obstacle | None) -> Alert | Cleared:
+    if not obstacle:
+        return Cleared(subject=_HOLD)
+    evidence = list(obstacle.evidence)
+    return Alert("critical", obstacle.summary, evidence=evidence, advice=[obstacle.advice], subject=_HOLD)
 
 
-@rule(setting(lambda job: job.patterns.failed))
+@rule(setting(lambda job: job.patterns.failed), Traits(shows_processes=True))
 def error(context: RuleContext) -> Findings:
     failure = context.log.failure
     if failure and is_stuck_on_error(context):
+        diagnosis = from_log(context.job, failure)
         since = "the process hangs on" if context.snapshot.live else "nothing since"
-        advice = advise(context.job, context.snapshot, failure)
+        advice = advise(context.job, context.snapshot, diagnosis)
         advice = [*advice, "what is left of it will wait for ever: end it, then start again"]
-        summary = f"{failure.summary}{context.where()}, and {since}"
-        yield Alert("critical", summary, failure.cause, failure.evidence, advice)
+        summary = f"{diagnosis.summary}{context.where()}, and {since}"
+        yield Alert("critical", summary, diagnosis.cause.id, diagnosis.evidence, advice)
     elif not failure and context.advanced:
         yield Cleared()
 
@@ -68,6 +70,6 @@ def is_stuck_on_error(context: RuleContext) -> bool:
     failure = context.log.failure
     if not failure or not context.running:
         return False
-    unhandled = failure.last_word and not failure.handled and (failure.traceback or failure.cause == "gpu_oom")
+    unhandled = failure.last_word and not failure.handled and (failure.traceback or failure.cause.id == "gpu_oom")
     last_write = min(context.log.modified, context.history.written_at or context.log.modified)
     return (failure.certain or unhandled) and context.snapshot.now - last_write >= _STILL_SECONDS

@@ -6,9 +6,8 @@ import re
 from watcher.judge.context import RuleContext
 from watcher.judge.points import is_finite, is_not_finite, place_of, trailing, unreported
 from watcher.judge.rule import Findings, rule, setting
-from watcher.model.series import Point, Series
+from watcher.model.series import ANNOUNCED, Point, Series
 from watcher.model.verdict import Alert, Cleared
-from watcher.observe.logs.numbers.entries import ANNOUNCED
 from watcher.support import units
 
 _ADVICE = [
@@ -24,7 +23,7 @@ _LOSS_SCALE = r"(?i)loss.?scale|scaler|\bscale\b"  # step 40 loss=2.1 grad_norm=
 
 @rule(setting(lambda job: job.names))
 def nan(context: RuleContext) -> Findings:
-    watched = [context.series("loss"), *context.log.other_losses, context.series("alpha")]
+    watched = [context.series("loss"), *context.numbers.other_losses, context.series("alpha")]
     series = [each for each in watched if each]
     if alert := _ends_in_nan(context, series) or _hidden_nan(context) or _passing_nan(context, series):
         yield alert
@@ -44,11 +43,13 @@ def _subject(context: RuleContext, series: Series) -> str:
 def _ends_in_nan(context: RuleContext, watched: list[Series]) -> Alert | None:
     for series in watched:
         streak = trailing(series.points, is_not_finite)
-        if not streak or (series in context.log.other_losses and _is_outlived(series, context.series("loss"))):
+        if not streak or (series in context.numbers.other_losses and _is_outlived(series, context.series("loss"))):
             continue
         onset, subject = streak[0], _subject(context, series)
         summary = f"{_name(series)} is {units.number(series.last.value)}{context.where(onset)}"
-        return Alert("critical", summary, evidence=[onset.line], advice=_ADVICE, offset=onset.offset, subject=subject)
+        return Alert(
+            "critical", summary, evidence=[onset.line], advice=_ADVICE, position=onset.position, subject=subject
+        )
     return None
 
 
@@ -56,7 +57,7 @@ def _is_outlived(component: Series, loss: Series | None) -> bool:
     """Has the total gone on, finite, after a component's NaN?"""
     if not loss:
         return False
-    later = [point for point in loss.points if point.offset > component.last.offset and is_finite(point)]
+    later = [point for point in loss.points if point.position > component.last.position and is_finite(point)]
     # A component may have a line of its own, just above the total of the same step.
     return len(later) >= (1 if component.name == ANNOUNCED else 2)
 
@@ -72,12 +73,12 @@ def _hidden_nan(context: RuleContext) -> Alert | None:
     onset = streak[0]
     advice = ["the logged loss is not to be trusted: Trainer's logging_nan_inf_filter hides NaN", *_ADVICE]
     summary = f"the gradients are NaN{context.where(onset)}"
-    return Alert("critical", summary, evidence=[onset.line], advice=advice, offset=onset.offset, subject=_GRADIENTS)
+    return Alert("critical", summary, evidence=[onset.line], advice=advice, position=onset.position, subject=_GRADIENTS)
 
 
 def _is_fp16_at_work(streak: list[Point], norms: Series) -> bool:
     """A loss scaler skips steps that overflow, above all at first, and one of them spoils an average."""
-    steps = {(point.step, point.epoch) if point.step or point.epoch else point.offset for point in streak}
+    steps = {(point.step, point.epoch) if point.step or point.epoch else point.position for point in streak}
     if len(steps) < _NAN_NORMS_IN_A_ROW or re.search(_LOSS_SCALE, streak[-1].line):
         return True
     from_the_start = len(streak) == len(norms.points) <= _SCALER_SETTLES_VALUES
@@ -95,7 +96,7 @@ def _passing_nan(context: RuleContext, watched: list[Series]) -> Alert | None:
         evidence=[last.line],
         advice=["look at the batches around that step; the weights may be unharmed"],
         events=tuple(dict.fromkeys(place_of(point) for _, points in found for point in points)),
-        offset=last.offset,
+        position=last.position,
     )
 
 

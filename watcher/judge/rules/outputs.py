@@ -44,14 +44,14 @@ def _not_saved(context: RuleContext, artifact: Artifact) -> Alert:
 
 def _run_began(context: RuleContext) -> float:
     snapshot = context.snapshot
-    if context.job.slurm_name and snapshot.allocation and snapshot.allocation.submitted:
-        return snapshot.allocation.submitted  # an earlier job of the chain may have saved it
+    if snapshot.runner and snapshot.runner.chained and snapshot.runner.submitted:
+        return snapshot.runner.submitted  # an earlier job of the chain may have saved it
     return snapshot.started or _guess_start(context)
 
 
 def _guess_start(context: RuleContext) -> float:
     """On the early side: a file of this run's must not look old."""
-    process, elapsed = context.snapshot.process, context.log.pacing.elapsed
+    process, elapsed = context.snapshot.process, context.numbers.pacing.elapsed
     named_at = (process and process.written) or context.job.written
     first_step = (context.log.modified or context.snapshot.now) - (elapsed or 0)
     guess = min(named_at, first_step) - _LAUNCH_SECONDS

@@ -4,7 +4,7 @@ from watcher.judge.context import RuleContext
 from watcher.judge.rule import Findings, rule, setting
 from watcher.judge.rules.liveness import error, is_stuck_on_error
 from watcher.model.severity import Severity
-from watcher.model.verdict import Alert, Cleared
+from watcher.model.verdict import Alert, Cleared, Traits
 from watcher.support import units
 
 _TIMES_ITS_PACE = 5
@@ -20,7 +20,7 @@ _STARTUP_ADVICE = [
 ]
 
 
-@rule(setting(lambda job: (job.thresholds.stall, job.thresholds.startup)))
+@rule(setting(lambda job: (job.thresholds.stall, job.thresholds.startup)), Traits(shows_processes=True))
 def stall(context: RuleContext) -> Findings:
     if not context.running or (is_stuck_on_error(context) and error.id not in context.job.mute):
         return
@@ -39,7 +39,7 @@ def stall(context: RuleContext) -> Findings:
 
 def awaits_second_look(context: RuleContext) -> bool:
     """At the first check with state, only the file's time speaks of a stall, and that may be wrong."""
-    before = context.last_check
+    before = context.snapshot.last_check
     is_first = context.snapshot.is_kept and not (before and before.moved_at)
     return is_first and context.running and _no_progress(context) is not None
 
@@ -54,8 +54,8 @@ def _stopped_process(context: RuleContext) -> Alert | None:
 
 
 def _no_progress(context: RuleContext) -> Alert | None:
-    allocation = context.snapshot.allocation
-    if not context.snapshot.log or (allocation and allocation.state != "RUNNING"):
+    runner = context.snapshot.runner
+    if not context.snapshot.log or (runner and runner.phase == "paused"):
         return None
     return _hang(context) if context.history.trained else _slow_start(context)
 
@@ -74,7 +74,7 @@ def _hang(context: RuleContext) -> Alert | None:
 
 
 def _slow_start(context: RuleContext) -> Alert | None:
-    limit, pacing = context.job.thresholds.startup, context.log.pacing
+    limit, pacing = context.job.thresholds.startup, context.numbers.pacing
     since = _moved_at(context)
     if not (pacing.preparing or pacing.at_zero):
         since = min(since, context.history.began_at or since)
@@ -89,7 +89,7 @@ def _slow_start(context: RuleContext) -> Alert | None:
 
 def _line_gap(context: RuleContext) -> float:
     """The usual time between two progress lines. A log with no clock is timed by the age of its process."""
-    pacing, started = context.log.pacing, context.snapshot.started
+    pacing, started = context.numbers.pacing, context.snapshot.started
     if pacing.line_gap or not started or not pacing.began:
         return pacing.line_gap or 0
     ran_for = _moved_at(context) - max(started, context.history.began_at or started)

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from msgspec.structs import replace
 
 from watcher.model.log import Cursor, Log
-from watcher.model.series import Series
+from watcher.model.series import Numbers, Series
 from watcher.observe.logs.reader import CATCH_UP_SECONDS, Request, read_log
 from watcher.observe.logs.reading.chain import Chain, Part, find_chain, gap_note
 from watcher.observe.logs.reading.held import held_files
@@ -117,22 +117,22 @@ def _older_run_notes(source: Source) -> list[str]:
 
 def _prepend(old: Log, log: Log, distance: int) -> None:
     """What was written before a rotation is still this run's. The old file begins `distance` before the newest."""
-    for name, series in old.series.items():
-        log.series[name] = _joined(series, log.series.get(name), distance)
-    others = {series.name: series for series in log.other_losses}
-    for series in old.other_losses:
+    for name, series in old.numbers.series.items():
+        log.numbers.series[name] = _joined(series, log.numbers.series.get(name), distance)
+    others = {series.name: series for series in log.numbers.other_losses}
+    for series in old.numbers.other_losses:
         others[series.name] = _joined(series, others.get(series.name), distance)
-    log.other_losses = list(others.values())
+    log.numbers.other_losses = list(others.values())
     log.cursors += old.cursors
-    log.names = log.names or old.names
+    log.numbers.names = log.numbers.names or old.numbers.names
     log.outlived = log.outlived or old.outlived
-    if not log.pacing.began:
-        log.progress, log.pacing = old.progress, old.pacing
+    if not log.numbers.pacing.began:
+        log.numbers.progress, log.numbers.pacing = old.numbers.progress, old.numbers.pacing
         log.failure, log.finish, log.tail = (log.failure or old.failure, log.finish or old.finish, log.tail or old.tail)
 
 
 def _joined(old: Series, new: Series | None, distance: int) -> Series:
-    points = [replace(point, offset=point.offset - distance) for point in old.points]
+    points = [replace(point, position=point.position - distance) for point in old.points]
     return Series(old.name, points + (new.points if new else []))
 
 
@@ -141,33 +141,35 @@ def _combine(logs: list[Log]) -> Log:
     if len(logs) == 1:
         return logs[0]
     logs = sorted(logs, key=lambda log: log.modified)
-    with_loss = max(logs, key=lambda log: len(log.series["loss"].points) if "loss" in log.series else 0)
+    with_loss = max(logs, key=lambda log: len(log.numbers.series["loss"].points) if "loss" in log.numbers.series else 0)
     leading = max(logs, key=lambda log: (_knows(log), log is with_loss))
-    trained_until = max((log.modified for log in logs if log.pacing.began), default=0)
+    trained_until = max((log.modified for log in logs if log.numbers.pacing.began), default=0)
     failures = [
         (log.failure, log)
         for log in logs
         if log.failure and trained_until - log.modified < (_RANKS_WAIT if log.failure.certain else _CLOCK_SLACK)
     ]
-    failure, failed = min(failures, key=lambda pair: (not pair[0].certain, pair[0].depth), default=(None, None))
+    failure, failed = min(failures, key=lambda pair: (not pair[0].certain, pair[0].cause.depth), default=(None, None))
     finishes = [log.finish for log in logs if log.finish and trained_until - log.modified < _RANKS_WAIT]
-    activity = " ".join(sorted(log.pacing.activity for log in logs))
-    pacing = replace(leading.pacing, activity=activity, active=any(log.pacing.active for log in logs))
+    activity = " ".join(sorted(log.numbers.pacing.activity for log in logs))
+    pacing = replace(leading.numbers.pacing, activity=activity, active=any(log.numbers.pacing.active for log in logs))
     return Log(
         modified=logs[-1].modified,
-        series={name: series for log in (*logs, with_loss) for name, series in log.series.items()},
-        other_losses=[
-            series
-            for log in logs
-            for series in (
-                *log.other_losses,
-                *([log.series["loss"]] if log is not with_loss and "loss" in log.series else []),
-            )
-        ],
-        steady_loss=with_loss.steady_loss,
-        names=[name for log in logs for name in log.names],
-        progress=leading.progress,
-        pacing=pacing,
+        numbers=Numbers(
+            series={name: series for log in (*logs, with_loss) for name, series in log.numbers.series.items()},
+            other_losses=[
+                series
+                for log in logs
+                for series in (
+                    *log.numbers.other_losses,
+                    *([log.numbers.series["loss"]] if log is not with_loss and "loss" in log.numbers.series else []),
+                )
+            ],
+            steady_loss=with_loss.numbers.steady_loss,
+            names=[name for log in logs for name in log.numbers.names],
+            progress=leading.numbers.progress,
+            pacing=pacing,
+        ),
         failure=failure,
         finish=min(finishes, key=lambda finish: finish.hint, default=None),
         tail=(failed or max(logs, key=lambda log: (bool(log.tail), log.modified))).tail,
@@ -179,4 +181,4 @@ def _combine(logs: list[Log]) -> Log:
 
 def _knows(log: Log) -> tuple[bool, bool]:
     """How much a log says about progress."""
-    return log.progress.fraction is not None, log.pacing.began
+    return log.numbers.progress.fraction is not None, log.numbers.pacing.began

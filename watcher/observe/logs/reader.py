@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from watcher.jobfile.schema import Patterns
+from watcher.jobfile.schema import Job, Patterns
 from watcher.model.log import Cursor, Log
 from watcher.observe.logs.numbers.entries import Vocabulary
 from watcher.observe.logs.numbers.metrics import read_metrics
@@ -27,6 +27,12 @@ class Request(Struct, frozen=True):
     pids: tuple[int, ...] = ()  # the job's live processes, which may hold a deleted log open
     secrets: tuple[str, ...] = ()  # masked before any text is cut
 
+    @classmethod
+    def for_job(cls, job: Job, over: bool, pids: tuple[int, ...] = ()) -> "Request":
+        named = [name for name in (*job.curves, *job.thresholds.metrics) if name not in ("loss", "alpha")]
+        vocabulary = Vocabulary(job.names.loss, job.names.alpha, tuple(dict.fromkeys(named)))
+        return cls(vocabulary, job.patterns, job.thresholds.alpha, over, pids, tuple(job.secrets))
+
 
 def read_log(
     source: Source, request: Request, start: int = 0, read_to: int | None = None, seconds: float = CATCH_UP_SECONDS
@@ -48,25 +54,25 @@ def read_log(
     entries = [entry for entry in entries if entry.offset >= begins]
     marks = [mark for mark in marks if mark.offset >= begins] or find_marks(entries)
 
-    log = read_metrics(without_laggards(entries, marks), marks, request.vocabulary, read_to or 0)
+    log = Log(numbers=read_metrics(without_laggards(entries, marks), marks, request.vocabulary, read_to or 0))
     first_step = marks[0].offset if marks else source.size
     above = start if begins == start else begins - HEAD
     settings = source.read(max(start, above), min(first_step, max(begins, above + HEAD)))
-    log.progress, log.pacing = read_progress(marks, entries, settings.lower())
+    log.numbers.progress, log.numbers.pacing = read_progress(marks, entries, settings.lower())
     if errors:
         bars = [entry.offset for entry in entries if entry.bar and entry.may_be_training]
         for error in errors:  # a bar is never buffered, so if it stops there, later lines had only been waiting
             error.flushed_late |= error.uncaught and bool(bars) and bars[-1] < error.end
         this_runs = [error for error in errors if error.offset >= begins]
-        log.failure = blame(this_runs, marks, source.size, request.over, request.secrets)
+        log.failure = blame(this_runs, marks, source.size, request.over)
         if not log.failure:
             lately = source.size - 16 * 1024 if read_to is None else read_to
             recent = [error for error in errors if error.certain and error.end >= lately]
-            log.outlived = blame(recent, [], source.size, True, request.secrets)
-    if request.over or log.failure or log.pacing.complete:
+            log.outlived = blame(recent, [], source.size, True)
+    if request.over or log.failure or log.numbers.pacing.complete:
         from watcher.observe.logs.finish import find_finish
 
-        log.finish = find_finish(excerpt, begins, marks, log.progress, request.patterns.finished)
+        log.finish = find_finish(excerpt, begins, marks, log.numbers.progress, request.patterns.finished)
     log.rewritten = 0 < (read_to or 0) <= begins
     log.modified, log.tail = source.modified, _last_lines(excerpt)
     log.cursors = [_cursor(excerpt, hits.end, start)]

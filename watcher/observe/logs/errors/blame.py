@@ -1,18 +1,15 @@
 """Chooses the error that ended this run: the root, not the echo."""
 
+from watcher.model.causes import CAUSES, EXCEPTION, Depth
 from watcher.model.log import Failure
-from watcher.observe.logs.errors.matching import CAUSES, EXCEPTION, Depth
 from watcher.observe.logs.errors.tracebacks import Error
 from watcher.observe.logs.numbers.timeline import ProgressLine, advanced_after
-from watcher.support.redact import redact, shorten
 
 _BUFFERED = 16 * 1024  # how much output can still be on its way when a process is told to stop
 _EVALUATING = (" in evaluat", " in _evaluat", " in prediction_step", " in valid", " in run_eval", " in eval_")
 
 
-def blame(
-    errors: list[Error], marks: list[ProgressLine], size: int, over: bool, secrets: tuple[str, ...]
-) -> Failure | None:
+def blame(errors: list[Error], marks: list[ProgressLine], size: int, over: bool) -> Failure | None:
     standing = [error for error in errors if _stands(error, marks, size, over)]
     if not standing:
         return None
@@ -21,23 +18,16 @@ def blame(
         earlier = [e for e in errors if e.traceback and advanced_after(marks, e.end) <= 2 and e not in standing]
         standing = earlier[-1:] + standing
     root = _root(_last_attempt(standing))
-    cause = root.cause
-    advice = cause.advice
-    if cause.advice_in_evaluation and any(cue in frame for frame in root.frames for cue in _EVALUATING):
-        advice = cause.advice_in_evaluation
-    line = redact(root.line.strip(), secrets)
-    evidence = [f"rank {root.rank}: {line}" if root.rank else line]
     return Failure(
-        cause=cause.id,
-        summary=cause.summary or shorten(_without_module(line), 70, secrets),
-        evidence=evidence + ([f"at {root.own_frame}"] if root.own_frame else []),
-        advice=list(advice),
+        cause=root.cause,
+        line=root.line.strip(),
+        rank=root.rank,
+        own_frame=root.own_frame,
+        in_evaluation=any(cue in frame for frame in root.frames for cue in _EVALUATING),
         certain=any(error.certain for error in standing),
         traceback=root.traceback,
-        depth=int(cause.depth),
         last_word=size - standing[-1].end < 8192,
-        handled=root.logged and not cause.alone,
-        signal=cause.signal,
+        handled=root.logged and not root.cause.alone,
         offset=root.offset,
     )
 
@@ -93,8 +83,3 @@ def _root(errors: list[Error]) -> Error:
 def _is_workers(error: Error, first: Error) -> bool:
     in_child = bool(error.frames) and error.frames[0].endswith(" in _bootstrap")
     return error.traceback and (in_child or first.cause.depth != Depth.ROOT)
-
-
-def _without_module(line: str) -> str:
-    name, colon, message = line.partition(":")
-    return (name.rpartition(".")[2] if " " not in name else name) + colon + message

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from watcher.model.causes import CAUSES, EXCEPTION, Cause, Depth
-
-__all__ = ["CAUSES", "EXCEPTION", "Cause", "Depth", "by_id", "identify"]
+from watcher.model.causes import CAUSES, EXCEPTION, Cause
 
 _ALONE = tuple(cause for cause in CAUSES if cause.alone)
 
@@ -35,9 +33,3 @@ def _holds(text: str, parts: list[str]) -> bool:
             return False
         at += len(part)
     return True
-
-
-def by_id(name: str, signal: str | None = None) -> Cause:
-    """The most general entry for a cause that is known from outside the log."""
-    general = (cause for cause in (*CAUSES, EXCEPTION) if cause.general and cause.id == name)
-    return next(cause for cause in general if signal in (None, cause.signal))

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from watcher.observe.logs.errors.matching import EXCEPTION, Cause, identify
+from watcher.model.causes import EXCEPTION, Cause
+from watcher.observe.logs.errors.matching import identify
 from watcher.observe.logs.numbers import phrases
 from watcher.observe.logs.reading import text
 from watcher.observe.logs.sampler import LineSampler

@@ -7,6 +7,7 @@ from functools import lru_cache
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
+from watcher.model.series import ANNOUNCED
 from watcher.observe.logs.numbers import phrases
 from watcher.observe.logs.numbers.counters import Counters, read_counters
 from watcher.observe.logs.numbers.labels import LOSS_KINDS, PROSE, Kind, Label, closeness, read_label
@@ -16,7 +17,6 @@ NUMBER = (
     r"|[-+]?(?:(?:nan|NaN|Nan|inf|Inf)(?:inity)?(?![a-z_/-])|(?:NAN|INF)(?![A-Za-z_/-]))(?:\.0+)?"
 )
 _NUMBERS = re.compile(rf"(?<![\w.@])(?=[-+.\dnNiI])({NUMBER})")
-ANNOUNCED = "loss (announced)"
 
 
 class Value(Struct, frozen=True):

@@ -7,9 +7,8 @@ from collections import defaultdict
 from functools import lru_cache
 from itertools import pairwise
 
-from watcher.model.log import Log
-from watcher.model.series import Point, Series
-from watcher.observe.logs.numbers.entries import ANNOUNCED, Entry, Value, Vocabulary
+from watcher.model.series import ANNOUNCED, Numbers, Point, Series
+from watcher.observe.logs.numbers.entries import Entry, Value, Vocabulary
 from watcher.observe.logs.numbers.labels import closeness, tokens
 from watcher.observe.logs.numbers.timeline import ProgressLine
 from watcher.support.redact import MASK, redact
@@ -21,7 +20,7 @@ _TIERS = {"loss": 3, "average": 2, "part": 1}
 _Found = list[tuple[Entry, Value]]
 
 
-def read_metrics(entries: list[Entry], marks: list[ProgressLine], vocabulary: Vocabulary, read_to: int) -> Log:
+def read_metrics(entries: list[Entry], marks: list[ProgressLine], vocabulary: Vocabulary, read_to: int) -> Numbers:
     by_name: dict[tuple[str, str], _Found] = defaultdict(list)
     for entry in entries:
         for key, value in {(value.kind, value.name): value for value in reversed(entry.values)}.items():
@@ -52,7 +51,7 @@ def read_metrics(entries: list[Entry], marks: list[ProgressLine], vocabulary: Vo
         close, _, found = max(named, key=lambda item: item[:2], default=(0, 0, []))
         chosen[wanted] = chosen.get(wanted) or (found if close else [])
     names = [_shown_name(*found[-1]) for found in by_name.values() if any(e.trains or e.counts for e, _ in found)]
-    return Log(
+    return Numbers(
         series={name: series(found) for name, found in chosen.items() if found},
         other_losses=[series(found) for found in losses[1:]],
         steady_loss=bool(losses) and _is_steady(losses, names),

@@ -11,7 +11,7 @@ from itertools import accumulate, compress, count
 
 from msgspec import Struct
 
-from watcher.observe.logs.errors.matching import CAUSES
+from watcher.model.causes import CAUSES
 from watcher.observe.logs.reading.source import Source
 from watcher.observe.logs.reading.text import LONGEST, shape, without_holes
 

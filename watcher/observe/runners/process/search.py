@@ -34,14 +34,14 @@ class _Named(Struct):
     key: str  # changes with each run
 
 
-def read_process(job: Job, logs: Logs, past: RunState | None, has_exited: Callable[[], bool]) -> Process | None:
+def read_process(job: Job, logs: Logs, past: RunState | None, left_no_trainer: Callable[[], bool]) -> Process | None:
     """None if the job names no process, and none writes its log."""
-    return _Search(_read_name(job, past or RunState()), logs, past or RunState(), has_exited).run()
+    return _Search(_read_name(job, past or RunState()), logs, past or RunState(), left_no_trainer).run()
 
 
 class _Search:
-    def __init__(self, named: _Named, logs: Logs, past: RunState, has_exited: Callable[[], bool]) -> None:
-        self.named, self.logs, self.past, self.has_exited = named, logs, past, has_exited
+    def __init__(self, named: _Named, logs: Logs, past: RunState, left_no_trainer: Callable[[], bool]) -> None:
+        self.named, self.logs, self.past, self.left_no_trainer = named, logs, past, left_no_trainer
         self.known: Identity | None = past.members[0] if past.members else None
         self.same_run = bool(self.known) and past.named == named.key
         self.result = Process(named.pid or (self.known.pid if self.known else 0), named.key, named.written)
@@ -64,7 +64,7 @@ class _Search:
         pid = self.named.pid
         if not pid or self.same_run or self.result.exit_code:
             return
-        if (why := elsewhere.may_run_elsewhere(pid, self.named.written, self.logs())) and not self.has_exited():
+        if (why := elsewhere.may_run_elsewhere(pid, self.named.written, self.logs())) and not self.left_no_trainer():
             raise WatcherError(why)
 
     def _remembered(self) -> psutil.Process | None:
@@ -106,7 +106,7 @@ class _Search:
 
     def _log_writer(self) -> psutil.Process | None:
         """The oldest process that writes the log, and is no mere helper."""
-        if (self.same_run and self.named.pid) or self.has_exited():
+        if (self.same_run and self.named.pid) or self.left_no_trainer():
             return None
         with suppress(psutil.Error):
             writers = [process for process in tree.writers(self.logs()) if self._may_lead(process)]

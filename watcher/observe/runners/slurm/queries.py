@@ -10,7 +10,7 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from watcher.model.allocation import Allocation
+from watcher.observe.runners.slurm.allocation import Allocation
 from watcher.observe.runners.slurm.records import Record, read_accounts, read_queue
 from watcher.support import isolate
 

@@ -7,8 +7,8 @@ from functools import partial
 
 from msgspec import Struct
 
-from watcher.model.allocation import Allocation
 from watcher.observe.runners.slurm import fields as read
+from watcher.observe.runners.slurm.allocation import Allocation
 from watcher.observe.runners.slurm.commands import GAP, release, run, split_rows
 from watcher.observe.runners.slurm.log_paths import Batch, default_pattern, find_logs, uses
 from watcher.observe.tree import shell_status

@@ -1,0 +1,60 @@
+"""What a runner says about a job, in words that fit any of them."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from watcher.model.process import Process
+
+# `untracked`: nothing but the log can tell whether the job is alive.
+Phase = Literal["pending", "running", "paused", "ended", "untracked"]
+
+
+class Obstacle(Struct, frozen=True):
+    """Why a job does not start by itself."""
+
+    summary: str
+    advice: str
+    evidence: tuple[str, ...] = ()
+
+
+class RunnerStatus(Struct, kw_only=True):
+    phase: Phase
+    id: str | None = None  # the runner's own name for the job
+    reason: str = ""  # why it is pending
+    obstacle: Obstacle | None = None  # if the phase is `ended`, it will never start
+    started: float | None = None
+    ended: float | None = None
+    limit: float | None = None  # seconds
+    restarts: int = 0
+
+    exit_code: int | None = None
+    failed: bool = False
+    cause: str | None = None  # the id of a cause, if the runner knows why the job ended
+    evidence: str = ""  # what the runner says of the job, to quote
+    forgotten: str | None = None  # it no longer knows the job: what to say if no log stands in
+
+    logs: list[str] = []
+    has_output: bool = True  # false before the start, when the logs can only be an older run's
+    process: Process | None = None  # where the job runs on this machine
+
+    # Several of the runner's jobs may be one run, each resuming the one before.
+    chained: bool = False
+    submitted: float | None = None
+    has_successor: bool = False
+    failed_predecessor: "RunnerStatus | None" = None
+
+    notes: list[str] = []
+    details: dict[str, Any] | None = None  # for the report's field of the runner's name
+
+    @property
+    def live(self) -> bool | None:
+        return None if self.phase == "untracked" else self.phase != "ended"
+
+
+class CronNeeds(Struct, frozen=True):
+    """What a runner needs of the user's shell, and so what a cron entry must carry for it."""
+
+    variables: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()
+    credentials: tuple[str, ...] = ()  # variables that it would use, but that must not stand in a crontab

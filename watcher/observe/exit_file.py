@@ -1,0 +1,74 @@
+"""The file that holds a job's exit status once it is over."""
+
+import os
+import re
+import time
+from pathlib import Path
+
+from watcher.jobfile.schema import Job
+from watcher.model.run import RunState
+from watcher.model.snapshot import Snapshot
+from watcher.observe.logs.paths import log_paths
+from watcher.observe.tree import shell_status
+from watcher.support.errors import WatcherError
+from watcher.support.files import read_small
+
+_LARGEST_BYTES = 4096
+_STATUS = r"[A-Za-z_ ]{0,30}[:=]?\s*(-?\d{1,5})"  # 0, or exit code: 137
+_START_SLACK_SECONDS = 2
+_AFTERMATH_SECONDS = 120  # survivors and trackers may write to the log for a while after the exit
+_PARENT_TRIES = 20
+_PARENT_PAUSE_SECONDS = 0.05
+
+
+def exit_code(job: Job, snapshot: Snapshot) -> int | None:
+    """From the exit file or the runner, whichever is worse."""
+    if snapshot.live:
+        return None
+    codes = [_read_patiently(job, snapshot), snapshot.runner.exit_code if snapshot.runner else None]
+    return max((code for code in codes if code is not None), default=None)
+
+
+def read(job: Job, past: RunState | None, this_run: RunState | None, started: float | None) -> int | None:
+    """None while there is no status from this run. `this_run` is `past`, if that is about the same run."""
+    if not job.exit_file or _is_a_wrappers(job, past):
+        return None
+    path = Path(job.exit_file)
+    try:
+        text = read_small(path, _LARGEST_BYTES).decode("utf-8-sig", "replace").strip()
+    except FileNotFoundError:
+        return None
+    if not text or path.stat().st_mtime < _earliest_exit(job, this_run, started):
+        return None
+    if not (match := re.fullmatch(_STATUS, text)):
+        raise WatcherError(f"{path}: it should hold an exit status, such as 0")
+    return shell_status(int(match[1]))
+
+
+def _read_patiently(job: Job, snapshot: Snapshot) -> int | None:
+    """The parent of a launched job is about to write it."""
+    code = read(job, snapshot.past, snapshot.last_check, snapshot.started)
+    if code is not None or not job.launched:
+        return code
+    for _ in range(_PARENT_TRIES):
+        time.sleep(_PARENT_PAUSE_SECONDS)
+        if (code := read(job, snapshot.past, snapshot.last_check, snapshot.started)) is not None:
+            break
+    return code
+
+
+def _is_a_wrappers(job: Job, past: RunState | None) -> bool:
+    """`launch` knows the status of its own child, and not that of a trainer which the child left behind."""
+    return bool(job.launched and past and past.members and past.members[0].pid != job.pid)
+
+
+def _earliest_exit(job: Job, this_run: RunState | None, started: float | None) -> float:
+    """A file from before this time is an older run's."""
+    bounds = [(started or 0) - _START_SLACK_SECONDS]
+    if job.pid_file and os.path.exists(job.pid_file):
+        bounds.append(os.path.getmtime(job.pid_file) - _START_SLACK_SECONDS)
+    if this_run and this_run.samples and this_run.samples[-1].at <= time.time():  # unless the clock was ahead
+        bounds.append(this_run.samples[-1].at - _AFTERMATH_SECONDS)
+    if not job.launched:  # `launch` names a new file for each run
+        bounds += [path.stat().st_mtime - _AFTERMATH_SECONDS for path in log_paths(job) if path.exists()]
+    return max(bounds)

@@ -1,0 +1,17 @@
+"""The files that a job's `log` key names."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from watcher.jobfile.schema import Job
+from watcher.observe.logs.reading.source import resolve
+from watcher.support.errors import WatcherError
+
+
+def log_paths(job: Job) -> list[Path]:
+    """Resolved, and without the globs that match nothing."""
+    paths = []
+    for pattern in job.log:
+        with suppress(WatcherError):
+            paths.append(resolve(pattern).resolve())
+    return paths

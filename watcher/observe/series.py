@@ -1,0 +1,58 @@
+"""Gathers a run's numbers from its series sources."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from watcher.jobfile.schema import Job
+from watcher.model.run import RunState
+from watcher.model.series import Numbers, Reading
+from watcher.model.snapshot import Snapshot
+
+# Each module has `find(job, snapshot)`, which gives a SeriesSource or None. A later one fills in what the earlier lack.
+SOURCES = {"log": "watcher.observe.logs.series"}
+
+
+class SeriesSource(Protocol):
+    def read(self, wanted: Sequence[str], cursor: str | None) -> Reading:
+        """`cursor` is the one that it gave at the last check of this run."""
+
+
+def read_numbers(job: Job, snapshot: Snapshot) -> tuple[Numbers, dict[str, str]]:
+    """The numbers, and each source's new cursor."""
+    before = snapshot.last_check or RunState()
+    numbers, cursors = Numbers(), {}
+    for name, module in SOURCES.items():
+        source: SeriesSource | None = import_module(module).find(job, snapshot)
+        if not source:
+            continue
+        cursor = before.series_cursors.get(name)
+        reading = source.read(job.wanted_series, cursor)
+        if reading.cursor:
+            cursors[name] = reading.cursor
+        numbers = _filled_in(numbers, _after_kept_points(reading.numbers, before) if cursor else reading.numbers)
+    return numbers, cursors
+
+
+def _after_kept_points(numbers: Numbers, before: RunState) -> Numbers:
+    """A source that goes on from a cursor gives only what is new. The state file has the rest."""
+    series = {name: kept.restored() for name, kept in before.series.items()}
+    for name, new in numbers.series.items():
+        series[name] = replace(new, points=[*(series[name].points if name in series else []), *new.points])
+    return replace(numbers, series=series)
+
+
+def _filled_in(numbers: Numbers, more: Numbers) -> Numbers:
+    if numbers == Numbers():
+        return more
+    counting = numbers if numbers.pacing.began else more
+    with_loss = numbers if "loss" in numbers.series else more
+    return replace(
+        with_loss,
+        series=more.series | numbers.series,
+        names=numbers.names + more.names,
+        progress=counting.progress,
+        pacing=counting.pacing,
+    )
