@@ -1,11 +1,12 @@
 """Ranks that write one log, each through a buffer of its own, make the count go back within one run."""
 
 import re
+from collections.abc import Iterator
 from itertools import pairwise
+from typing import Protocol
 
 from watcher.observe.logs.numbers.entries import Entry
 from watcher.observe.logs.numbers.timeline import ProgressLine, is_before, steps_restart
-from watcher.observe.logs.sampler import LineSampler
 
 # [rank1]:, rank=1, "local_rank": 1, [GPU1], torchrun's [default1]:, mpirun's [1,1]<stdout>: and srun's 1:
 _RANK = (
@@ -16,6 +17,23 @@ _NARROW = 1024  # few enough bytes to parse each line
 _REACHES = (24 * 1024, 2 * 1024, 128 * 1024)  # room for a few buffers, of the usual size first
 _PROBES = 20
 _MOST_SEAMS = 16
+
+
+class _HasSize(Protocol):
+    @property
+    def size(self) -> int: ...
+
+
+class Peekable(Protocol):
+    """A log whose lines can be parsed at any offset."""
+
+    @property
+    def start(self) -> int: ...
+
+    @property
+    def source(self) -> _HasSize: ...
+
+    def peek(self, start: int, end: int) -> Iterator[Entry]: ...
 
 
 def rank_of(text: str) -> str | None:
@@ -30,7 +48,7 @@ class Seams:
     Buffers meet with nothing between them, and do so again and again.
     """
 
-    def __init__(self, excerpt: LineSampler, marks: list[ProgressLine], restart: bool) -> None:
+    def __init__(self, excerpt: Peekable, marks: list[ProgressLine], restart: bool) -> None:
         self._excerpt, self._marks, self._restart = excerpt, marks, restart
         self._looked_at = 0
         self._found_ranks = False
