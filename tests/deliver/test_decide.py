@@ -1,4 +1,4 @@
-"""The table of what each target gets between two ticks."""
+"""The table of what each target gets between two checks."""
 
 import pytest
 
@@ -35,16 +35,16 @@ def alert(word):
     return Alert(LEVELS[word[-1]], word, events=(event,) if event else (), rule=rule, subject=subject)
 
 
-def messages(ticks, **policy):
+def messages(checks, **policy):
     notified, kinds = Notified(), []
-    for hour, words in enumerate(ticks.split("|")):
+    for hour, words in enumerate(checks.split("|")):
         notified, due = decide(notified, verdict(words), hour * 3600, Policy(**policy))
         kinds.append(due.kind if due else ".")
     return " ".join(kinds)
 
 
 @pytest.mark.parametrize(
-    ("ticks", "policy", "sent"),
+    ("checks", "policy", "sent"),
     [
         ("||", {}, ". . ."),
         ("|nan!|nan!||", {}, ". alert . recovery ."),
@@ -79,8 +79,8 @@ def messages(ticks, **policy):
         ("nan!|nan!|failed alive!|failed alive!", {"repeats": True}, "alert alert end ."),
     ],
 )
-def test_what_is_sent(ticks, policy, sent):
-    assert messages(ticks, **policy) == sent
+def test_what_is_sent(checks, policy, sent):
+    assert messages(checks, **policy) == sent
 
 
 @pytest.mark.parametrize(("words", "kind"), [("disk:a? disk:b?", None), ("-disk", None), ("", "recovery")])

@@ -1,4 +1,4 @@
-"""A seeded simulation of the real outbox, on an injected clock, with outages, kills and lost memory."""
+"""A seeded simulation of the real outbox, on an injected clock, with outages, kills and lost state."""
 
 import random
 from collections import Counter
@@ -6,7 +6,7 @@ from collections import Counter
 import msgspec
 import pytest
 
-from watcher.deliver import outbox
+from watcher.deliver import dispatch, outbox, posting
 from watcher.deliver.decide import Policy
 from watcher.jobfile.schema import Job, Target
 from watcher.model.run import JobStatus
@@ -24,7 +24,7 @@ class Killed(Exception):
 
 
 class World:
-    """Keeper and courier at once. A fault may last a single tick, and has a number in its summary."""
+    """The state file and the sender at once. A fault may last a single check, and has a number in its summary."""
 
     job = JOB
 
@@ -49,7 +49,7 @@ class World:
         self.now = now
         self.advance()
         if self.chance.random() < self.losses:
-            self.may_lose |= self.waiting()  # the memory alone knew of these
+            self.may_lose |= self.waiting()  # the state file alone knew of these
             self.may_repeat.add(self.fault)
             self.disk = b"{}"
         self.outboxes = msgspec.json.decode(self.disk, type=JobState).outboxes
@@ -64,7 +64,7 @@ class World:
             alerts=[AlertReport(a.rule, a.severity, None, a.summary, [], []) for a in alerts],
             checked_at=now * 300,
         )
-        outbox.post(self.outboxes, outbox.News(JOB, verdict, report), Policy(steady_checks=1))
+        posting.post(self.outboxes, posting.News(JOB, verdict, report), Policy(steady_checks=1))
         try:
             deliver([self], self.sender)
         except Killed:
@@ -75,7 +75,7 @@ class World:
         return {event.summary for box in (*kept, *getattr(self, "outboxes", {}).values()) for event in box.pending}
 
     def step(self):
-        """Once a tick has begun to act on a fault, that fault must arrive."""
+        """Once a check has begun to act on a fault, that fault must arrive."""
         self.due |= {self.fault} - {None}
         if self.chance.random() < self.kills:
             raise Killed
@@ -98,7 +98,7 @@ class World:
                 self.step()
                 yield messages, None
 
-    def live(self, deliver=outbox.deliver, ticks=10_000):
+    def live(self, deliver=dispatch.deliver, ticks=10_000):
         for now in range(ticks):
             self.tick(now, deliver)
         self.kills = self.losses = 0
@@ -121,17 +121,17 @@ def test_through_outages_alone_each_event_arrives_exactly_once_and_never_in_a_fl
 
 
 @pytest.mark.parametrize(("kills", "losses"), [(0.05, 0), (0.05, 0.01)])
-def test_a_kill_or_lost_memory_can_repeat_an_event_but_nothing_else_does(kills, losses):
+def test_a_kill_or_lost_state_can_repeat_an_event_but_nothing_else_does(kills, losses):
     world = World(2, kills, losses).live()
     assert world.lost() == set()
     assert set() < world.repeated() <= world.may_repeat | world.may_lose
     assert len(world.due - world.may_lose - world.may_repeat) > 100
 
 
-def test_lost_memory_never_hides_a_current_fault():
+def test_lost_state_never_hides_a_current_fault():
     world = World(3, losses=1)
     for now in range(500):
-        world.tick(now, outbox.deliver)
+        world.tick(now, dispatch.deliver)
         if world.fault:
             assert all(world.messages[now, key] == (now >= world.down_until[key]) for key in KEYS)
 
@@ -145,7 +145,7 @@ def test_the_simulation_fails_when_save_and_send_are_swapped():
         [world] = state_files
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(world, "save", lambda: None)
-            outbox.deliver(state_files, sender)
+            dispatch.deliver(state_files, sender)
         world.save()
 
     assert World(2, kills=0.05).live(send_first, ticks=2000).lost()

@@ -11,7 +11,7 @@ import msgspec
 import pytest
 from helpers.judging import process
 
-from watcher.deliver import message, outbox
+from watcher.deliver import dispatch, message, posting
 from watcher.deliver.decide import Policy
 from watcher.jobfile.schema import Job, Target
 from watcher.judge import history, verdicts
@@ -83,8 +83,8 @@ class World:
         self.state.past = history.fold(snapshot)
         verdict = verdicts.judge(self.job, snapshot, self.state.past)
         shown, _ = report.build(self.job, snapshot, verdict)
-        outbox.post(self.outboxes, outbox.News(self.job, verdict, shown, run_key="run"), self.policy)
-        outbox.deliver([self], self.send)
+        posting.post(self.outboxes, posting.News(self.job, verdict, shown, run_key="run"), self.policy)
+        dispatch.deliver([self], self.send)
 
     @property
     def outboxes(self):

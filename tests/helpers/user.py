@@ -141,7 +141,7 @@ class User:
         return {**json.loads(done.stdout), "code": done.returncode}
 
     def tick(self, under=(), file="job.yaml"):
-        """A check with memory. Returns the messages that it added to the inbox."""
+        """A check with state. Returns the messages that it added to the inbox."""
         before = len(self.inbox())
         self.last = self.check("--state", self.state, under=under, file=file)
         return self.inbox()[before:]

@@ -1,4 +1,4 @@
-"""Ticks with memory, as real processes."""
+"""Checks with state, as real processes."""
 
 import json
 import os
@@ -21,7 +21,7 @@ def more(first, last, alpha=1.0):
     return steps(first, last, 10**6, f" alpha={alpha}")
 
 
-def test_each_thing_is_told_once(user, job):
+def test_each_thing_is_sent_once(user, job):
     assert user.tick() == []
     user.append(more(31, 31, 2.5))
     assert kinds(user.tick()) == [("alert", {"alpha": "critical"})]
@@ -36,7 +36,7 @@ def test_each_thing_is_told_once(user, job):
     assert user.tick() == []
 
 
-def test_a_bare_check_keeps_nothing_and_never_leaves_the_memory_as_it_was(user, job):
+def test_a_bare_check_keeps_nothing_and_never_leaves_the_state_as_it_was(user, job):
     user.append(NAN.replace("1000", "1000000"))
     assert [user.check()["code"] for _ in range(2)] == [2, 2]
     user.check("--state", user.state, "--notify", "never")
@@ -47,7 +47,7 @@ def test_a_bare_check_keeps_nothing_and_never_leaves_the_memory_as_it_was(user, 
     ("line", "alerts"),
     [("step 31/1000000 loss=nan alpha=1.0\n", {"nan": "warning"}), (more(31, 31, 2.5), {"alpha": "warning"})],
 )
-def test_a_fault_12_mb_above_the_tail_is_still_told(user, job, line, alerts):
+def test_a_fault_12_mb_above_the_tail_is_still_sent(user, job, line, alerts):
     user.tick()
     user.append(line + more(32, 300_000))
     assert kinds(user.tick()) == [("alert", alerts)]
@@ -103,7 +103,7 @@ def test_a_seeded_run_that_writes_the_same_bytes_again_is_judged_again(user):
         assert [message["alerts"][0]["cause"] for message in user.tick()] == ["gpu_oom"]
 
 
-def test_a_crash_and_a_restart_between_two_ticks_is_told(user, job):
+def test_a_crash_and_a_restart_between_two_checks_is_sent(user, job):
     user.tick()
     user.append(OOM)
     user.end(job)
@@ -121,7 +121,7 @@ def test_a_job_that_removes_its_pid_file_is_still_seen_to_end(user, job):
     assert [message["state"] for message in user.tick()] == ["gone"]
 
 
-def test_with_the_log_alone_each_runs_end_is_told(user):
+def test_with_the_log_alone_each_runs_end_is_sent(user):
     user.write("job.yaml", json.dumps({"log": "train.log", "notify": [user.inbox_target], "chart": "off"}))
     notified = []
     for text in (steps(), OOM, "noise\n", steps(), OOM, steps() + OOM, steps(last=1000), steps(last=1000), ""):
@@ -137,14 +137,14 @@ def test_what_is_new_leads_the_message(user, job):
     assert "nothing says how" in user.tick()[0]["summary"]
 
 
-def test_a_secret_in_the_log_stays_out_of_the_memory(user):
+def test_a_secret_in_the_log_stays_out_of_the_state(user):
     user.write(".env", "DB_PASSWORD=open.sesame\n")
     user.job(OOM.replace("Tried", "open.sesame"), alive=False, env_file=".env")
     user.tick()
     assert "sesame" not in next(user.state.glob("job-*.json")).read_text()
 
 
-def test_memory_that_can_be_read_but_not_saved_hides_nothing(user, job):
+def test_state_that_can_be_read_but_not_saved_hides_nothing(user, job):
     user.append(more(31, 31, 2.5))
     user.tick()
     done = subprocess.run(
@@ -164,7 +164,7 @@ def test_a_finish_stays_a_finish_when_the_log_is_deleted(user, job):
 @pytest.mark.parametrize(
     "content", [b'{"version": 1, "pa', b"", b'{"version": 2}', b"[]", b'{"version": 1, "past": 5}', b"\xff"]
 )
-def test_bad_memory_repeats_a_message_and_hides_nothing(user, job, content):
+def test_bad_state_repeats_a_message_and_hides_nothing(user, job, content):
     user.append(more(31, 31, 2.5))
     user.tick()
     store.file_for(user.state, user.folder / "job.yaml").write_bytes(content)
@@ -180,14 +180,14 @@ def test_a_state_folder_that_cannot_be_written_still_sends_and_says_so(user, job
     assert "the state cannot be saved" in user.inbox()[0]["notes"][-1]
 
 
-def test_four_ticks_at_once_tell_a_death_once(user, job):
+def test_four_checks_at_once_tell_a_death_once(user, job):
     user.end(job)
     ticks = [subprocess.Popen(["watcher", "check", "job.yaml", "--quiet", "--state", user.state]) for _ in range(4)]
     assert ([tick.wait() for tick in ticks], len(user.inbox())) == ([2] * 4, 1)
 
 
 @pytest.mark.parametrize("fault", [500, 429, 400, "hang"])
-def test_what_is_owed_is_sent_later_and_to_that_target_alone(user, chat, fault):
+def test_what_is_pending_is_sent_later_and_to_that_target_alone(user, chat, fault):
     user.job(steps() + NAN, notify=[TELEGRAM, user.inbox_target], chart="off")
     chat.fail("telegram", fault)
     assert len(user.tick()) == 1
@@ -212,7 +212,7 @@ def test_a_long_outage_ends_in_one_digest(user, chat):
     assert [digest.text.count(words) for words in ("alpha is 3", "alpha is 4", "RECOVERED alpha")] == [1, 2, 2]
 
 
-def test_a_tick_killed_in_the_middle_of_a_send_loses_nothing(user, chat):
+def test_a_check_killed_in_the_middle_of_a_send_loses_nothing(user, chat):
     user.job(steps() + NAN, notify=TELEGRAM, chart="off")
     chat.fail("telegram", "hang", times=1)
     tick = user.start("watcher", "check", "job.yaml", "--state", str(user.state), log=False)
@@ -223,7 +223,7 @@ def test_a_tick_killed_in_the_middle_of_a_send_loses_nothing(user, chat):
     assert "loss is NaN" in chat.delivered()[0].text
 
 
-def test_a_mended_url_gets_what_the_old_one_was_owed(user, chat):
+def test_a_fixed_url_gets_what_was_pending_for_the_old_one(user, chat):
     process = user.job(steps() + NAN, notify=TELEGRAM.replace("abc", "BAD"), chart="off")
     chat.fail("BAD", 401)
     user.tick()
@@ -244,7 +244,7 @@ def test_the_heartbeat_follows_the_watchers_health_not_the_jobs(user, chat):
 
 
 @pytest.mark.parametrize("spoil", [lambda path: path.write_text("pid: [\n"), lambda path: path.unlink()])
-def test_a_job_file_that_breaks_is_told_once(user, spoil):
+def test_a_job_file_that_breaks_is_sent_once(user, spoil):
     user.configure(notify=[user.inbox_target])
     user.job()
     user.tick()
@@ -255,7 +255,7 @@ def test_a_job_file_that_breaks_is_told_once(user, spoil):
     assert kinds(user.tick()) == [("recovery", {})]
 
 
-def test_a_memory_file_of_version_1_opens_whole(user, job):
+def test_a_state_file_of_version_1_opens_whole(user, job):
     stored = json.loads((DATA / "memory-v1.json").read_text())
     kept, trouble = store.read(DATA / "memory-v1.json")
     assert trouble is None

@@ -11,7 +11,7 @@ from watcher.model.run import ENDED, LEAST_CHECK_SPAN_SECONDS
 from watcher.model.severity import RANK, Severity
 from watcher.model.verdict import Alert, Verdict, Watch, alert_key, is_first_format, split_key
 
-Kind = Literal["alert", "reminder", "recovery", "end", "restart", "status"]
+EventKind = Literal["alert", "reminder", "recovery", "end", "restart", "status"]
 
 _JITTER = 0.02  # checks are never exactly an interval apart
 _REMEMBERED_EVENTS = 200
@@ -51,7 +51,7 @@ class Policy(Struct, frozen=True):
 class Due(Struct):
     """The message that a check has for a target."""
 
-    kind: Kind = "status"
+    kind: EventKind = "status"
     alerts: list[Alert] = []  # all that concern the target
     started: list[Alert] = []  # those of them that lead the message
     waiting: list[Alert] = []
@@ -120,18 +120,21 @@ def _concerns(alert: Alert, verdict: Verdict, notified: Notified, policy: Policy
 
 def _follow_lasting(notified: Notified, due: Due, verdict: Verdict, policy: Policy) -> None:
     worst_by_key = {alert.key: alert for alert in reversed(due.alerts) if not alert.transient}
-    for key, alert in worst_by_key.items():
-        watch = _watch(verdict, alert.name)
-        patience = policy.patience if watch.traits.patient else 1
-        before = replace(notified.tracks.get(key, Track()), settings=watch.settings)
-        track, change = on_firing(before, alert.severity, notified.firing.get(key), patience, policy.steady_checks)
-        notified.tracks[key] = track
-        if change is Change.WAITING:
-            due.waiting.append(alert)
-        elif change is Change.STARTED or (policy.repeats and not notified.ended):
-            due.started.append(alert)
-        if track.swinging and track.starts > before.starts:
-            due.swinging.append(alert)
+    for alert in worst_by_key.values():
+        _follow_firing(alert, _watch(verdict, alert.name), notified, due, policy)
+
+
+def _follow_firing(alert: Alert, watch: Watch, notified: Notified, due: Due, policy: Policy) -> None:
+    patience = policy.patience if watch.traits.patient else 1
+    before = replace(notified.tracks.get(alert.key, Track()), settings=watch.settings)
+    track, change = on_firing(before, alert.severity, notified.firing.get(alert.key), patience, policy.steady_checks)
+    notified.tracks[alert.key] = track
+    if change is Change.WAITING:
+        due.waiting.append(alert)
+    elif change is Change.STARTED or (policy.repeats and not notified.ended):
+        due.started.append(alert)
+    if track.swinging and track.starts > before.starts:
+        due.swinging.append(alert)
 
 
 def _follow_silent(notified: Notified, due: Due, verdict: Verdict, policy: Policy) -> None:
@@ -185,7 +188,7 @@ def _follow_passing(notified: Notified, due: Due, verdict: Verdict) -> None:
 
 def _choose_kind(
     notified: Notified, due: Due, verdict: Verdict, now: float, policy: Policy, restarted: bool
-) -> Kind | None:
+) -> EventKind | None:
     is_over = verdict.job_status.state in ENDED
     wants_good_news = policy.min_severity == "ok"
     if is_over and not notified.ended:
@@ -200,7 +203,7 @@ def _choose_kind(
     return _periodic_kind(notified, due, now, policy, is_over)
 
 
-def _periodic_kind(notified: Notified, due: Due, now: float, policy: Policy, is_over: bool) -> Kind | None:
+def _periodic_kind(notified: Notified, due: Due, now: float, policy: Policy, is_over: bool) -> EventKind | None:
     is_critical = any(alert.severity == "critical" for alert in due.alerts)
     if not is_over and is_critical and _is_due(notified.alerted_at, now, policy.remind):
         return "reminder"
@@ -215,7 +218,7 @@ def _is_due(last: float | None, now: float, interval: float | None) -> bool:
     return now < last or now - last >= interval * (1 - _JITTER)
 
 
-def _record(notified: Notified, due: Due, kind: Kind | None, verdict: Verdict, now: float) -> None:
+def _record(notified: Notified, due: Due, kind: EventKind | None, verdict: Verdict, now: float) -> None:
     notified.restarts = verdict.restarts
     notified.ended = notified.ended or verdict.job_status.state in ENDED
     if kind or notified.heard_at is None:

@@ -1,30 +1,22 @@
-"""What each target has yet to get. An event is saved before it is sent, and removed only after."""
+"""What each target has yet to get."""
 
-import hashlib
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from typing import Protocol
+from collections.abc import Sequence
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
-from watcher.deliver.decide import Due, Kind, Notified, Policy, decide
-from watcher.jobfile.schema import Job, Target
+from watcher.deliver.decide import EventKind, Notified
 from watcher.model.incident import Incident
-from watcher.model.severity import RANK, Severity, worst
-from watcher.model.verdict import Alert, Verdict, split_key
+from watcher.model.severity import RANK, Severity
 from watcher.present.chart import Chart
-from watcher.present.report import LONGEST_TEXT, Delivery, Report
-from watcher.support.redact import shorten
+from watcher.present.report import Report
 
 ONE_BY_ONE = 3  # more than this many pending events go as one digest
 MOST_PENDING = 200
-_INCIDENT_KEY_LENGTH = 32
 
 
 class Event(Struct, eq=False):
     at: float
-    kind: Kind
+    kind: EventKind
     status: Severity
     summary: str
     recovered: tuple[str, ...] = ()
@@ -42,14 +34,14 @@ class Outbox(Struct):
     def add(self, event: Event) -> None:
         if event.kind in ("status", "reminder") and self.pending:
             return  # what waits already says more
-        self.pending = [*(pending for pending in self.pending if pending.kind != "status"), event]
+        self.pending = [*(earlier for earlier in self.pending if earlier.kind != "status"), event]
         if len(self.pending) > MOST_PENDING:
-            self.pending.remove(min(self.pending[1:-1], key=lambda pending: RANK[pending.status]))
+            self.pending.remove(min(self.pending[1:-1], key=lambda earlier: RANK[earlier.status]))
             self.dropped += 1
         leading = lead(self.pending)
-        for pending in self.pending[:-ONE_BY_ONE]:
-            if pending is not leading:
-                pending.report = pending.chart = None
+        for earlier in self.pending[:-ONE_BY_ONE]:
+            if earlier is not leading:
+                earlier.report = earlier.chart = None
 
     def batches(self) -> list[list[Event]]:
         """The messages to send, in order."""
@@ -59,174 +51,3 @@ class Outbox(Struct):
 def lead(events: Sequence[Event]) -> Event:
     """The event that a digest shows whole: the latest of the gravest."""
     return max((event for event in reversed(events) if event.report), key=lambda event: RANK[event.status])
-
-
-class News(Struct):
-    """What one check has found out about one job."""
-
-    job: Job
-    verdict: Verdict
-    report: Report
-    chart: Chart | None = None
-    run_key: str = ""  # the same at each check of a run, with or without state
-
-
-def post(outboxes: dict[str, Outbox], news: News, policy: Policy) -> None:
-    """Put what is due into each target's outbox."""
-    job = news.job
-    if not job.errors:
-        _hand_down(outboxes, job)
-    for target in job.notify:
-        outbox = outboxes.setdefault(target.key, Outbox())
-        own = replace(policy, min_severity=target.min_severity, remind=job.remind, status_every=job.status_every)
-        outbox.notified, due = decide(outbox.notified, news.verdict, news.report.checked_at, own)
-        if due:
-            outbox.add(_event(due, news, policy))
-
-
-def _event(due: Due, news: News, policy: Policy) -> Event:
-    report = _with_news_first(news, due)
-    report.notes = [*(_swing_note(alert, policy) for alert in due.swinging), *report.notes]
-    opened = [_opened(alert, news) for alert in _opened_or_repeated(due)]
-    resolved = [_resolved(key, severity, news) for key, severity in due.resolved.items()]
-    recovered = () if due.kind == "end" else tuple(sorted({incident.rule for incident in resolved}))
-    return Event(
-        at=report.checked_at,
-        kind=due.kind,
-        status=report.status,
-        summary=report.summary,
-        recovered=recovered,
-        report=report,
-        chart=news.chart,
-        incidents=(*opened, *resolved),
-        weight=_weight(due, news),
-    )
-
-
-def _opened_or_repeated(due: Due) -> list[Alert]:
-    """A message about something new must not reopen an incident that someone has closed by hand."""
-    if due.kind in ("alert", "end"):
-        return [alert for alert in due.alerts if alert in due.started or alert in due.waiting]
-    return [alert for alert in due.alerts if not alert.transient]
-
-
-def _with_news_first(news: News, due: Due) -> Report:
-    """On a lock screen, a death under the headline of an old NaN looks like a repeat."""
-    if not due.started:
-        return replace(news.report)
-    pairs = sorted(
-        zip(news.verdict.alerts, news.report.alerts, strict=True), key=lambda pair: pair[0] not in due.started
-    )
-    alerts = [shown for _, shown in pairs]
-    return replace(news.report, alerts=alerts, summary=alerts[0].summary)
-
-
-def _swing_note(alert: Alert, policy: Policy) -> str:
-    until = f"until it has been steady for {policy.steady_checks} checks"
-    return f"`{alert.name}` keeps swinging, so no more is sent about it {until}"
-
-
-def _means_unwatched(key: str, news: News) -> bool:
-    watch = news.verdict.watches.get(split_key(key)[0])
-    return bool(watch and watch.traits.means_unwatched)
-
-
-def _weight(due: Due, news: News) -> Severity:
-    """The gravest of the reasons for which the message is sent."""
-    alerts = due.alerts if due.kind in ("end", "reminder") else due.started
-    reasons = {alert.key: alert.severity for alert in alerts} | due.resolved
-    return "critical" if any(_means_unwatched(key, news) for key in reasons) else worst(reasons.values())
-
-
-def _opened(alert: Alert, news: News) -> Incident:
-    key = _incident_key(alert.key, news, *alert.events[-1:])
-    summary = shorten(alert.summary, LONGEST_TEXT, news.job.secrets)
-    return Incident(key, alert.name, shorten(alert.subject, LONGEST_TEXT, news.job.secrets), alert.severity, summary)
-
-
-def _resolved(key: str, severity: Severity, news: News) -> Incident:
-    name, subject = split_key(key)
-    subject = shorten(subject, LONGEST_TEXT, news.job.secrets)
-    return Incident(_incident_key(key, news), name, subject, severity, f"{name} cleared", resolved=True)
-
-
-def _incident_key(key: str, news: News, *event: str) -> str:
-    run = "" if _means_unwatched(key, news) else news.run_key
-    return hashlib.sha256(ascii((str(news.job.path), run, key, *event)).encode()).hexdigest()[:_INCIDENT_KEY_LENGTH]
-
-
-def _hand_down(outboxes: dict[str, Outbox], job: Job) -> None:
-    """A target whose URL has been fixed still gets what could not be sent to the old one."""
-    keys = {target.key for target in job.notify}
-    for old in [key for key in outboxes if key not in keys]:
-        outbox = outboxes.pop(old)
-        heirs = [target for target in job.notify if target.key not in outboxes]
-        if outbox.pending and heirs:
-            alike = [target for target in heirs if target.label == old.rpartition("-")[0]]
-            heir = (alike or heirs)[0]
-            outboxes[heir.key] = _narrowed(outbox, heir.min_severity, job)
-
-
-def _narrowed(outbox: Outbox, least: Severity, job: Job) -> Outbox:
-    """Without what a target of this `min_severity` would never have got."""
-    kept = [event for event in outbox.pending if RANK[event.weight or event.status] >= RANK[least]]
-    for event in kept:
-        # It had been cut down to a line of a digest, and may now be a message of its own.
-        event.report = event.report or Report(job=job.name, status=event.status, state="unknown", summary=event.summary)
-    firing = {key: severity for key, severity in outbox.notified.firing.items() if RANK[severity] >= RANK[least]}
-    return Outbox(replace(outbox.notified, firing=firing), kept, outbox.dropped if len(kept) > ONE_BY_ONE else 0)
-
-
-class StateFile(Protocol):
-    """One job's outboxes, and where they are kept."""
-
-    job: Job
-
-    @property
-    def outboxes(self) -> dict[str, Outbox]: ...
-
-    def save(self) -> None: ...
-
-
-class PendingMessages(Struct, eq=False):
-    """All that one job has pending for one target."""
-
-    state_file: StateFile
-    target: Target
-    batches: list[list[Event]]
-    dropped: int
-
-
-# Sends each parcel's batches in order, up to its first failure, and yields None or the error for each.
-Sender = Callable[[list[PendingMessages]], Iterable[tuple[PendingMessages, str | None]]]
-
-
-def deliver(state_files: Sequence[StateFile], sender: Sender) -> list[list[Delivery]]:
-    """Save, send, mark: a check that is killed between any two of these can repeat a message, but not lose it."""
-    for state_file in state_files:
-        state_file.save()
-    by_job = [_pending_messages(state_file) for state_file in state_files]
-    queue = [messages for own in by_job for messages in own]
-    errors: dict[PendingMessages, str | None] = {}
-    sent: dict[PendingMessages, int] = defaultdict(int)
-    for messages, error in sender(queue) if queue else ():
-        errors[messages] = error
-        if error is None:
-            _mark_sent(messages, messages.batches[sent[messages]])
-            sent[messages] += 1
-    return [[Delivery(p.target.label, errors[p] is None, errors[p]) for p in own if p in errors] for own in by_job]
-
-
-def _pending_messages(state_file: StateFile) -> list[PendingMessages]:
-    outboxes = [(target, state_file.outboxes.get(target.key)) for target in state_file.job.notify]
-    return [
-        PendingMessages(state_file, target, box.batches(), box.dropped)
-        for target, box in outboxes
-        if box and box.pending
-    ]
-
-
-def _mark_sent(messages: PendingMessages, batch: list[Event]) -> None:
-    outbox = messages.state_file.outboxes[messages.target.key]
-    outbox.pending, outbox.dropped = outbox.pending[len(batch) :], 0
-    messages.state_file.save()

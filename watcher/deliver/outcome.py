@@ -12,7 +12,6 @@ class Outcome(Struct):
     report: Report
     was_judged: bool = True
     has_history: bool = False  # an earlier check has read its log
-    blind_spots: list[str] = []  # why it, or a part of it, is not watched, where no target will hear of that
     acted: bool = False  # this check was the one to send what was due
     undelivered: int = 0
     state_trouble: str | None = None
@@ -27,6 +26,13 @@ class Outcome(Struct):
     def settled(self) -> bool:
         """The job is over, and every target has its last message."""
         return self.acted and self.report.state in ENDED and not self.undelivered
+
+    @property
+    def blind_spots(self) -> list[str]:
+        """Why the job, or a part of it, is not watched, where no target can be relied on to hear of that."""
+        if self.job.notify and not self.job.errors:
+            return []
+        return [line for alert in self.report.alerts if alert.severity == "unknown" for line in alert.evidence]
 
     @property
     def troubles(self) -> list[str]:

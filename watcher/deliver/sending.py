@@ -11,7 +11,7 @@ from importlib.metadata import EntryPoints, entry_points
 from msgspec import Struct
 
 from watcher.deliver.message import compose, leading_event
-from watcher.deliver.outbox import Event, PendingMessages
+from watcher.deliver.outbox import Event
 from watcher.jobfile.schema import Job, Target
 from watcher.model.severity import RANK
 from watcher.notifiers import Notifier
@@ -40,12 +40,6 @@ class Shipment(Struct, eq=False):
     sent: int = 0
     error: str | None = None
     picture_error: str | None = None  # the texts arrived, but a picture did not
-
-
-def sender(queue: list[PendingMessages]) -> Iterator[tuple[PendingMessages, str | None]]:
-    by_shipment = {Shipment(p.state_file.job, p.target, p.batches, p.dropped): p for p in queue}
-    for shipment in ship(list(by_shipment)):
-        yield by_shipment[shipment], shipment.error
 
 
 def ship(shipments: Sequence[Shipment]) -> Iterator[Shipment]:

@@ -78,13 +78,18 @@ def _without_module(line: str) -> str:
 
 
 def _from_outside(snapshot: Snapshot, history: RunState, logged: Failure | None, ended_well: bool) -> Diagnosis | None:
-    crashed = logged and logged.certain and logged.cause.depth == Depth.ROOT and not logged.cause.signal
+    crashed = _is_a_crash(logged)
     if not crashed and _oom_kills_rose(snapshot, history) and _may_have_been_killed(snapshot, logged, ended_well):
         return _from_cause(_HOST_OOM, "the job's cgroup counted a kill by the OOM killer")
     runner = snapshot.runner
     if runner and runner.cause and (not crashed or runner.cause == _HOST_OOM.id):
         return _from_cause(by_id(runner.cause), runner.evidence)
     return None
+
+
+def _is_a_crash(logged: Failure | None) -> bool:
+    """A fatal error of the job's own making, which no signal caused."""
+    return bool(logged and logged.certain and logged.cause.depth == Depth.ROOT and not logged.cause.signal)
 
 
 def _oom_kills_rose(snapshot: Snapshot, history: RunState) -> bool:

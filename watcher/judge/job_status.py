@@ -19,10 +19,12 @@ def decide(job: Job, snapshot: Snapshot, history: RunState) -> JobStatus:
         return status
     if snapshot.live:
         return _running(snapshot)
+    if runner and runner.forgotten:
+        return history.ending or _when_forgotten(job, snapshot, history)
     status = _from_evidence(job, snapshot, history) if runner else _without_runner(job, snapshot, history)
-    # A log that has been deleted, or a job that its runner has forgotten, does not undo an end that was seen.
-    knows_less = status.state in ("gone", "unknown") or (runner and runner.forgotten)
-    return history.ending if history.ending and knows_less else status
+    if history.ending and status.state in ("gone", "unknown"):
+        return history.ending  # a log that has been deleted does not undo an end that was seen
+    return status
 
 
 def ended_by(job: Job, diagnosis: Diagnosis) -> JobStatus:
@@ -47,6 +49,12 @@ def _unknown() -> JobStatus:
     return JobStatus("unknown", "its state is not known")
 
 
+def _when_forgotten(job: Job, snapshot: Snapshot, history: RunState) -> JobStatus:
+    if snapshot.log:
+        return _from_evidence(job, snapshot, history)
+    return JobStatus("unknown", f"{snapshot.runner_name} does not know the job")
+
+
 def _without_runner(job: Job, snapshot: Snapshot, history: RunState) -> JobStatus:
     """The runner could not be asked. A scheduler may yet restart the job, but a process stays dead."""
     if not snapshot.is_local:
@@ -58,8 +66,6 @@ def _without_runner(job: Job, snapshot: Snapshot, history: RunState) -> JobStatu
 
 
 def _from_evidence(job: Job, snapshot: Snapshot, history: RunState) -> JobStatus:
-    if snapshot.runner and snapshot.runner.forgotten and not snapshot.log:
-        return JobStatus("unknown", f"{snapshot.runner_name} does not know the job")
     is_over = snapshot.live is False or snapshot.exit_code is not None
     good_end = _good_end(snapshot)
     diagnosis = diagnose(job, snapshot, history, bool(good_end))

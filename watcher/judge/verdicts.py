@@ -3,13 +3,31 @@
 from watcher.jobfile.schema import Job
 from watcher.judge import job_status, notes
 from watcher.judge.context import RuleContext
+from watcher.judge.history import fold
 from watcher.judge.rule import Rule
 from watcher.judge.rules import RULES, blindness, deadlines
-from watcher.model.run import JobStatus, RunState
+from watcher.model.run import ENDED, JobStatus, RunState
 from watcher.model.severity import RANK
 from watcher.model.snapshot import Snapshot
 from watcher.model.verdict import Alert, Cleared, Verdict, Watch, alert_name
 from watcher.support.errors import describe
+
+_OUT_OF_TIME = "the check ran out of time before it came to this job; with --state, it goes first at the next"
+
+
+def judge_safely(job: Job, snapshot: Snapshot, before: RunState) -> tuple[Verdict, RunState]:
+    """The verdict, and what to keep for the next check. What could not be judged is read again then."""
+    if snapshot.skipped:
+        return _unjudged(job, before, _OUT_OF_TIME), before
+    try:
+        run = before if job.errors else fold(snapshot)
+        verdict = judge(job, snapshot, run)
+    except Exception as error:  # it costs only this job
+        return _unjudged(job, before, describe(error)), before
+    run.limits = run.limits | {alert.key: alert.limit for alert in verdict.alerts if alert.limit}
+    if verdict.job_status.state in ENDED:
+        run.ending = verdict.job_status
+    return verdict, run
 
 
 def judge(job: Job, snapshot: Snapshot, history: RunState) -> Verdict:
@@ -29,7 +47,7 @@ def has_finished(job: Job, snapshot: Snapshot) -> bool:
     return job_status.decide(job, snapshot, snapshot.last_check or RunState()).state == "finished"
 
 
-def unjudged(job: Job, history: RunState, reason: str) -> Verdict:
+def _unjudged(job: Job, history: RunState, reason: str) -> Verdict:
     """For a job that could not be looked at, or judged. No alert of its is taken to have cleared."""
     snapshot = Snapshot(0, blind={"job": reason})
     verdict = _apply([blindness.blind], RuleContext(job, snapshot, JobStatus("unknown"), history))

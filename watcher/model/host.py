@@ -12,7 +12,7 @@ class Volume(Struct):
 
 
 class Pool(Struct):
-    """Host memory, reclaimable cache aside."""
+    """The RAM of the host or of a cgroup, reclaimable cache aside."""
 
     name: str
     used_bytes: int

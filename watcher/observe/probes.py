@@ -3,7 +3,7 @@
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -20,18 +20,16 @@ from watcher.support import isolate
 _START_SLACK_SECONDS = 2  # the kernel gives the time of its boot, and so of any start, in whole seconds
 _RUNNERS_SHARE = 0.5  # of the time
 
-Watched = list[tuple[Job, Snapshot]]
+Batch = list[tuple[Job, Snapshot]]
 Fields = dict[str, object]  # of a snapshot
 Probe = Callable[[Job, Snapshot], Fields]
 HasFinished = Callable[[Job, Snapshot], bool]
 
 
-def observe(
-    jobs: Sequence[Job], snapshots: Sequence[Snapshot], has_finished: HasFinished, seconds: float, gpu_lock: Path | None
-) -> None:
+def observe(jobs: Batch, has_finished: HasFinished, seconds: float, gpu_lock: Path | None) -> None:
     """In the order given, for as long as the time lasts. A job's outputs are looked for once it `has_finished`."""
     end = time.monotonic() + seconds
-    watched = [(job, snapshot) for job, snapshot in zip(jobs, snapshots, strict=True) if not job.errors]
+    watched = [(job, snapshot) for job, snapshot in jobs if not job.errors]
     _poll_runners(watched, seconds * _RUNNERS_SHARE)
     probes: dict[str, Probe] = {  # in the order in which they need each other
         "log": _log,
@@ -45,8 +43,8 @@ def observe(
     assign.read_gpus([(job, snapshot) for job, snapshot in watched if _may_use_gpus(job, snapshot)], gpu_lock)
 
 
-def _poll_runners(watched: Watched, seconds: float) -> None:
-    by_runner: dict[str, Watched] = defaultdict(list)
+def _poll_runners(watched: Batch, seconds: float) -> None:
+    by_runner: dict[str, Batch] = defaultdict(list)
     for job, snapshot in watched:
         by_runner[job.runner].append((job, snapshot))
     for name, own in by_runner.items():
@@ -61,7 +59,7 @@ def _poll_runners(watched: Watched, seconds: float) -> None:
             snapshot.same_run = runners.is_same_run(job, snapshot)
 
 
-def _run_probes(probes: dict[str, Probe], watched: Watched, seconds: float) -> None:
+def _run_probes(probes: dict[str, Probe], watched: Batch, seconds: float) -> None:
     names, boot = list(probes), this_machine().boot
     tasks = [[partial(_probe_in_child, probe, *each) for probe in probes.values()] for each in watched]
     for index, step, result in isolate.steps(tasks, overall=seconds):

@@ -1,48 +1,41 @@
 """One small state file for each job. Losing it repeats a message, and never hides a current fault."""
 
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from msgspec import Struct, field
-
+from watcher.deliver.decide import Policy
 from watcher.deliver.outbox import Outbox
+from watcher.deliver.outcome import Outcome
 from watcher.jobfile.schema import Job
+from watcher.model.run import RunState
+from watcher.model.snapshot import Snapshot
+from watcher.present.report import masked
 from watcher.state import lease, spare
+from watcher.state.opening import Opened, lease_file, open_state
 from watcher.state.stored import JobState, default_folder, encode, file_for, read
 from watcher.support import files, isolate
 from watcher.support.errors import describe
 
 __all__ = ["JobState", "StateFile", "default_folder", "file_for", "opened", "read"]
 
-_OPENING_SECONDS = 30  # for all of a check's jobs
-
-
-class _Opened(Struct):
-    """What was found when a state file was opened."""
-
-    state: JobState = field(default_factory=JobState)
-    lost: str | None = None  # why it was begun afresh
-    trouble: str | None = None  # why it cannot be saved
-    writable: bool = False
-    has_spare: bool = False
-    busy: bool = False
-    token: str | None = None  # of the lease
+_OPENING_SECONDS = 40  # for all of a check's jobs
 
 
 class StateFile:
     """Holds one job's state for one check. With no folder, it keeps nothing."""
 
     def __init__(
-        self, job: Job, folder: Path | None, write: bool = True, wait: float = 0, found: _Opened | None = None
+        self, job: Job, folder: Path | None, write: bool = True, wait: float = 0, found: Opened | None = None
     ) -> None:
         self.job = job
         self.path = file_for(folder, job.path) if folder else None
         if not found and self.path:
-            found = _open(self.path, lease.holder_name(os.getpid()) if write else None, wait)
-        self._found = found or _Opened()
+            found = open_state(self.path, lease.holder_name(os.getpid()) if write else None, wait)
+        self._found = found or Opened()
         self.state, self.busy, self.trouble = self._found.state, self._found.busy, self._found.trouble
         self.state.job = os.fsencode(job.path).decode(errors="replace")
         if self.trouble and not self._found.has_spare:
@@ -56,6 +49,35 @@ class StateFile:
     def is_kept(self) -> bool:
         """Will the next check know what this one saw?"""
         return self._found.writable and (not self.trouble or self._found.has_spare)
+
+    @property
+    def run_key(self) -> str:
+        """The same at each check of a run, with or without state."""
+        run = self.state.past
+        return run.run if self.is_kept else f"{os.uname().nodename} {run.named} {run.runner_id}"
+
+    def blank_snapshot(self, interval: float | None) -> Snapshot:
+        return Snapshot(time.time(), self.state.past if self.path else None, interval=interval, is_kept=self.is_kept)
+
+    def record(self, snapshot: Snapshot, run: RunState) -> None:
+        """Take in what this check has found."""
+        if run.ending:
+            run.ending = masked(run.ending, self.job)
+        self.state.past, self.state.checked_at = run, snapshot.now
+        goes_first = snapshot.skipped and not snapshot.hung  # a job that hangs would hold up the others again
+        self.state.skips = self.state.skips + 1 if goes_first else 0
+
+    def policy(self, always: bool, interval: float | None) -> Policy:
+        """Without a next check that remembers this one, nothing can wait for it."""
+        if not self.is_kept:
+            return Policy(always=always, patience=1)
+        return Policy(always=always, repeats=bool(self.trouble)).at_interval(interval)
+
+    def complete(self, outcome: Outcome) -> Outcome:
+        """Adds what is known only after the sending."""
+        outcome.undelivered, outcome.state_trouble = self.state.undelivered, self.trouble
+        outcome.has_history = bool(self.state.past.cursors)
+        return outcome
 
     def notes(self) -> list[str]:
         """What the reader of a message should know about the state."""
@@ -72,7 +94,7 @@ class StateFile:
         if not self.path or not self._found.writable:
             return
         try:
-            if self._found.token and not lease.is_held(_lease_file(self.path), self._found.token):
+            if self._found.token and not lease.is_held(lease_file(self.path), self._found.token):
                 return  # this check was stopped, and a later one has taken over
             self.state.saves += 1
             self._write(self.path, encode(self.state))
@@ -82,7 +104,7 @@ class StateFile:
     def close(self) -> None:
         with suppress(OSError):
             if self.path and self._found.token:
-                lease.release(_lease_file(self.path), self._found.token)
+                lease.release(lease_file(self.path), self._found.token)
 
     def _write(self, path: Path, data: bytes) -> None:
         try:
@@ -103,12 +125,12 @@ class StateFile:
 @contextmanager
 def opened(jobs: Sequence[Job], folder: Path | None, write: bool, wait: float) -> Iterator[list[StateFile]]:
     """The state of each job. It is opened in a child, so that a disk which hangs blocks no message."""
-    found: dict[int, _Opened] = {}
+    found: dict[int, Opened] = {}
     if folder:
         holder = lease.holder_name(os.getpid()) if write else None
-        tasks = [[partial(_open, file_for(folder, job.path), holder, wait)] for job in jobs]
+        tasks = [[partial(open_state, file_for(folder, job.path), holder, wait)] for job in jobs]
         for index, _, result in isolate.steps(tasks, isolate.PROBE_SECONDS + wait, _OPENING_SECONDS + wait):
-            found[index] = _Opened(trouble=f"{folder}: {result.why}") if isinstance(result, isolate.Failed) else result
+            found[index] = Opened(trouble=f"{folder}: {result.why}") if isinstance(result, isolate.Failed) else result
     state_files = [StateFile(job, folder, found=found.get(index)) for index, job in enumerate(jobs)]
     try:
         yield state_files
@@ -117,37 +139,16 @@ def opened(jobs: Sequence[Job], folder: Path | None, write: bool, wait: float) -
             state_file.close()
 
 
-def _lease_file(path: Path) -> Path:
-    return path.with_suffix(".lease")
+def in_fair_order(state_files: list[StateFile]) -> list[StateFile]:
+    """Jobs that were skipped go first. Without state that is not known, so each check starts at another job."""
+    if any(file.path for file in state_files):
+        return sorted(state_files, key=lambda file: -file.state.skips)
+    microseconds = time.time_ns() // 1000
+    first = microseconds % (len(state_files) or 1)
+    return state_files[first:] + state_files[:first]
 
 
-def _open(path: Path, holder: str | None, wait: float) -> _Opened:
-    """With no holder, it is only read."""
-    found = _Opened()
-    if holder:
-        _take_lease(found, path, holder, wait)
-    found.state, found.lost = read(path)
-    if copy := spare.load(path):
-        found.has_spare = True
-        if copy.saves > found.state.saves:
-            found.state, found.lost = copy, None
-    if found.writable:
-        _try_writing(found, path)
-    return found
-
-
-def _take_lease(found: _Opened, path: Path, holder: str, wait: float) -> None:
-    with suppress(OSError):  # a disk that is read-only, or has no symbolic links: a repeat is better than silence
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        found.token = lease.acquire(_lease_file(path), holder, wait)
-        found.busy = found.token is None
-    found.writable = not found.busy
-
-
-def _try_writing(found: _Opened, path: Path) -> None:
-    """A full disk is found now, while the message can still say so."""
-    data = encode(found.state)
-    try:
-        files.rehearse(path, data)
-    except OSError as error:
-        found.trouble, found.has_spare = describe(error), spare.save(path, data)
+def gpu_lock(state_files: list[StateFile]) -> Path | None:
+    """Where checks count the probes that are stuck in the driver. It needs a state folder that can be written."""
+    sound = (file.path for file in state_files if file.path and (file.is_kept or file.busy) and not file.trouble)
+    return next((path.with_name("gpu.lock") for path in sound), None)

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 from types import SimpleNamespace
 
 import psutil
@@ -67,8 +68,7 @@ def test_a_death_that_another_host_declared_is_taken_back(user):
 def test_a_fresh_log_on_a_shared_disk_may_be_another_hosts(user, monkeypatch, kind, seconds, doubted):
     mounts = [SimpleNamespace(mountpoint="/", fstype="ext4"), SimpleNamespace(mountpoint=str(user.folder), fstype=kind)]
     monkeypatch.setattr(psutil, "disk_partitions", lambda all: mounts)
-    backdate(user.write("train.log", steps()), seconds)
-    assert bool(elsewhere.may_run_elsewhere(7, 0, [user.log])) == doubted
+    assert bool(elsewhere.may_run_elsewhere(7, 0, {user.log: time.time() - seconds})) == doubted
 
 
 @pytest.mark.parametrize(

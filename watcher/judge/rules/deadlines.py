@@ -14,13 +14,17 @@ _LEAST_SHARE_TO_TIME = 0.02
 
 @rule(setting(lambda job: job.deadline))
 def deadline(context: RuleContext) -> Findings:
-    runner = context.snapshot.runner
-    if runner and runner.has_successor:
+    if context.snapshot.runner and context.snapshot.runner.has_successor:
         yield Cleared()
-        return
+    elif context.running and not _is_warming_up(context):
+        yield from _against_limit(context)
+
+
+def _against_limit(context: RuleContext) -> Findings:
+    runner = context.snapshot.runner
     limit = context.job.deadline or (runner.limit if runner else None)
     spent, left = _time_spent(context), time_left(context)
-    if not (context.running and limit and left) or spent is None or _is_warming_up(context):
+    if not limit or not left or spent is None:
         return
     if spent + left > limit:
         summary = f"it needs {units.duration(left)} more, and has {units.duration(limit - spent)} left"

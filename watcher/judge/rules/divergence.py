@@ -35,7 +35,7 @@ def diverged(context: RuleContext) -> Findings:
     values = [point.value for point in points]
     # The start of the curve may have been rotated away since the alert, and with it the level to come back to.
     limit = context.history.limits.get(Cleared(rule=diverged.id).key)
-    if context.numbers.steady_loss and len(values) >= _LEAST_VALUES and min(values) >= 0:
+    if context.numbers.steady_loss and _can_be_judged(values):
         best, rise = _best_level_and_limit(values)
         if streak := _lasting_rise(points, rise):
             summary = f"the loss has risen from {units.number(best)} to {units.number(values[-1])}, and stays there"
@@ -45,6 +45,11 @@ def diverged(context: RuleContext) -> Findings:
         limit = limit or rise
     if limit and loss.last.new and well_below(max(values[-2:]), limit):
         yield Cleared()
+
+
+def _can_be_judged(values: list[float]) -> bool:
+    """A ratio means nothing for a loss that can be negative."""
+    return len(values) >= _LEAST_VALUES and min(values) >= 0
 
 
 def _distinct(loss: Series) -> list[Point]:

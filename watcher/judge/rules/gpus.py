@@ -2,7 +2,7 @@
 
 from watcher.judge.context import RuleContext, well_below
 from watcher.judge.rule import Findings, rule, setting
-from watcher.model.gpu import Gpu
+from watcher.model.gpu import Driver, Gpu
 from watcher.model.verdict import Alert, Cleared, Traits
 from watcher.support import units
 
@@ -103,10 +103,14 @@ def cpu_only(context: RuleContext) -> Findings:
     snapshot, driver = context.snapshot, context.snapshot.driver
     if not (context.running and snapshot.process and driver) or driver.unread:
         return
-    if any(_may_hold_job(card, snapshot.pids) for card in snapshot.gpus):
-        if any(not card.unread for card in snapshot.gpus):
-            yield Cleared()
-        return
+    cards = [card for card in snapshot.gpus if _may_hold_job(card, snapshot.pids)]
+    if not cards:
+        yield from _on_the_cpu(context, driver)
+    elif not all(card.unread for card in cards):
+        yield Cleared()
+
+
+def _on_the_cpu(context: RuleContext, driver: Driver) -> Findings:
     names = [card.name for card in driver.gpus if card.name]
     if names and _should_be_on_a_gpu(context):
         advice = [

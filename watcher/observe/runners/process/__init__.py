@@ -1,5 +1,6 @@
 """The runner for a job that is a process on this machine."""
 
+import os
 from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from watcher.observe.logs.merge import read_logs
 from watcher.observe.logs.paths import log_paths
 from watcher.observe.logs.reader import Request
 from watcher.observe.runners import Watched
-from watcher.observe.runners.process.search import read_process
+from watcher.observe.runners.process.search import LogTimes, read_process
 from watcher.support import isolate
 
 SUBJECT = "the process"
@@ -54,14 +55,18 @@ def status_of(process: Process | None) -> RunnerStatus:
 def _read_status(job: Job, past: RunState | None) -> RunnerStatus:
     # The log's disk may hang, and that must not hide the process: it is looked at only if there is need.
     @cache
-    def logs() -> list[Path]:
-        paths = isolate.call(partial(log_paths, job), _LOG_PATHS_SECONDS)
-        return [Path(pattern) for pattern in job.log] if isinstance(paths, isolate.Failed) else paths
+    def logs() -> LogTimes:
+        times = isolate.call(partial(_log_times, job), _LOG_PATHS_SECONDS)
+        return dict.fromkeys(map(Path, job.log)) if isinstance(times, isolate.Failed) else times
 
     def left_no_trainer() -> bool:
         return bool(job.exit_file) and isolate.call(partial(_left_no_trainer, job, past), _EXIT_FILE_SECONDS) is True
 
     return status_of(read_process(job, logs, past, left_no_trainer))
+
+
+def _log_times(job: Job) -> LogTimes:
+    return {path: path.stat().st_mtime if os.path.exists(path) else None for path in log_paths(job)}
 
 
 def _left_no_trainer(job: Job, past: RunState | None) -> bool:

@@ -1,6 +1,7 @@
 """Could a process that is not here be running on another host, or in another container?"""
 
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,18 +25,17 @@ def seen_elsewhere(known: Identity) -> str | None:
     return f"the job was seen on {known.host}, and cannot be judged from another machine"
 
 
-def may_run_elsewhere(pid: int, named_at: float, logs: list[Path]) -> str | None:
+def may_run_elsewhere(pid: int, named_at: float, logs: Mapping[Path, float | None]) -> str | None:
     """For a PID that no check has seen alive: why its absence proves nothing."""
     if _is_from_another_container(pid, named_at):
         return f"PID {pid} has never existed in this container; check the job from where it runs"
-    for log in logs:
-        with suppress(OSError):
-            still_for = time.time() - log.stat().st_mtime
-            if still_for < _RECENT_SECONDS and _is_shared(log):
-                return (
-                    f"PID {pid} is not on this host, but its log is on a shared disk and was written "
-                    f"{units.duration(still_for)} ago; it may run on another host"
-                )
+    for log, written in logs.items():
+        still_for = time.time() - (written or 0)
+        if still_for < _RECENT_SECONDS and _is_shared(log):
+            return (
+                f"PID {pid} is not on this host, but its log is on a shared disk and was written "
+                f"{units.duration(still_for)} ago; it may run on another host"
+            )
     return None
 
 

@@ -23,7 +23,8 @@ _PID_FILE_TRIES = 10
 _PID_FILE_PAUSE_SECONDS = 0.05
 _PID_LINE = r"(?:[a-z _]{0,20}pid\s*[:=]?\s*)?(\d+)"  # 12345, or PID: 12345
 
-Logs = Callable[[], list[Path]]
+LogTimes = dict[Path, float | None]  # when each of the job's logs was last written, if that is known
+Logs = Callable[[], LogTimes]
 
 
 class _Named(Struct):
@@ -96,12 +97,12 @@ class _Search:
         was_named = process.create_time() <= self.named.written + slack
         if was_named and (not self.same_run or self._is_a_restart(process)):
             return True
-        return any(tree.writes(member, self.logs()) for member, _ in tree.descend(process))
+        return any(tree.writes(member, list(self.logs())) for member, _ in tree.descend(process))
 
     def _is_a_restart(self, process: psutil.Process) -> bool:
         """The job's own process has gone. The file may have been edited for any reason, so its time is not enough."""
-        if logs := [log for log in self.logs() if log.exists()]:
-            return any(log.stat().st_mtime > tree.latest_start(process) for log in logs)
+        if times := list(filter(None, self.logs().values())):
+            return max(times) > tree.latest_start(process)
         return command_checksum(tree.command_of(process)) == self.past.command
 
     def _log_writer(self) -> psutil.Process | None:
@@ -109,7 +110,7 @@ class _Search:
         if (self.same_run and self.named.pid) or self.left_no_trainer():
             return None
         with suppress(psutil.Error):
-            writers = [process for process in tree.writers(self.logs()) if self._may_lead(process)]
+            writers = [process for process in tree.writers(list(self.logs())) if self._may_lead(process)]
             top = min(writers, key=lambda process: (process.create_time(), process.pid), default=None)
             if top and self.result.pid and self.result.named:
                 self.result.notes = [f"PID {self.result.pid} has gone; following {top.pid}, which writes the log"]
@@ -121,7 +122,7 @@ class _Search:
 
     def _find_survivors(self) -> None:
         remembered = filter(None, map(tree.still_running, self.past.members[1:]))
-        survivors = {process.pid: process for process in (*remembered, *tree.writers(self.logs()))}
+        survivors = {process.pid: process for process in (*remembered, *tree.writers(list(self.logs())))}
         self.result.survivors = tree.members_of(survivors)
 
 
