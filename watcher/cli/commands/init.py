@@ -5,7 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from watcher.cli.commands import installing
+from watcher.cli import installing
 from watcher.cli.console import say, warn
 from watcher.jobfile import loader, writer
 from watcher.jobfile.finder import resolved

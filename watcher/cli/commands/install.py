@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from watcher.cli.commands.installing import install, prepare
+from watcher.cli.installing import install, prepare
 from watcher.jobfile.finder import load_all
 from watcher.scheduling import cron
 from watcher.state import store
