@@ -4,8 +4,8 @@ import hashlib
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +14,7 @@ from msgspec import Struct, field
 from watcher.jobfile.readers import File, Many, Named, Off, Plugin, Scalar, Section, Switch, nearest
 from watcher.model.severity import Severity
 from watcher.support import units
+from watcher.support.environment import extra_variables
 from watcher.support.redact import secrets_in
 from watcher.support.secrets import in_option, in_variables
 
@@ -216,16 +217,8 @@ class Job(Struct, frozen=True, kw_only=True):
             return ("loss", "alpha") if self.chart else ()
         return tuple("alpha" if name == "α" else name for name in self.chart)
 
-    @contextmanager
-    def variables(self) -> Iterator[None]:
-        """Puts those of `env_file` into the environment for a while: a proxy or a token may be among them."""
-        added = {name: value for name, value in self.environment.items() if name not in os.environ}
-        os.environ.update(added)
-        try:
-            yield
-        finally:
-            for name in added:
-                del os.environ[name]
+    def variables(self) -> AbstractContextManager[None]:
+        return extra_variables(self.environment)
 
     @property
     def secrets(self) -> list[str]:
