@@ -1,1 +1,1 @@
-"""From a file on disk to a Job, or to all that is wrong with it."""
+"""Loads a job file into a Job, or reports everything that is wrong with it."""

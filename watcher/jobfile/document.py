@@ -1,4 +1,4 @@
-"""Bytes to a tree of text that knows its lines. YAML's own typing is not used: each key reads its text."""
+"""Parses YAML into a tree of text with line numbers. YAML's own types are not used: each key has its reader."""
 
 import codecs
 import re
@@ -14,10 +14,18 @@ MAX_BYTES = 256 * 1024
 MAX_DEPTH = 12
 MAX_VALUES = 10_000
 
+_MAX_SALVAGED_KEYS = 200
+_MAX_SEARCHED_CHARACTERS = 500  # of a line with a syntax error
+_NULLS = ("~", "null", "Null", "NULL")
+_BEFORE_TOP_LEVEL_KEY = r"(?m)^(?=\w)"
+_NEEDS_QUOTES = r"[\[{].*\$\{|: +[*@%`]"  # log: [${OUT}/a.log]   or   log: *.out
+
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class Node(Struct):
+    """A single value (`text`), a list (`items`) or a mapping (`pairs`)."""
+
     file: Path
     line: int
     text: str | None = None
@@ -30,10 +38,13 @@ class Node(Struct):
 
 
 def decode(data: bytes) -> str:
+    """Accepts the encodings that editors on Windows save in, too."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return data.decode("utf-16", "replace")
-    if data[:2].count(0) == 1:
-        return data.decode("utf-16-le" if data[0] else "utf-16-be", "replace")
+    first_character = data[:2]
+    if first_character.count(0) == 1:  # in UTF-16, one byte of an ASCII character is zero
+        encoding = "utf-16-be" if first_character.startswith(b"\0") else "utf-16-le"
+        return data.decode(encoding, "replace")
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -54,9 +65,9 @@ def parse(text: str, file: Path) -> Node:
 
 
 def salvage(text: str, file: Path) -> Node:
-    """The top-level keys of a broken file that can be read each on its own."""
+    """Recovers those top-level keys of a broken file that are valid on their own."""
     pairs = []
-    for block in re.split(r"(?m)^(?=\w)", text)[:200]:
+    for block in re.split(_BEFORE_TOP_LEVEL_KEY, text)[:_MAX_SALVAGED_KEYS]:
         try:
             pairs += parse(block, file).pairs or []
         except WatcherError:
@@ -67,55 +78,82 @@ def salvage(text: str, file: Path) -> Node:
 def _explain(error: yaml.MarkedYAMLError, text: str, file: Path) -> str:
     # The line itself is never quoted: it may hold a token.
     lines = [*text.splitlines(), ""]
-    marks = [min(mark.line, len(lines) - 1) for mark in (error.problem_mark, error.context_mark) if mark]
-    for index in marks:
-        if re.match(r" *\t", lines[index]):
-            return f"{file}:{index + 1}: a tab as indentation; use spaces"
-        if re.search(r"[\[{].*\$\{|: +[*@%`]", lines[index][:500]):
-            return f"{file}:{index + 1}: not valid YAML; put the value in quotes"
-    begun = f" (in what begins on line {marks[1] + 1})" if len(set(marks)) > 1 else ""
-    return f"{file}:{marks[0] + 1 if marks else 1}: not valid YAML: {error.problem}{begun}"
+    indices = [min(mark.line, len(lines) - 1) for mark in (error.problem_mark, error.context_mark) if mark]
+    for index in indices:
+        if hint := _common_mistake(lines[index]):
+            return f"{file}:{index + 1}: {hint}"
+    numbers = [index + 1 for index in indices] or [1]
+    problem_line, context_line = numbers[0], numbers[-1]
+    message = f"{file}:{problem_line}: not valid YAML: {error.problem}"
+    if context_line != problem_line:
+        message += f" (in what begins on line {context_line})"
+    return message
+
+
+def _common_mistake(line: str) -> str | None:
+    if line.lstrip(" ").startswith("\t"):
+        return "a tab as indentation; use spaces"
+    if re.search(_NEEDS_QUOTES, line[:_MAX_SEARCHED_CHARACTERS]):
+        return "not valid YAML; put the value in quotes"
+    return None
 
 
 class _Builder:
-    """Builds from events, so that a hostile file is refused before it has cost anything."""
+    """Builds the tree from the parser's events, so that a huge or deeply nested file is refused early."""
 
     def __init__(self, events: Iterator[yaml.Event], file: Path) -> None:
         self.events, self.file = events, file
-        self.anchors: dict[str | None, tuple[Node, int]] = {}
-        self.values = self.aliases = 0
+        self.anchors: dict[str | None, tuple[Node, int]] = {}  # each with the number of values in it
+        self.values = self.aliases = 0  # counted so far
 
     def documents(self) -> list[Node]:
         nodes = [self._node(event, 0) for event in self.events if isinstance(event, yaml.NodeEvent)]
         return [node for node in nodes if not node.empty]
 
     def _node(self, event: yaml.NodeEvent, depth: int) -> Node:
-        node = Node(self.file, event.start_mark.line + 1 if event.start_mark else 1)
+        line = event.start_mark.line + 1 if event.start_mark else 1
         values_before, aliases_before = self.values, self.aliases
-        self.values += 1
-        if depth > MAX_DEPTH or self.values > MAX_VALUES:
-            limit = f"{MAX_DEPTH} levels of nesting" if depth > MAX_DEPTH else f"{MAX_VALUES:,} values"
-            raise WatcherError(f"{self.file}:{node.line}: more than the limit of {limit}")
+        self._count_value(line, depth)
         if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self.anchors:
-                raise WatcherError(
-                    f"{self.file}:{node.line}: an alias that is unknown or nested in another; "
-                    "write the value out, in quotes if it begins with *"
-                )
-            node, size = self.anchors[event.anchor]
-            self.values, self.aliases = self.values + size, self.aliases + 1
-            return node
-        if isinstance(event, yaml.ScalarEvent):
-            null = not event.style and event.value in ("~", "null", "Null", "NULL")
-            node.text = "" if null else event.value.strip()
-        else:
-            children = []
-            while isinstance(child := next(self.events), yaml.NodeEvent):
-                children.append(self._node(child, depth + 1))
-            if isinstance(event, yaml.MappingStartEvent):
-                node.pairs = list(zip(children[::2], children[1::2], strict=True))
-            else:
-                node.items = children
-        if event.anchor and self.aliases == aliases_before:
+            return self._follow_alias(event.anchor, line)
+        node = self._plain_node(event, line, depth)
+        holds_alias = self.aliases != aliases_before
+        if event.anchor and not holds_alias:
             self.anchors[event.anchor] = node, self.values - values_before
         return node
+
+    def _count_value(self, line: int, depth: int) -> None:
+        self.values += 1
+        if depth > MAX_DEPTH:
+            raise WatcherError(f"{self.file}:{line}: more than the limit of {MAX_DEPTH} levels of nesting")
+        if self.values > MAX_VALUES:
+            raise WatcherError(f"{self.file}:{line}: more than the limit of {MAX_VALUES:,} values")
+
+    def _follow_alias(self, anchor: str | None, line: int) -> Node:
+        if anchor not in self.anchors:
+            raise WatcherError(
+                f"{self.file}:{line}: an alias that is unknown or nested in another; "
+                "write the value out, in quotes if it begins with *"
+            )
+        node, size = self.anchors[anchor]
+        self.values += size
+        self.aliases += 1
+        return node
+
+    def _plain_node(self, event: yaml.NodeEvent, line: int, depth: int) -> Node:
+        if isinstance(event, yaml.ScalarEvent):
+            return Node(self.file, line, text=_text_of(event))
+        children = []
+        while isinstance(child := next(self.events), yaml.NodeEvent):
+            children.append(self._node(child, depth + 1))
+        if not isinstance(event, yaml.MappingStartEvent):
+            return Node(self.file, line, items=children)
+        keys, values = children[::2], children[1::2]
+        return Node(self.file, line, pairs=list(zip(keys, values, strict=True)))
+
+
+def _text_of(scalar: yaml.ScalarEvent) -> str:
+    is_quoted = bool(scalar.style)
+    if scalar.value in _NULLS and not is_quoted:
+        return ""
+    return scalar.value.strip()

@@ -1,4 +1,4 @@
-"""From a command's JOB arguments to jobs."""
+"""Loads the jobs that a command's JOB arguments name."""
 
 import os
 from collections.abc import Sequence
@@ -15,25 +15,36 @@ MOST_JOBS = 10_000
 _ALL_FILES_SECONDS = 40
 _FALLBACK_SECONDS = 3
 
+_Loaded = dict[Path, Job | list[Path] | isolate.Failed]  # for a folder, the list of its job files
+
 
 def load_all(names: Sequence[str], config: Path | None) -> list[Job]:
-    """Each file, and each YAML file in each folder, once. One that hangs or is bad does not stop the next."""
+    """Loads each file, and each YAML file in each folder, once. A file that hangs or is bad does not stop the rest."""
     _require_few_enough(len(names))
     paths = [absolute(name) for name in names]
-    found = _load_each(paths, config)
-    # A folder gives its files, which are then loaded each under a deadline of its own.
-    inside = [path for result in found.values() if isinstance(result, list) for path in result]
-    _require_few_enough(len(set(inside)) + sum(not isinstance(result, list) for result in found.values()))
-    found |= _load_each(inside, config)
-    failed = {path: result for path, result in found.items() if isinstance(result, isolate.Failed)}
-    found |= _unusable(failed, config)
+    loaded = _load_each(paths, config)
+    loaded |= _load_folders(loaded, config)
+    loaded |= _jobs_for_failures(loaded, config)
     jobs: dict[Path, Job] = {}
     for path in paths:
-        listing = found[path]
-        for job in (found[file] for file in (listing if isinstance(listing, list) else [path])):
-            if isinstance(job, Job):
-                jobs.setdefault(job.path, job)
+        for job in _jobs_at(path, loaded):
+            jobs.setdefault(job.path, job)
     return list(jobs.values())
+
+
+def _load_folders(loaded: _Loaded, config: Path | None) -> _Loaded:
+    """Each file in a folder is loaded under a deadline of its own."""
+    listings = [result for result in loaded.values() if isinstance(result, list)]
+    files = [file for listing in listings for file in listing]
+    named_directly = len(loaded) - len(listings)
+    _require_few_enough(named_directly + len(set(files)))
+    return _load_each(files, config)
+
+
+def _jobs_at(path: Path, loaded: _Loaded) -> list[Job]:
+    result = loaded[path]
+    results = [loaded[file] for file in result] if isinstance(result, list) else [result]
+    return [job for job in results if isinstance(job, Job)]
 
 
 def resolved(name: str | Path) -> Path:
@@ -45,7 +56,7 @@ def _require_few_enough(count: int) -> None:
         raise WatcherError(f"{count:,} jobs are more than the limit of {MOST_JOBS:,} in one call; split them up")
 
 
-def _load_each(paths: list[Path], config: Path | None) -> dict[Path, Job | list[Path] | isolate.Failed]:
+def _load_each(paths: list[Path], config: Path | None) -> _Loaded:
     tasks = [[partial(_load_or_list, path, config)] for path in paths]
     return {paths[index]: result for index, _, result in isolate.steps(tasks, overall=_ALL_FILES_SECONDS)}
 
@@ -70,8 +81,9 @@ def _is_job_file(entry: os.DirEntry[str], defaults: Path) -> bool:
     return not (may_be_defaults and resolved(entry.path) == defaults)
 
 
-def _unusable(failed: dict[Path, isolate.Failed], config: Path | None) -> dict[Path, Job]:
-    """Jobs that carry only their error, and whatever targets can still be read, so that someone hears of it."""
+def _jobs_for_failures(loaded: _Loaded, config: Path | None) -> dict[Path, Job]:
+    """Each job holds only its error and the targets that can still be read, so that the error can be sent."""
+    failed = {path: result for path, result in loaded.items() if isinstance(result, isolate.Failed)}
     if not failed:
         return {}
     targets = _fallback_targets(list(failed), config)
@@ -82,7 +94,7 @@ def _unusable(failed: dict[Path, isolate.Failed], config: Path | None) -> dict[P
 
 
 def _fallback_targets(paths: list[Path], config: Path | None) -> dict[Path, tuple[Target, ...]]:
-    """Those of the user's defaults or, if it is the defaults' disk that hangs, each job file's own."""
+    """The targets in the user's defaults. If those cannot be read, each job file's own targets."""
     defaults = isolate.call(partial(loader.load_defaults, config), _FALLBACK_SECONDS)
     if isinstance(defaults, Job):
         return dict.fromkeys(paths, defaults.notify)

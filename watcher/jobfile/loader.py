@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -12,14 +12,15 @@ from msgspec.structs import replace
 
 from watcher.jobfile import document, held
 from watcher.jobfile.document import Node
-from watcher.jobfile.readers import Reading, Rejected, Schema, Section
+from watcher.jobfile.readers import JsonSchema, ReadContext, Rejected, Section
 from watcher.jobfile.schema import RUNNER_KEYS, Job, Target
 from watcher.support import isolate
 from watcher.support.errors import WatcherError, describe
 from watcher.support.files import absolute, read_small
 
 _JOB = Section(Job)
-_RUNNERS = [key for keys in RUNNER_KEYS.values() for key in keys]
+_RUNNER_KEYS = [key for keys in RUNNER_KEYS.values() for key in keys]
+_OTHER_DISK_SECONDS = 2
 
 
 def default_config(environ: Mapping[str, str] = os.environ) -> Path:
@@ -27,50 +28,52 @@ def default_config(environ: Mapping[str, str] = os.environ) -> Path:
 
 
 def default_name(path: Path) -> str:
-    return (path.stem if path.stem != "job" else path.parent.name) or "job"
+    """`train` for both train.yaml and train/job.yaml."""
+    if path.stem == "job":
+        return path.parent.name or "job"
+    return path.stem or "job"
 
 
-def json_schema() -> Schema:
+def json_schema() -> JsonSchema:
     return {"$schema": "http://json-schema.org/draft-07/schema#", "title": "watcher job file", **_JOB.schema()}
 
 
 def load(
     path: Path, config: Path | None = None, environ: Mapping[str, str] = os.environ, text: str | None = None
 ) -> Job:
-    """The job in a file, or in `text` as if it stood there. A bad file gives a Job with `errors`."""
-    reading = Reading(environ)
-    defaults, own = _defaults(config, path, reading), _document(path, path, reading, text)
-    if own.empty and not reading.errors:
-        reading.errors.append(f"{path}: the file is empty; a job needs a `log`, a `pid` or a `slurm` id")
-    job = _build(_merge(defaults, own), path, reading)
-    _require_one_runner(job, own, reading)
-    if reading.errors:  # the more targets can be read, the surer it is that someone hears of this
-        fallback = _build(defaults, path, Reading(reading.variables)).notify
-        targets = {target.key: target for target in (*fallback, *job.notify)}
-        return replace(job, errors=tuple(reading.errors), notify=tuple(targets.values()))
+    """Loads the file at `path`, or `text` in its place. A bad file gives a Job with `errors`."""
+    context = ReadContext(environ)
+    defaults = _defaults(config, path, context)
+    own = _document(path, path, context, text)
+    if own.empty and not context.errors:
+        context.errors.append(f"{path}: the file is empty; a job needs a `log`, a `pid` or a `slurm` id")
+    job = _build(_merge(defaults, own), path, context)
+    _require_one_runner(job, own, context)
+    if context.errors:  # the defaults' targets are added, so that the errors reach someone
+        fallback = _build(defaults, path, ReadContext(context.variables)).notify
+        return replace(job, errors=tuple(context.errors), notify=_distinct([*fallback, *job.notify]))
     if text is not None:
         return job
     job = replace(job, written=os.path.getmtime(held.readable(path, path)))
     return _with_held_files(job) if job.launched else job
 
 
-def _require_one_runner(job: Job, own: Node, reading: Reading) -> None:
-    given = [key for key in _RUNNERS if getattr(job, key)]
+def _distinct(targets: Iterable[Target]) -> tuple[Target, ...]:
+    return tuple({target.key: target for target in targets}.values())
+
+
+def _require_one_runner(job: Job, own: Node, context: ReadContext) -> None:
+    given = [key for key in _RUNNER_KEYS if getattr(job, key)]
     if len(given) > 1:
         first, second, *_ = given
-        reading.reject(_find(own, second) or own, second, f"`{first}` is given too; keep one of them")
-    elif not given and not job.log and not reading.errors:
-        reading.reject(own, "", "nothing to watch; give a `log`, a `pid`, a `pid_file` or a `slurm` id")
+        context.reject(_find(own, second) or own, second, f"`{first}` is given too; keep one of them")
+    elif not given and not job.log and not context.errors:
+        context.reject(own, "", "nothing to watch; give a `log`, a `pid`, a `pid_file` or a `slurm` id")
 
 
 def _with_held_files(job: Job) -> Job:
-    """If any of a launched job's files has gone, those that its parent holds take their place."""
-    paths = [path for path in (str(job.path), *job.log, job.exit_file, job.template) if path]
-    if any(Path(path).parent != job.path.parent for path in paths):  # another disk may hang
-        is_intact = isolate.call(partial(_are_intact, paths), seconds=2) is not False
-    else:
-        is_intact = _are_intact(paths)
-    if is_intact:
+    """If a file of a launched job has been deleted or replaced, the one that its parent holds open is used."""
+    if _files_are_intact(job):
         return job
 
     def current(path: str) -> str:
@@ -85,7 +88,15 @@ def _with_held_files(job: Job) -> Job:
     )
 
 
-def _are_intact(paths: list[str]) -> bool:
+def _files_are_intact(job: Job) -> bool:
+    paths = [path for path in (str(job.path), *job.log, job.exit_file, job.template) if path]
+    if all(Path(path).parent == job.path.parent for path in paths):
+        return _all_have_content(paths)
+    answer = isolate.call(partial(_all_have_content, paths), _OTHER_DISK_SECONDS)  # another disk may hang
+    return isinstance(answer, isolate.Failed) or answer
+
+
+def _all_have_content(paths: list[str]) -> bool:
     """An empty file may have been put where the real one was."""
     with suppress(OSError):
         return all(map(os.path.getsize, paths))
@@ -93,84 +104,106 @@ def _are_intact(paths: list[str]) -> bool:
 
 
 def load_defaults(config: Path | None = None) -> Job:
-    """What the user's defaults alone say."""
-    reading = Reading(os.environ)
+    """A job made from the user's defaults alone."""
+    context = ReadContext(os.environ)
     path = Path.cwd() / "watcher.yaml"
-    job = _build(_defaults(config, path, reading), path, reading)
-    return replace(job, errors=tuple(reading.errors))
+    job = _build(_defaults(config, path, context), path, context)
+    return replace(job, errors=tuple(context.errors))
 
 
-def _defaults(config: Path | None, job: Path, reading: Reading) -> Node:
-    path = config or default_config(reading.variables)
-    return _document(path, job, reading) if config or os.path.exists(path) else Node(path, 1)
+def _defaults(config: Path | None, job: Path, context: ReadContext) -> Node:
+    path = config or default_config(context.variables)
+    if not config and not os.path.exists(path):
+        return Node(path, 1)
+    return _document(path, job, context)
 
 
 def _read(path: Path, job: Path) -> str:
-    """A file that the job at `job` needs."""
+    """Reads one of the files that belong to the job file `job`."""
     return document.decode(read_small(Path(held.readable(job, path)), document.MAX_BYTES))
 
 
-def _document(path: Path, job: Path, reading: Reading, text: str | None = None) -> Node:
+def _document(path: Path, job: Path, context: ReadContext, text: str | None = None) -> Node:
     try:
         if text is None:
             text = _read(path, job)
         node = document.parse(text, path)
     except (OSError, WatcherError) as error:
-        reading.errors.append(describe(error))
+        context.errors.append(describe(error))
         return document.salvage(text or "", path)
     with suppress(Rejected):
-        return Node(path, node.line, pairs=[(label, value) for _, label, value in reading.pairs(node, "")])
+        return Node(path, node.line, pairs=[(label, value) for _, label, value in context.pairs(node, "")])
     return Node(path, 1)
 
 
+def _keys(node: Node) -> list[tuple[str, Node, Node]]:
+    """Each key's name, label and value. Errors are ignored here, since they are recorded when the keys are read."""
+    return list(ReadContext({}).pairs(node, ""))
+
+
 def _find(node: Node, key: str) -> Node | None:
-    found = (value for name, _, value in Reading({}).pairs(node, "") if name == key and not value.empty)
-    return next(found, None)
+    for name, _, value in _keys(node):
+        if name == key and not value.empty:
+            return value
+    return None
 
 
 def _merge(defaults: Node, own: Node) -> Node:
-    """The job's keys win. Sections are merged key by key; a target is not a section."""
-    kept, sections = [], {}
-    for name, label, value in Reading({}).pairs(defaults, ""):
-        mine = _find(own, name)
-        if not mine:
-            kept.append((label, value))
-        elif mine.pairs and value.pairs and name != "notify":
-            sections[id(mine)] = _merge(value, mine)
-    names = {name for name, _, _ in Reading({}).pairs(defaults, "")}
-    pairs = [
-        (label, sections.get(id(value), value))
-        for label, value in own.pairs or []
-        if not (value.empty and (label.text or "").lower() in names)
-    ]
-    return Node(own.file, own.line, pairs=kept + pairs)
+    """The job's keys win over the defaults, unless they are left empty."""
+    default_keys = _keys(defaults)
+    pairs = [(label, value) for name, label, value in default_keys if not _find(own, name)]
+    default_names = {name for name, _, _ in default_keys}
+    sections = _merged_sections(defaults, own)
+    for label, value in own.pairs or []:
+        uses_default = value.empty and (label.text or "").lower() in default_names
+        if not uses_default:
+            pairs.append((label, sections.get(id(value), value)))
+    return Node(own.file, own.line, pairs=pairs)
 
 
-def _build(node: Node, path: Path, reading: Reading) -> Job:
-    environment = _env_file(node, path, reading)
-    reading.variables = {**environment, **{name: value for name, value in reading.variables.items() if value}}
-    values: dict[str, Any] = {"name": default_name(path), **_JOB.values(node, "", reading)}
-    if "notify" not in values and (url := reading.variables.get("WATCHER_NOTIFY")):
-        values["notify"] = (Target(url=url),)
-        if "://" not in url:
-            values["notify"] = ()
-            reading.errors.append("WATCHER_NOTIFY: write an apprise URL, such as tgram://TOKEN/CHAT")
-    values["notify"] = tuple({target.key: target for target in values.get("notify", ())}.values())
+def _merged_sections(defaults: Node, own: Node) -> dict[int, Node]:
+    """The sections that both files have, merged key by key, by the id of the job's node. A target is not merged."""
+    sections = {}
+    for name, _, default in _keys(defaults):
+        section = _find(own, name)
+        if section and section.pairs and default.pairs and name != "notify":
+            sections[id(section)] = _merge(default, section)
+    return sections
+
+
+def _build(node: Node, path: Path, context: ReadContext) -> Job:
+    environment = _env_file(node, path, context)
+    exported = {name: value for name, value in context.variables.items() if value}
+    context.variables = environment | exported
+    values: dict[str, Any] = {"name": default_name(path), **_JOB.values(node, "", context)}
+    if "notify" not in values:
+        values["notify"] = _targets_from_variable(context)
+    values["notify"] = _distinct(values["notify"])
     return Job(**values, path=path, environment=environment)
 
 
-def _env_file(node: Node, job: Path, reading: Reading) -> dict[str, str]:
+def _targets_from_variable(context: ReadContext) -> list[Target]:
+    url = context.variables.get("WATCHER_NOTIFY")
+    if not url:
+        return []
+    if "://" not in url:
+        context.errors.append("WATCHER_NOTIFY: write an apprise URL, such as tgram://TOKEN/CHAT")
+        return []
+    return [Target(url=url)]
+
+
+def _env_file(node: Node, job: Path, context: ReadContext) -> dict[str, str]:
     if not (named := _find(node, "env_file")):
         return {}
     from dotenv import dotenv_values
 
     try:
-        path = Path(_JOB.readers["env_file"].read(named, "env_file", Reading(reading.variables)))
+        path = Path(_JOB.readers["env_file"].read(named, "env_file", ReadContext(context.variables)))
         text = _read(path, job)
     except Rejected:  # recorded when the other keys are read
         return {}
     except (OSError, WatcherError) as error:
-        reading.reject(named, "env_file", describe(error))
+        context.reject(named, "env_file", describe(error))
         return {}
     values = dotenv_values(stream=io.StringIO(text), interpolate=False)
     return {name: value for name, value in values.items() if value}

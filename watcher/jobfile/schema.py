@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from msgspec import Struct, field
 
-from watcher.jobfile.readers import File, Many, Named, Off, Plugin, Scalar, Section, Switch, nearest
+from watcher.jobfile.readers import File, Many, Named, Off, Plugin, Scalar, Section, Switch, suggest_choice
 from watcher.model.severity import Severity
 from watcher.support import units
 from watcher.support.environment import extra_variables
@@ -22,18 +22,28 @@ from watcher.support.secrets import in_option, in_variables
 RUNNER_KEYS = {"process": ("pid", "pid_file"), "slurm": ("slurm", "slurm_name")}
 LOG_ONLY = "log_only"
 
+_MINUTE, _HOUR = 60, 3600
+_GB = 10**9
+_JOB_KEY_LENGTH = 16
+_SERVICE_NAMES = {"tgram": "telegram"}  # by apprise's scheme, where that is not the name
+# tgram://123:abc/456, but not tgram://$TOKEN/456: without braces, the variable has not been filled in
+_APPRISE_URL = r"\w[\w+.-]*://(?!.*(?<![^/])\$[A-Z_]{3,}(?:/|$)).+"
+
 
 class Capacity(Struct, frozen=True):
-    """A share of some memory, or a size."""
+    """An amount of RAM or VRAM: a share of the total, or a size in bytes."""
 
     share: float | None = None
     size: int | None = None
 
     def of(self, total: int) -> float:
-        return self.size if self.size is not None else total * (self.share or 1)
+        if self.size is not None:
+            return self.size
+        return total * (self.share or 1)
 
 
 def _capacity(text: str) -> Capacity:
+    """Reads `95%`, `0.95` or `70GB`."""
     if text[-1].isalpha():
         return Capacity(size=units.parse_size(text))
     if re.fullmatch(r"[1-9][\d.]*", text) and text != "1.0":
@@ -48,6 +58,7 @@ def parse_pid(text: str) -> int:
 
 
 def _temperature(text: str) -> float:
+    """Reads `87`, `87C` or `87 °C`."""
     return units.parse_number(re.sub(r"\s*°?\s*[Cc]$", "", text))
 
 
@@ -59,10 +70,10 @@ def _pattern(text: str) -> str:
     return text
 
 
-def _matching(pattern: str, mend: str) -> Callable[[str], str]:
+def _matching(pattern: str, fix: str) -> Callable[[str], str]:
     def parse(text: str) -> str:
         if not re.fullmatch(pattern, text):
-            raise ValueError(mend)
+            raise ValueError(fix)
         return text
 
     return parse
@@ -71,7 +82,7 @@ def _matching(pattern: str, mend: str) -> Callable[[str], str]:
 def _one_of(*choices: str) -> Callable[[str], str]:
     def parse(text: str) -> str:
         if text.lower() not in choices:
-            raise ValueError(nearest(text, choices))
+            raise ValueError(suggest_choice(text, choices))
         return text.lower()
 
     return parse
@@ -88,12 +99,7 @@ _NUMBER = Scalar(units.parse_number)
 _DURATION = Scalar(units.parse_duration)
 _CAPACITY = Off(Scalar(_capacity))
 _HTTP = Off(Scalar(_matching(r"https?://\S+", "write an http:// or https:// address"), secret=True))
-_URL = Scalar(
-    _matching(
-        r"\w[\w+.-]*://(?!.*(?<![^/])\$[A-Z_]{3,}(?:/|$)).+", "write an apprise URL, such as tgram://${TOKEN}/${CHAT}"
-    ),
-    secret=True,
-)
+_URL = Scalar(_matching(_APPRISE_URL, "write an apprise URL, such as tgram://${TOKEN}/${CHAT}"), secret=True)
 _SLURM_ID = Scalar(_matching(r"[1-9]\d{0,9}(_\d{1,9})?", "write a job id (4821) or an array task (4821_3)"))
 
 
@@ -119,12 +125,12 @@ class MetricLimit(Struct, frozen=True):
 class Thresholds(Struct, frozen=True):
     alpha: Annotated[float | None, Off(_NUMBER)] = 2.0
     vram: Annotated[Capacity | None, _CAPACITY] = Capacity(share=0.95)
-    stall: Annotated[float | None, Off(_DURATION)] = 15 * 60
-    startup: Annotated[float | None, Off(_DURATION)] = 30 * 60
+    stall: Annotated[float | None, Off(_DURATION)] = 15 * _MINUTE
+    startup: Annotated[float | None, Off(_DURATION)] = 30 * _MINUTE
     temperature: Annotated[float | None, Off(Scalar(_temperature))] = 87
-    disk_free: Annotated[int | None, Off(Scalar(units.parse_size))] = 2 * 10**9
+    disk_free: Annotated[int | None, Off(Scalar(units.parse_size))] = 2 * _GB
     ram: Annotated[Capacity | None, _CAPACITY] = Capacity(share=0.95)
-    metrics: Annotated[dict[str, Limit], Off(Named(Off(Section(Limit))), {})] = {}
+    metrics: Annotated[dict[str, Limit], Off(Named(Off(Section(Limit))), when_off={})] = {}
 
 
 class Names(Struct, frozen=True):
@@ -154,13 +160,16 @@ class Target(Struct, frozen=True):
         """A name that is safe to print."""
         if self.type != "apprise" or not self.url:
             return self.type
-        scheme = self.url.partition("://")[0].lower()
-        return "slack" if "://hooks.slack.com/" in self.url else {"tgram": "telegram"}.get(scheme, scheme)
+        if "://hooks.slack.com/" in self.url:
+            return "slack"
+        scheme, _, _ = self.url.lower().partition("://")
+        return _SERVICE_NAMES.get(scheme, scheme)
 
     @property
     def key(self) -> str:
-        """Stands for the target in the state file. It is too short to give the URL away."""
-        return f"{self.label}-{zlib.crc32(ascii((self.url, sorted(self.options.items()))).encode()):08x}"
+        """Identifies the target in the state file. The checksum is too short to reveal the URL."""
+        settings = ascii((self.url, sorted(self.options.items())))
+        return f"{self.label}-{zlib.crc32(settings.encode()):08x}"
 
 
 class Job(Struct, frozen=True, kw_only=True):
@@ -179,8 +188,8 @@ class Job(Struct, frozen=True, kw_only=True):
     names: Annotated[Names, Section(Names)] = Names()
     patterns: Annotated[Patterns, Section(Patterns)] = Patterns()
     mute: Annotated[tuple[str, ...], Many(Scalar(_rule_id))] = ()
-    notify: Annotated[tuple[Target, ...], Off(Many(Plugin(Target, "url", "apprise")), ())] = ()
-    remind: Annotated[float | None, Off(_DURATION)] = 4 * 3600
+    notify: Annotated[tuple[Target, ...], Off(Many(Plugin(Target, "url", "apprise")), when_off=())] = ()
+    remind: Annotated[float | None, Off(_DURATION)] = 4 * _HOUR
     status_every: Annotated[float | None, Off(_DURATION)] = None
     heartbeat: Annotated[str | None, _HTTP] = None
     chart: Annotated[tuple[str, ...] | bool, Switch(Many(_TEXT))] = True
@@ -191,13 +200,16 @@ class Job(Struct, frozen=True, kw_only=True):
 
     # Not keys: what the loader knows about the file.
     path: Path = Path("job.yaml")
-    written: float = 0
+    written: float = 0  # when the file was last changed
     environment: dict[str, str] = {}  # from env_file
     errors: tuple[str, ...] = ()  # if there are any, only the name and the targets can be relied on
 
     @property
     def runner(self) -> str:
-        return next((name for name, keys in RUNNER_KEYS.items() if any(getattr(self, key) for key in keys)), LOG_ONLY)
+        for name, keys in RUNNER_KEYS.items():
+            if any(getattr(self, key) for key in keys):
+                return name
+        return LOG_ONLY
 
     @property
     def wanted_series(self) -> tuple[str, ...]:
@@ -213,8 +225,11 @@ class Job(Struct, frozen=True, kw_only=True):
 
     @property
     def curves(self) -> tuple[str, ...]:
-        if isinstance(self.chart, bool):
-            return ("loss", "alpha") if self.chart else ()
+        """The series that the chart shows."""
+        if not self.chart:
+            return ()
+        if self.chart is True:
+            return ("loss", "alpha")
         return tuple("alpha" if name == "α" else name for name in self.chart)
 
     def variables(self) -> AbstractContextManager[None]:
@@ -222,7 +237,7 @@ class Job(Struct, frozen=True, kw_only=True):
 
     @property
     def secrets(self) -> list[str]:
-        """Longest first. What is part of the job's name is shown in every message, and is no secret."""
+        """Longest first. Parts of the job's name are left out, since every message shows the name."""
         found = set(in_variables(self.environment))
         for address in (self.heartbeat, *(target.url for target in self.notify)):
             found.update(secrets_in(address or ""))
@@ -233,5 +248,5 @@ class Job(Struct, frozen=True, kw_only=True):
 
 
 def job_key(path: Path) -> str:
-    """A job is known by its file's resolved path."""
-    return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+    """Identifies a job by the resolved path of its file."""
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:_JOB_KEY_LENGTH]

@@ -11,6 +11,7 @@ import yaml
 from watcher.support.errors import WatcherError
 
 _LONGEST_NAME = 60
+_NO_WRAPPING = 10_000  # a line width that no value reaches
 _HINTS = {
     "notify": "notify: tgram://${TELEGRAM_TOKEN}/${TELEGRAM_CHAT}   # or once for all jobs, in config.yaml",
     "env_file": "env_file: .env                                       # where ${VARIABLES} come from under cron",
@@ -20,7 +21,7 @@ _HINTS = {
 
 
 def job_text(title: str, keys: Mapping[str, Any]) -> str:
-    body = yaml.safe_dump(dict(keys), sort_keys=False, allow_unicode=True, width=10_000)
+    body = yaml.safe_dump(dict(keys), sort_keys=False, allow_unicode=True, width=_NO_WRAPPING)
     hints = "".join(f"# {hint}\n" for key, hint in _HINTS.items() if key not in keys)
     return f"# {' '.join(title.split())}\n{body}\n{hints}"
 
@@ -51,7 +52,9 @@ def apply_setting(keys: dict[str, Any], setting: str) -> None:
     except (yaml.YAMLError, RecursionError):
         raise WatcherError(f"--set {key}: the value is not valid YAML") from None
     *parents, last = key.strip().lower().split(".")
+    section = keys
     for parent in parents:
-        if not isinstance(keys := keys.setdefault(parent, {}), dict):
+        section = section.setdefault(parent, {})
+        if not isinstance(section, dict):
             raise WatcherError(f"--set {key}: `{parent}` has been set to a single value")
-    keys[last] = value
+    section[last] = value
