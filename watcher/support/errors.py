@@ -2,11 +2,11 @@
 
 
 class WatcherError(Exception):
-    """Something could not be done. The message names the cause and, where there is one, the mend."""
+    """Something could not be done. The message names the cause and, where there is one, the fix."""
 
 
 def describe(error: BaseException) -> str:
-    """Word any exception for a user."""
+    """Turns any exception into a message for the user."""
     if isinstance(error, WatcherError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:

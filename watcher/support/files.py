@@ -9,14 +9,16 @@ from typing import BinaryIO
 
 from watcher.support.errors import WatcherError
 
-_KINDS = {stat.S_IFIFO: "a pipe", stat.S_IFDIR: "a folder", stat.S_IFSOCK: "a socket"}
+_FILE_TYPES = {stat.S_IFIFO: "a pipe", stat.S_IFDIR: "a folder", stat.S_IFSOCK: "a socket"}
+_OWNER_ONLY = 0o600
+_KIB = 1024
 
 
 def open_regular(path: Path) -> BinaryIO:
-    # Looked at before it is opened: opening a pipe would wake its writer, and closing it could kill that.
+    # The type is checked first: opening a pipe would wake its writer, and closing it could then kill the writer.
     mode = path.stat().st_mode
     if not stat.S_ISREG(mode):
-        raise WatcherError(f"{path}: it is {_KINDS.get(stat.S_IFMT(mode), 'a device')}, not a file")
+        raise WatcherError(f"{path}: it is {_FILE_TYPES.get(stat.S_IFMT(mode), 'a device')}, not a file")
     return path.open("rb", buffering=0)
 
 
@@ -24,11 +26,11 @@ def read_small(path: Path, limit: int) -> bytes:
     with open_regular(path) as file:
         data = file.read(limit + 1)
     if len(data) > limit:
-        raise WatcherError(f"{path}: it is larger than the limit of {limit // 1024:,} KiB")
+        raise WatcherError(f"{path}: it is larger than the limit of {limit // _KIB:,} KiB")
     return data
 
 
-def replace(path: Path, data: bytes, mode: int = 0o600) -> None:
+def replace(path: Path, data: bytes, mode: int = _OWNER_ONLY) -> None:
     """Write a file so that a reader, or a crash, finds the old content or the new."""
     with _draft(path, data, mode) as (draft, descriptor):
         os.fsync(descriptor)
@@ -36,8 +38,8 @@ def replace(path: Path, data: bytes, mode: int = 0o600) -> None:
 
 
 def rehearse(path: Path, data: bytes) -> None:
-    """Raise as `replace` would for lack of room or rights, and change nothing."""
-    with _draft(path, data, 0o600) as (draft, _):
+    """A dry run of `replace`: it fails on a full disk or without permission, and changes nothing."""
+    with _draft(path, data, _OWNER_ONLY) as (draft, _):
         draft.unlink()
 
 
@@ -57,14 +59,14 @@ def _draft(path: Path, data: bytes, mode: int) -> Iterator[tuple[Path, int]]:
 
 @contextmanager
 def scratch_file(data: bytes) -> Iterator[Path]:
-    """A passing file. Where it can be, it is in memory: a full disk is a common thing to have to tell."""
+    """A temporary file. It is kept in RAM where possible, so that a full disk can still be reported."""
     import tempfile
 
-    in_memory = hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd")
-    with open(os.memfd_create("watcher"), "wb") if in_memory else tempfile.NamedTemporaryFile() as file:
+    in_ram = hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd")
+    with open(os.memfd_create("watcher"), "wb") if in_ram else tempfile.NamedTemporaryFile() as file:
         file.write(data)
         file.flush()
-        yield Path(f"/proc/self/fd/{file.name}" if in_memory else file.name)
+        yield Path(f"/proc/self/fd/{file.name}" if in_ram else file.name)
 
 
 def absolute(path: str | Path, folder: Path = Path()) -> Path:

@@ -1,23 +1,37 @@
-"""Makes outside text safe to show: no secrets, and nothing that a terminal would obey."""
+"""Makes outside text safe to show: it masks secrets and removes control characters."""
 
 import re
 from collections.abc import Iterable
 
 MASK = "***"
 
-# Group 1, where a pattern has one, stays. Each is compiled only if the text holds one of its cues.
+_SHORTEST_TOKEN = 8
+
+# Each pattern comes after its cues, and runs only if the text holds one of them. Its first group is not masked.
 _SECRETS = (
+    # Hugging Face: hf_AbC…
     (("hf_", "api_org_"), r"(hf_|api_org_)[A-Za-z0-9]{20,}"),
+    # Slack: xoxb-123-AbC…
     (("xox", "xapp-"), r"(xox[a-z]-|xapp-)[\w-]{8,}"),
+    # AWS: AKIAIOSF…
     (("akia", "asia"), r"(AKIA|ASIA)[A-Z0-9]{16}"),
+    # GitHub: ghp_AbC…
     (("ghp_", "gho_", "ghs_", "ghu_", "ghr_", "github_pat_"), r"(gh[posur]_|github_pat_)\w{20,}"),
+    # OpenAI, GitLab, PyPI and W&B: sk-AbC…
     (("sk-", "glpat-", "pypi-", "wandb_v1_"), r"\b(sk-|glpat-|pypi-|wandb_v1_)[\w-]{20,}"),
+    # Google: AIzaSyD…
     (("aiza",), r"(AIza)[\w-]{30,}"),
+    # a JSON web token: eyJhbGci….eyJzdWIi….SflKxw…
     (("eyj",), r"\b(eyJ)[\w-]{8,}\.[\w-]{8,}\.[\w-]+"),
-    ((":",), r"(?<!\d)(\d{6,12}:)[\w-]{30,}"),  # a Telegram bot
+    # a Telegram bot: 123456789:AAHdqT…
+    ((":",), r"(?<!\d)(\d{6,12}:)[\w-]{30,}"),
+    # Slack and Discord: https://hooks.slack.com/services/T01/B02/AbC…
     (("hooks",), r"(hooks\.slack\.com/\w+/|/api/webhooks/)[\w/-]+"),
+    # postgres://me:hunter2@db/runs
     (("://",), r"(://[^\s/:@]{0,99}:)[^\s/@]{1,200}(?=@)"),
+    # Authorization: Bearer AbC…
     (("bearer ", "basic "), r"(?i)\b(bearer |authorization: basic )[\w.~+/=-]{12,}"),
+    # api_key='AbC…' or --token AbC…, but not a number, and not eos_token=<|endoftext|>
     (
         ("token", "secret", "pass", "key", "signature", "credential"),
         r"(?i)((?:token|secret|passw(?:or)?d|(?:api|access|secret|private)[_ -]?key|signature|credential)"
@@ -29,13 +43,14 @@ _SECRETS = (
         ("key", "pass", "pwd"),
         r"""(?i)([_-](?:key|pass|pwd)['"]?\s?[=:]\s?['"]?)(?=[a-z]{0,99}\d)(?=\d{0,99}[a-z])\w{8,}""",
     ),
+    # wandb login 0a1b2c…
     (("wandb", "api key"), r"(?i)((?:wandb login|api key)\D{0,20}?)\b[0-9a-f]{40}\b"),
 )
 _CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def redact(text: str, secrets: Iterable[str] = ()) -> str:
-    """Mask whatever looks like a token, and the given secrets wherever they stand."""
+    """Mask whatever looks like a token, and the given secrets wherever they appear."""
     if not text.replace("\n", "").isprintable():
         text = re.sub(_CONTROLS, "", text)
     for secret in secrets:
@@ -50,11 +65,16 @@ def redact(text: str, secrets: Iterable[str] = ()) -> str:
 def secrets_in(address: str, strictly: bool = False) -> list[str]:
     """A URL and each of its parts that could be a credential, longest first.
 
-    A plain word, such as a channel's name, counts only `strictly`: in a log it is also just a word.
+    A plain word or a host's name counts only `strictly`, since a log may use it too.
     """
-    parts = re.split(r"[/:@?&=#\s]+", address.partition("://")[2] or address)
-    tokens = [part for part in parts if len(part) >= 8 and (strictly or not (part.isalpha() or "." in part))]
-    return sorted({address, *tokens} if "://" in address else tokens, key=len, reverse=True)
+    _, separator, after_scheme = address.partition("://")
+    parts = re.split(r"[/:@?&=#\s]+", after_scheme or address)
+    secrets = [part for part in parts if len(part) >= _SHORTEST_TOKEN]
+    if not strictly:
+        secrets = [part for part in secrets if not part.isalpha() and "." not in part]
+    if separator:
+        secrets = list({address, *secrets})
+    return sorted(secrets, key=len, reverse=True)
 
 
 def shorten(text: str, limit: int, secrets: Iterable[str] = ()) -> str:
@@ -63,10 +83,15 @@ def shorten(text: str, limit: int, secrets: Iterable[str] = ()) -> str:
 
 
 def whole_words(text: str, limit: int) -> str:
-    """Bounds outside text that is masked later: a secret stays whole, or is left out."""
-    return text if len(text) <= limit else text[:limit].rpartition(" ")[0]
+    """Cuts at a space, for outside text that is masked later. A secret then stays whole, or is left out."""
+    if len(text) <= limit:
+        return text
+    words, _, _ = text[:limit].rpartition(" ")
+    return words
 
 
 def clip(text: str, limit: int) -> str:
     """Cut text that is our own, or has been masked."""
-    return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
+    if len(text) <= limit:
+        return text
+    return text[: limit - 1].rstrip() + "…"
