@@ -1,4 +1,4 @@
-"""From any of a job's processes to the job and its logs."""
+"""Finds a job's main process and its logs, given any one of its processes."""
 
 import os
 import re
@@ -12,23 +12,23 @@ from watcher.support.errors import WatcherError
 
 _WRAPPERS = ("sh", "bash", "dash", "zsh", "setsid", "nohup", "sudo", "time", "timeout", "env", "uv", "conda", "srun")
 _LOG_LIKE = re.compile(r"\.(?:log|out|err|txt|jsonl|csv)$")
+_STDIN, _STDOUT, _STDERR = 0, 1, 2
+_INIT_PID = 1
 
 
-class Found(Struct):
+class DiscoveredJob(Struct):
     pid: int
-    words: list[str]
+    command: list[str]
     logs: list[str]
     sink: str | None  # where its output goes, if not to a file
 
 
-def find_job(pid: int) -> Found:
+def find_job(pid: int) -> DiscoveredJob:
     try:
         process = _main_process(psutil.Process(pid))
-        outputs = [_output(process.pid, descriptor) for descriptor in (1, 2)]
-        logs = [path for path in outputs if os.path.isfile(path)]
-        logs += [path for pipe in outputs if pipe.startswith("pipe:") for path in _behind_pipe(pipe)]
-        logs = logs or [path for member, _ in descend(process) for path in _own_logs(member)][:1]
-        return Found(process.pid, process.cmdline(), list(dict.fromkeys(logs)), _sink(outputs[0]))
+        stdout, stderr = _stream(process.pid, _STDOUT), _stream(process.pid, _STDERR)
+        logs = _redirected_logs([stdout, stderr]) or _first_open_log(process)
+        return DiscoveredJob(process.pid, process.cmdline(), logs, _describe_sink(stdout))
     except psutil.NoSuchProcess:
         raise WatcherError(f"there is no process {pid}") from None
     except (psutil.AccessDenied, PermissionError):
@@ -38,55 +38,89 @@ def find_job(pid: int) -> Found:
 
 
 def _main_process(process: psutil.Process) -> psutil.Process:
-    """Up from a worker or a rank, and down through wrappers."""
+    """Goes up from a worker or a rank, and then down through wrappers such as a shell."""
     if is_zombie(process):
         raise psutil.NoSuchProcess(process.pid)
-    while (parent := process.parent()) and parent.name() not in _WRAPPERS and parent.pid > 1:
-        if not (helper_role(process) or _is_own_rank(process, parent)):
-            break
+    while parent := _parent_in_job(process):
         process = parent
-    while process.name() in _WRAPPERS or process.name().endswith(".sh"):
-        children = [child for child in process.children() if not helper_role(child) and child.pid != os.getppid()]
-        if not children or children[0].name() == "sleep":
-            break
-        process = min(children, key=lambda child: ("python" not in " ".join(child.cmdline()[:1]), child.pid))
+    while child := _wrapped_child(process):
+        process = child
     return process
 
 
-def _is_own_rank(process: psutil.Process, parent: psutil.Process) -> bool:
-    """A scheduler's agent sets RANK too, and is not the job."""
+def _parent_in_job(process: psutil.Process) -> psutil.Process | None:
+    parent = process.parent()
+    if not parent or parent.name() in _WRAPPERS or parent.pid <= _INIT_PID:
+        return None
+    if helper_role(process) or _is_rank_of(process, parent):
+        return parent
+    return None
+
+
+def _is_rank_of(process: psutil.Process, parent: psutil.Process) -> bool:
+    """A scheduler's agent sets RANK too, so the parent of a rank must be Python."""
     role = rank_of(process)
     return role == "worker" or (role is not None and "python" in parent.exe())
 
 
-def _output(pid: int, descriptor: int) -> str:
+def _wrapped_child(process: psutil.Process) -> psutil.Process | None:
+    """If the process is a wrapper, the program that it runs. Python is preferred, and then the lowest PID."""
+    if process.name() not in _WRAPPERS and not process.name().endswith(".sh"):
+        return None
+    children = [child for child in process.children() if not helper_role(child) and child.pid != os.getppid()]
+    if not children or children[0].name() == "sleep":
+        return None
+    return min(children, key=lambda child: (not _is_python(child), child.pid))
+
+
+def _is_python(process: psutil.Process) -> bool:
+    command = process.cmdline()
+    return bool(command) and "python" in command[0]
+
+
+def _stream(pid: int, descriptor: int) -> str:
+    """What a descriptor is connected to: `/work/train.log`, `/dev/pts/3` or `pipe:[81234]`."""
     with suppress(FileNotFoundError):
         return os.readlink(f"/proc/{pid}/fd/{descriptor}")
     return ""
 
 
-def _sink(output: str) -> str | None:
-    if os.path.isfile(output):
+def _describe_sink(stream: str) -> str | None:
+    if os.path.isfile(stream):
         return None
-    if output.startswith(("/dev/pts", "/dev/tty")):
+    if stream.startswith(("/dev/pts", "/dev/tty")):
         return "a terminal"
-    return "a pipe" if output.startswith(("pipe:", "socket:")) else output or "nowhere"
+    if stream.startswith(("pipe:", "socket:")):
+        return "a pipe"
+    return stream or "nowhere"
 
 
-def _behind_pipe(pipe: str) -> list[str]:
-    """The file that tee, at the pipe's other end, writes."""
+def _redirected_logs(streams: list[str]) -> list[str]:
+    logs = [stream for stream in streams if os.path.isfile(stream)]
+    for stream in streams:
+        if stream.startswith("pipe:") and (log := _log_behind_pipe(stream)):
+            logs.append(log)
+    return list(dict.fromkeys(logs))
+
+
+def _log_behind_pipe(pipe: str) -> str | None:
+    """The file that the pipe's reader, such as tee, writes."""
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
-            if _output(process.pid, 0) == pipe:
-                return _written(process)[-1:]
+            if _stream(process.pid, _STDIN) == pipe:
+                files = _open_for_writing(process)
+                return files[-1] if files else None
+    return None
+
+
+def _first_open_log(process: psutil.Process) -> list[str]:
+    """A log that the process or a descendant has opened itself. A debug log is the last choice."""
+    for member, _ in descend(process):
+        with suppress(psutil.Error):
+            if logs := [path for path in _open_for_writing(member) if _LOG_LIKE.search(path)]:
+                return [min(logs, key=lambda path: "debug" in path)]
     return []
 
 
-def _written(process: psutil.Process) -> list[str]:
+def _open_for_writing(process: psutil.Process) -> list[str]:
     return [file.path for file in process.open_files() if getattr(file, "mode", "w") != "r"]
-
-
-def _own_logs(process: psutil.Process) -> list[str]:
-    with suppress(psutil.Error):
-        return sorted((path for path in _written(process) if _LOG_LIKE.search(path)), key=lambda path: "debug" in path)
-    return []

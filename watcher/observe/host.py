@@ -6,26 +6,50 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+from msgspec import Struct
 
 from watcher.model.host import OomCounter, Pool, Ram, Volume
 
-# For cgroup v2 and v1: the limit, the use, the cache in memory.stat, and the file that counts OOM kills.
-_V2 = ("memory.max", "memory.current", "", "memory.events")
-_V1 = ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_", "memory.oom_control")
+_CACHE_STATS = ("active_file", "inactive_file", "slab_reclaimable")  # the kernel frees these before it kills
+
+
+class _CgroupLayout(Struct, frozen=True):
+    """The names that one version of cgroups uses."""
+
+    controller: str
+    limit_file: str
+    usage_file: str
+    oom_file: str
+    stat_prefix: str  # of the keys in memory.stat that include child cgroups
+
+
+_V1 = _CgroupLayout("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "memory.oom_control", "total_")
+_V2 = _CgroupLayout("", "memory.max", "memory.current", "memory.events", "")
+
+
+class _Cgroup(Struct, frozen=True):
+    folders: list[Path]  # its own, and then those of its parents, whose limits apply too
+    layout: _CgroupLayout
 
 
 def read_volumes(paths: Iterable[str | Path]) -> list[Volume]:
-    """One for each volume that holds one of the paths, or will once it is created."""
-    volumes: dict[int, Volume] = {}
+    """Each writable volume that holds one of the paths, or will hold it once it is created."""
+    by_device: dict[int, Volume] = {}
     for path in map(Path, paths):
         folder = next(parent for parent in (path, *path.parents) if os.path.isdir(parent))
-        space = os.statvfs(folder)
-        if space.f_blocks and not space.f_flag & os.ST_RDONLY:
-            volume = Volume(str(folder), space.f_bavail * space.f_frsize, mount=_mount_point(folder))
-            if space.f_files:
-                volume.free_inodes, volume.total_inodes = space.f_favail, space.f_files
-            volumes.setdefault(folder.stat().st_dev, volume)
-    return list(volumes.values())
+        if volume := _read_volume(folder):
+            by_device.setdefault(folder.stat().st_dev, volume)
+    return list(by_device.values())
+
+
+def _read_volume(folder: Path) -> Volume | None:
+    space = os.statvfs(folder)
+    if not space.f_blocks or space.f_flag & os.ST_RDONLY:
+        return None
+    volume = Volume(str(folder), space.f_bavail * space.f_frsize, mount=_mount_point(folder))
+    if space.f_files:
+        volume.free_inodes, volume.total_inodes = space.f_favail, space.f_files
+    return volume
 
 
 def _mount_point(folder: Path) -> str:
@@ -34,37 +58,62 @@ def _mount_point(folder: Path) -> str:
 
 
 def read_ram(pid: int | None, watched: OomCounter | None, root: Path = Path("/")) -> Ram:
-    """Once the job has gone, its OOM counter is read again at the path in `watched`."""
+    """Once the job has ended, its OOM counter is read again at the path in `watched`."""
     host = psutil.virtual_memory()
     ram = Ram([Pool("the host", host.total - host.available, host.total)])
-    counter = Path(watched.path) if watched else None
-    if pid and (cgroup := _cgroup(pid, root)):
-        folders, (limit, usage, prefix, events) = cgroup
-        counter = next((folder / events for folder in folders if (folder / events).exists()), None)
-        for folder in folders:  # a parent's limit binds too
-            with suppress(OSError, ValueError):
-                total, stat = int((folder / limit).read_text()), _table(folder / "memory.stat")
-                cache = sum(stat.get(prefix + name, 0) for name in ("active_file", "inactive_file", "slab_reclaimable"))
-                if total < host.total:
-                    ram.pools.append(Pool("the job's cgroup", int((folder / usage).read_text()) - cache, total))
-    with suppress(OSError, KeyError):
-        ram.oom = OomCounter(str(counter), _table(counter)["oom_kill"]) if counter else None
+    if pid and (cgroup := _find_cgroup(pid, root)):
+        ram.pools += _cgroup_pools(cgroup, host.total)
+        ram.oom = _nearest_oom_counter(cgroup)
+    elif watched:
+        ram.oom = _read_oom_counter(Path(watched.path))
     return ram
 
 
-def _cgroup(pid: int, root: Path) -> tuple[list[Path], tuple[str, str, str, str]] | None:
-    """The process's memory cgroup and its parents."""
+def _find_cgroup(pid: int, root: Path) -> _Cgroup | None:
+    """A line of /proc/PID/cgroup reads `4:memory:/docker/1f2e` in version 1, and `0::/user.slice` in version 2."""
     try:
-        lines = [line.split(":", 2) for line in (root / f"proc/{pid}/cgroup").read_text().splitlines()]
+        lines = (root / f"proc/{pid}/cgroup").read_text().splitlines()
     except OSError:
         return None
-    for controller, files in (("memory", _V1), ("", _V2)):
-        for _, controllers, name in lines:
-            if controller in controllers.split(","):
-                mount, own = root / "sys/fs/cgroup" / controller, Path(name.lstrip("/"))
-                return [mount / folder for folder in (own, *own.parents)], files
+    for layout in (_V1, _V2):
+        for line in lines:
+            _, controllers, name = line.split(":", 2)
+            if layout.controller in controllers.split(","):
+                mount, own = root / "sys/fs/cgroup" / layout.controller, Path(name.lstrip("/"))
+                return _Cgroup([mount / folder for folder in (own, *own.parents)], layout)
     return None
 
 
-def _table(path: Path) -> dict[str, int]:
-    return {name: int(value) for name, value in map(str.split, path.read_text().splitlines())}
+def _cgroup_pools(cgroup: _Cgroup, host_bytes: int) -> list[Pool]:
+    """One for each limit that is below the host's RAM."""
+    pools = []
+    for folder in cgroup.folders:
+        with suppress(OSError, ValueError):  # version 2 writes `max` for no limit
+            limit = int((folder / cgroup.layout.limit_file).read_text())
+            if limit < host_bytes:
+                pools.append(Pool("the job's cgroup", _used_without_cache(folder, cgroup.layout), limit))
+    return pools
+
+
+def _used_without_cache(folder: Path, layout: _CgroupLayout) -> int:
+    stats = _read_counters(folder / "memory.stat")
+    cache = sum(stats.get(layout.stat_prefix + name, 0) for name in _CACHE_STATS)
+    return int((folder / layout.usage_file).read_text()) - cache
+
+
+def _nearest_oom_counter(cgroup: _Cgroup) -> OomCounter | None:
+    for folder in cgroup.folders:
+        if (file := folder / cgroup.layout.oom_file).exists():
+            return _read_oom_counter(file)
+    return None
+
+
+def _read_oom_counter(file: Path) -> OomCounter | None:
+    with suppress(OSError, KeyError):
+        return OomCounter(str(file), _read_counters(file)["oom_kill"])
+    return None
+
+
+def _read_counters(file: Path) -> dict[str, int]:
+    """Each line reads like `oom_kill 2`."""
+    return {name: int(value) for name, value in map(str.split, file.read_text().splitlines())}

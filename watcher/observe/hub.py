@@ -30,12 +30,15 @@ _LOCATION = (
 _WILDCARD = r"[*?\[]"
 _TIMEOUT_SECONDS = 8
 _COMPLETE_LISTING = 1000  # a longer list of files may have been cut short
-_MAX_PATHS = 50  # in one question about dates
+_MAX_PATHS = 50  # in one request for dates
 _MAX_REQUESTS = 10  # for one list
+_MAX_TOKEN_BYTES = 4096
+_OK, _UNAUTHORIZED, _FORBIDDEN, _NOT_FOUND = 200, 401, 403, 404
+_MAY_NEED_TOKEN = (_UNAUTHORIZED, _FORBIDDEN, _NOT_FOUND)
 
 
 class NotVisible(Exception):
-    """There is no such repository or bucket, or it is private and closed to this token. The Hub does not say which."""
+    """There is no such repository or bucket, or this token may not see it. The Hub does not say which."""
 
 
 class _Address(Struct):
@@ -53,7 +56,8 @@ def hub_token(environ: Mapping[str, str]) -> str | None:
     if token := environ.get("HF_TOKEN") or environ.get("HUGGING_FACE_HUB_TOKEN"):
         return token.strip()
     with suppress(OSError, UnicodeError, WatcherError):
-        return read_small(absolute(environ.get("HF_TOKEN_PATH") or hub_home(environ) / "token"), 4096).decode().strip()
+        file = absolute(environ.get("HF_TOKEN_PATH") or hub_home(environ) / "token")
+        return read_small(file, _MAX_TOKEN_BYTES).decode().strip()
     return None
 
 
@@ -96,15 +100,15 @@ class _Api:
         """None if the Hub says that the revision or the path is not there."""
         answer = self._send(url, form)
         status, reason = answer.status_code, answer.headers.get("X-Error-Code")
-        if status == 200:
+        if status == _OK:
             return answer
-        if status == 404 and reason in ("RevisionNotFound", "EntryNotFound"):
+        if status == _NOT_FOUND and reason in ("RevisionNotFound", "EntryNotFound"):
             return None
-        # Any other 404 may come from a mirror that does not know the question.
-        if status == 404 and (reason == "RepoNotFound" or (url == self.root and self.is_repository)):
+        # Any other 404 may come from a mirror that does not support this request.
+        if status == _NOT_FOUND and (reason == "RepoNotFound" or (url == self.root and self.is_repository)):
             raise NotVisible
         # Without a token, the Hub answers 401 for a private repository and for a missing one alike.
-        fix = "; set HF_TOKEN to a token that may read it, or log in" if status in (401, 403, 404) else ""
+        fix = "; set HF_TOKEN to a token that may read it, or log in" if status in _MAY_NEED_TOKEN else ""
         raise WatcherError(f"the Hub answered {status} about {self.name}{fix}")
 
     def _send(self, url: str, form: dict[str, Any] | None) -> "httpx.Response":
@@ -137,16 +141,22 @@ def _commit_dates(api: _Api, address: _Address) -> Iterator[str]:
 
 
 def _paths_to_ask(api: _Api, wanted: str, files: list[str] | None) -> list[str]:
-    is_glob = re.search(_WILDCARD, wanted) and wanted not in (files or [])
-    matches = [file for file in files or [] if _matches(file, wanted)]
-    all_listed = files is not None and len(files) < _COMPLETE_LISTING
+    """`files` is the repository's listing, if the Hub gave one."""
+    listed = files or []
+    all_listed = files is not None and len(listed) < _COMPLETE_LISTING
+    matches = [file for file in listed if _matches(file, wanted)]
     if all_listed and not matches:
         return []
-    if not is_glob:
+    if not _is_glob(wanted, listed):
         return [wanted]
     if not all_listed or len(matches) > _MAX_PATHS * _MAX_REQUESTS:
         raise api.too_many_files()
     return matches
+
+
+def _is_glob(wanted: str, files: list[str]) -> bool:
+    """A file's own name may hold a wildcard character."""
+    return bool(re.search(_WILDCARD, wanted)) and wanted not in files
 
 
 def _path_dates(api: _Api, revision: str, paths: list[str]) -> Iterator[str]:

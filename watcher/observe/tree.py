@@ -18,6 +18,8 @@ _DEEPEST = 20
 _LONGEST_COMMAND = 1000
 _STDOUT_AND_STDERR = (1, 2)
 _START_TICKS, _EXIT_STATUS = 19, 49  # among the fields that `_stat` gives
+_SIGNAL_STATUS_BASE = 128
+# Each role's cues, which are looked for in `^NAME COMMAND LINE`.
 _HELPERS = {
     "loader worker": ("pt_data_worker", "--multiprocessing-fork"),
     "fork server": ("multiprocessing.forkserver",),
@@ -29,7 +31,7 @@ _HELPERS = {
 
 
 def members_of(processes: dict[int, psutil.Process], depths: dict[int, int] | None = None) -> list[Member]:
-    """With `depths` they are a tree, whose top is the job."""
+    """If `depths` is given, the processes form a tree, and the one at depth 0 is the job."""
     members = []
     for pid, process in list(processes.items())[:_MOST_MEMBERS]:
         with suppress(psutil.Error), process.oneshot():
@@ -41,7 +43,7 @@ def members_of(processes: dict[int, psutil.Process], depths: dict[int, int] | No
 def _member(process: psutil.Process, depth: int | None) -> Member:
     return Member(
         identity=identify(process),
-        role="job" if depth == 0 else helper_role(process) or rank_of(process) or "process",
+        role=_role(process, depth),
         command=command_of(process),
         depth=depth or 0,
         stopped=process.status() == psutil.STATUS_STOPPED,
@@ -49,25 +51,40 @@ def _member(process: psutil.Process, depth: int | None) -> Member:
     )
 
 
+def _role(process: psutil.Process, depth: int | None) -> str:
+    if depth == 0:
+        return "job"
+    return helper_role(process) or rank_of(process) or "process"
+
+
 def descend(process: psutil.Process, depth: int = 0) -> Iterator[tuple[psutil.Process, int]]:
     """A process and its descendants, each with its depth."""
     yield process, depth
-    children: list[psutil.Process] = []
-    with suppress(psutil.Error, OSError):
-        tasks = f"/proc/{process.pid}/task"
-        if os.path.exists(f"{tasks}/{process.pid}/children"):  # psutil's children() scans the whole machine
-            for pid in (pid for task in os.listdir(tasks) for pid in _read(Path(tasks, task, "children")).split()):
-                with suppress(psutil.Error):
-                    children.append(psutil.Process(int(pid)))
-        else:
-            children = process.children()
-    for child in children if depth < _DEEPEST else ():
+    if depth >= _DEEPEST:
+        return
+    for child in _children(process):
         if not _is_own(child):
             yield from descend(child, depth + 1)
 
 
+def _children(process: psutil.Process) -> list[psutil.Process]:
+    """Uses the kernel's list where there is one, since psutil scans the whole machine."""
+    tasks = f"/proc/{process.pid}/task"
+    children = []
+    with suppress(psutil.Error, OSError):
+        if not os.path.exists(f"{tasks}/{process.pid}/children"):
+            return process.children()
+        for task in os.listdir(tasks):
+            for pid in _read(Path(tasks, task, "children")).split():
+                with suppress(psutil.Error):
+                    children.append(psutil.Process(int(pid)))
+    return children
+
+
 def writers(logs: list[Path]) -> list[psutil.Process]:
-    return [p for p in psutil.process_iter() if writes(p, logs) and not _is_own(p)] if logs else []
+    if not logs:
+        return []
+    return [process for process in psutil.process_iter() if writes(process, logs) and not _is_own(process)]
 
 
 def writes(process: psutil.Process, logs: list[Path]) -> bool:
@@ -80,7 +97,7 @@ def _written_files(process: psutil.Process) -> Iterator[str]:
     if not psutil.LINUX:  # there psutil gives no mode, and a reader such as `tail -f` must not count
         yield from (file.path for file in process.open_files() if file.fd in _STDOUT_AND_STDERR)
         return
-    # psutil looks at every open file, which is slow, and can hang on a mount of no concern here.
+    # psutil looks at every open file, which is slow, and can hang on an unrelated mount.
     for descriptor in os.listdir(f"/proc/{process.pid}/fd"):
         link = f"/proc/{process.pid}/fd/{descriptor}"
         with suppress(OSError):
@@ -102,6 +119,7 @@ def command_of(process: psutil.Process) -> str:
 
 
 def rank_of(process: psutil.Process) -> str | None:
+    """`worker` for a fork of its parent, or `rank 3`."""
     with suppress(psutil.AccessDenied, OSError):
         parent = process.parent()
         if parent and parent.cmdline() == process.cmdline() and parent.environ() == process.environ():
@@ -124,7 +142,7 @@ def identify(process: psutil.Process) -> Identity:
 
 
 def latest_start(process: psutil.Process) -> float:
-    """A time by which it had surely begun: the kernel gives the time of its boot in whole seconds."""
+    """The latest time at which it can have started. The kernel gives the boot time only in whole seconds."""
     return process.create_time() + 1
 
 
@@ -149,21 +167,23 @@ def still_running(identity: Identity) -> psutil.Process | None:
 
 def is_zombie(process: psutil.Process) -> bool:
     """A process whose main thread has ended shows as one while its other threads run."""
-    return process.status() == psutil.STATUS_ZOMBIE and (not psutil.LINUX or process.num_threads() < 2)
+    return process.status() == psutil.STATUS_ZOMBIE and (not psutil.LINUX or process.num_threads() <= 1)
 
 
 def zombie_status(pid: int) -> int:
     fields = _stat(pid)
-    return shell_status(os.waitstatus_to_exitcode(int(fields[_EXIT_STATUS]))) if len(fields) > _EXIT_STATUS else 0
+    if len(fields) <= _EXIT_STATUS:
+        return 0
+    return shell_status(os.waitstatus_to_exitcode(int(fields[_EXIT_STATUS])))
 
 
 def shell_status(code: int) -> int:
     """As a shell gives it: 128 plus the number of a signal."""
-    return 128 - code if code < 0 else code
+    return _SIGNAL_STATUS_BASE - code if code < 0 else code
 
 
 def _stat(pid: int) -> list[str]:
-    """From the third field on: the second, the name, may hold anything."""
+    """The fields after the name, which may hold any character: `4821 (python) S 4800 4821 …`."""
     return _read(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
 
 
@@ -184,7 +204,7 @@ def this_machine() -> Identity:
 
 @cache
 def _time_namespace_ticks() -> int:
-    """By how much this process sees every start shifted."""
+    """The offset that this process's time namespace adds to every start time."""
     for line in _read(Path("/proc/self/timens_offsets")).splitlines():  # boottime  28800  0
         clock, seconds, *_ = line.split()
         if clock == "boottime":

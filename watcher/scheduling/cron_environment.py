@@ -9,7 +9,7 @@ from pathlib import Path
 
 from watcher.jobfile.schema import Job
 from watcher.observe import runners
-from watcher.observe.outputs import HUB, hub_token
+from watcher.observe.hub import HUB, hub_token
 from watcher.scheduling import cron
 from watcher.support import files
 from watcher.support.errors import WatcherError

@@ -122,7 +122,7 @@ def record(user, ids):
         account_fields = records._ACCOUNT_FIELDS
     own_jobs = ["-u", str(os.getuid())]
     for program, ask, fields in (("squeue", records._squeue, queue_fields), ("sacct", records._sacct, account_fields)):
-        text = commands.GAP.join(fields) + "\n" + ask(own_jobs, fields)
+        text = commands.SEPARATOR.join(fields) + "\n" + ask(own_jobs, fields)
         (folder / f"{program}.txt").write_text(text.replace(str(user.folder), "/WORK"))
     host = socket.gethostname().partition(".")[0]
     logs = [path.name for path in user.folder.iterdir() if path.suffix in (".out", ".err", ".log")]

@@ -53,7 +53,7 @@ def _from_process(text: str) -> tuple[str, dict[str, Any]]:
         raise WatcherError(found.why)
     if found.pid != pid:
         say(f"PID {pid} is part of a job whose main process is {found.pid}.")
-    keys: dict[str, Any] = {"name": writer.script_name(found.words), "pid": found.pid}
+    keys: dict[str, Any] = {"name": writer.script_name(found.command), "pid": found.pid}
     if found.logs:
         keys["log"] = _one_or_list(found.logs)
     if not found.logs:

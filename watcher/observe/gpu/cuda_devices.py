@@ -1,4 +1,4 @@
-"""Which of NVML's cards a value of CUDA_VISIBLE_DEVICES leaves to a program."""
+"""Which of NVML's cards a program can use under a given CUDA_VISIBLE_DEVICES."""
 
 import re
 
@@ -19,8 +19,11 @@ def select(gpus: list[Gpu], devices: str | None, order: str | None) -> Selection
     """`devices` is CUDA_VISIBLE_DEVICES, and `order` is CUDA_DEVICE_ORDER."""
     if devices is None:
         return Selection([gpu for gpu in gpus if not gpu.closed])
+    return _select_entries([entry.strip() for entry in devices.split(",")], gpus, order)
+
+
+def _select_entries(entries: list[str], gpus: list[Gpu], order: str | None) -> Selection:
     selection = Selection()
-    entries = [entry.strip() for entry in devices.split(",")]
     for position, entry in enumerate(entries):
         if entry in entries[:position]:  # a repeat hides every card
             return Selection(invalid=entry)
@@ -66,7 +69,7 @@ def _by_index(index: int, cards: list[Gpu], sorted_by_speed: bool) -> list[Gpu]:
 
 
 def _by_uuid(prefix: str, cards: list[Gpu]) -> list[Gpu]:
-    """Any start of a UUID will do, if it fits one card alone."""
+    """A prefix of a UUID is enough, if it matches only one card."""
     found = [card for card in cards if card.uuid and card.uuid.startswith(prefix)]
     if len(found) > 1:
         return []
@@ -74,7 +77,7 @@ def _by_uuid(prefix: str, cards: list[Gpu]) -> list[Gpu]:
 
 
 def _by_mig_name(entry: str, cards: list[Gpu]) -> list[Gpu]:
-    """Where the instance cannot be found, its card stands for it, without the load of the other instances."""
+    """Where the instance cannot be found, its card is used instead, without the load of the other instances."""
     divided = [card for card in cards if card.mig is not False]
     if entry.startswith("MIG-GPU-"):  # before driver 470: MIG-GPU-8932f937-…/1/0
         card_uuid, _, _ = entry.removeprefix("MIG-").partition("/")

@@ -18,6 +18,7 @@ from watcher.support import isolate
 _STUCK_AFTER_MS = int(2 * isolate.PROBE_SECONDS * 1000)  # by then it has been sent SIGKILL
 # Probes that find a stuck one move to the second range. One stuck probe may have been merely stopped.
 _RANGES = (0, 2**48)
+_OWNER_ONLY = 0o600
 
 
 class DriverStuck(Exception):
@@ -52,15 +53,15 @@ class GpuLock:
         """A value that changes whenever some probe has read the driver to the end."""
         if self.path:
             with suppress(OSError):
-                if not self.path.exists():  # or its creation would pass for an answer
-                    self.path.touch(0o600)
+                if not self.path.exists():  # created now, so that its creation does not look like an answer
+                    self.path.touch(_OWNER_ONLY)
                 return self.path.stat().st_mtime_ns
         return None
 
     def _open(self) -> int | None:
         if self.path:
             with suppress(OSError):
-                return os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
+                return os.open(self.path, os.O_RDWR | os.O_CREAT, _OWNER_ONLY)
         return None
 
 
@@ -68,7 +69,7 @@ def _lock_this_moment(descriptor: int) -> None:
     now = int(time.monotonic() * 1000)
     for start in _RANGES:
         if not _is_locked(descriptor, start, now - _STUCK_AFTER_MS):
-            with suppress(OSError):  # another probe went in at the same moment, and stands for both
+            with suppress(OSError):  # another probe went in at the same moment, and its lock serves for both
                 fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, start + now)
             return
     raise DriverStuck

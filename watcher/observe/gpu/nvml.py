@@ -1,6 +1,6 @@
 """Asks the NVIDIA driver, through NVML. Every field is optional, and unknown is never zero.
 
-Any of these calls can hang or crash, so they run in a child: see `gpu.read_driver`.
+Any of these calls can hang or crash, so they run in a child: see `driver.read_driver`.
 """
 
 import ctypes
@@ -29,7 +29,7 @@ _USUAL_PROCESSES = 64
 
 
 class _Calls:
-    """Makes NVML calls about one device. A failure gives None, and is remembered."""
+    """Makes NVML calls about one device. A call that fails gives None, and its code is added to `errors`."""
 
     def __init__(self) -> None:
         self.errors: list[int] = []
@@ -85,11 +85,11 @@ def read_gpu(index: int) -> Gpu:
     gpu.capability = calls.ask("nvmlDeviceGetCudaComputeCapability", handle)
     gpu.utilization = getattr(calls.ask("nvmlDeviceGetUtilizationRates", handle), "gpu", None)
     gpu.mig = _is_under_mig(calls, handle)
-    _read_memory(calls, handle, gpu)
+    _read_vram(calls, handle, gpu)
     _read_health(calls, handle, gpu)
-    gpu.occupants = _occupants(calls, handle)
+    gpu.occupants = _read_occupants(calls, handle)
     if gpu.mig:
-        gpu.slices = _slices(calls, handle, gpu)
+        gpu.slices = _read_slices(calls, handle, gpu)
     if lost := [code for code in calls.errors if code in _LOST]:
         gpu.lost, gpu.unread = True, _explain(lost[0])
     return gpu
@@ -110,8 +110,8 @@ def _is_under_mig(calls: _Calls, handle: object) -> bool | None:
     return None
 
 
-def _read_memory(calls: _Calls, handle: object, gpu: Gpu) -> None:
-    # Version 2 tells reserved memory from used, as nvidia-smi does. Version 1 counts it as used.
+def _read_vram(calls: _Calls, handle: object, gpu: Gpu) -> None:
+    # Version 2 separates reserved VRAM from used, as nvidia-smi does. Version 1 counts it as used.
     memory = calls.ask("nvmlDeviceGetMemoryInfo", handle, pynvml.nvmlMemory_v2)
     memory = memory or calls.ask("nvmlDeviceGetMemoryInfo", handle)
     if memory:
@@ -143,19 +143,19 @@ def _read_health(calls: _Calls, handle: object, gpu: Gpu) -> None:
         gpu.remap_failed = bool(failed)
 
 
-def _slices(calls: _Calls, handle: object, card: Gpu) -> list[Gpu]:
+def _read_slices(calls: _Calls, handle: object, card: Gpu) -> list[Gpu]:
     """The MIG instances that this user can see. Each shares the health of its card."""
     slices = []
     for number in range(calls.ask("nvmlDeviceGetMaxMigDeviceCount", handle) or 0):
         if (instance := calls.ask("nvmlDeviceGetMigDeviceHandleByIndex", handle, number)) is not None:
             part = replace(card.without_load(), uuid=calls.ask("nvmlDeviceGetUUID", instance), note=None)
-            _read_memory(calls, instance, part)
-            part.occupants = _occupants(calls, instance)
+            _read_vram(calls, instance, part)
+            part.occupants = _read_occupants(calls, instance)
             slices.append(part)
     return slices
 
 
-def _occupants(calls: _Calls, handle: object) -> list[Occupant] | None:
+def _read_occupants(calls: _Calls, handle: object) -> list[Occupant] | None:
     computing = _processes(calls, handle, "Compute")
     if computing is None:
         return None

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-# A state that is in none of these sets says nothing: the job is then neither alive nor over.
+# A state that is in none of these sets is unknown: the job then counts as neither alive nor ended.
 _HELD = {"REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"}
 _WAITING = {"PENDING", "CONFIGURING", "EXPEDITING", "REQUEUED", "REQUEUE_FED", *_HELD}
 _RUNNING = {"RUNNING", "COMPLETING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "STAGE_OUT"}
@@ -19,7 +19,7 @@ _HELD_REASONS = (
 
 
 class Allocation(Struct):
-    """A Slurm job, array task, or link of a chain."""
+    """A Slurm job or array task."""
 
     id: str
     state: str  # Slurm's word, or FORGOTTEN
@@ -34,7 +34,7 @@ class Allocation(Struct):
     ended: float | None = None
     logs: list[str] = []
     has_successor: bool = False
-    broken_link: "Allocation | None" = None  # the link before this one, if it failed
+    broken_link: "Allocation | None" = None  # the previous job of the chain, if it failed
     requeue_renames_logs: bool = False
 
     @property
@@ -51,9 +51,10 @@ class Allocation(Struct):
 
     @property
     def held_after_failure(self) -> bool:
-        """It was requeued on hold or lost its reservation, and waits for a person. `scontrol hold` is not that."""
+        """It was requeued on hold or lost its reservation, and waits for a person. `scontrol hold` does not count."""
         return self.state in _HELD or (self.waiting and self.reason.replace("_", " ").endswith(_HELD_REASONS))
 
     @property
     def doomed(self) -> bool:
+        """It can never start."""
         return self.waiting and self.reason == "DependencyNeverSatisfied"

@@ -8,19 +8,19 @@ from functools import cache
 
 from watcher.support.errors import WatcherError
 
-GAP = "\x1f"  # between fields, since names and paths may hold any printable character
+SEPARATOR = "\x1f"  # between fields, since names and paths may hold any printable character
 _SETTINGS = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}  # times in seconds, and lists of tasks in full
-_ROW_START = re.compile(rf"\d[^{GAP}]*{GAP}")
+_ROW_START = re.compile(rf"\d[^{SEPARATOR}]*{SEPARATOR}")
 
 
 def run(*command: str, harmless: str | None = None) -> str:
-    """What the command prints. A failure is raised, unless its message holds the harmless words."""
+    """Returns the command's output. Raises if it fails, unless its error message contains `harmless`."""
     # SQUEUE_STATES and its like would hide jobs.
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SACCT_"))}
     done = subprocess.run(command, env=environment | _SETTINGS, capture_output=True, check=False)
-    complaint = done.stderr.decode(errors="replace").strip()
-    if done.returncode and not (harmless and harmless in complaint):
-        raise WatcherError(complaint.rpartition("\n")[2] or f"it exited with status {done.returncode}")
+    error = done.stderr.decode(errors="replace").strip()
+    if done.returncode and not (harmless and harmless in error):
+        raise WatcherError(error.rpartition("\n")[2] or f"it exited with status {done.returncode}")
     return os.fsdecode(done.stdout)
 
 
@@ -28,12 +28,12 @@ def split_rows(output: str, fields: Sequence[str]) -> list[list[str]]:
     """The cells of each row. A name or a path may hold a line break, and a site's wrapper may add a banner."""
     rows: list[str] = []
     for line in output.removesuffix("\n").split("\n"):
-        is_cut_short = rows and rows[-1].count(GAP) < len(fields) - 1
+        is_cut_short = rows and rows[-1].count(SEPARATOR) < len(fields) - 1
         if is_cut_short and not _ROW_START.match(line):
             rows[-1] += f"\n{line}"
-        elif GAP in line or line[:1].isdigit():
+        elif SEPARATOR in line or line[:1].isdigit():
             rows.append(line)
-    return [row.split(GAP) for row in rows]
+    return [row.split(SEPARATOR) for row in rows]
 
 
 @cache

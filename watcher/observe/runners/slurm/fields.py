@@ -1,8 +1,8 @@
-"""Reads single fields of squeue and sacct. A field that cannot be read is None, and costs nothing else."""
+"""Reads single fields of squeue and sacct. A field that cannot be read is None, and does not affect the others."""
 
 import re
 import signal
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from watcher.observe.tree import shell_status
 
@@ -12,6 +12,7 @@ _DURATION = re.compile(r"(?:(\d{1,9})-)?(?:(\d\d?):)?(\d\d?):(\d\d)")  # 1-02:03
 _STATUS_AND_SIGNAL = re.compile(r"(\d{1,3}):(\d{1,3})")  # 3:0 or 0:9
 _TASK_RANGE = re.compile(r"(\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?")  # 3 or 5-9 or 5-9:2
 _LARGEST_WAIT_STATUS = 0xFFFF
+_STATUS_SHIFT, _SIGNAL_MASK = 8, 0x7F  # of a status from wait(2)
 
 
 def text(field: str) -> str:
@@ -37,7 +38,9 @@ def time_limit(field: str) -> float | None:
     if not (match := _DURATION.fullmatch(field)):
         return None
     days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
-    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds if days < _UNLIMITED_DAYS else None
+    if days >= _UNLIMITED_DAYS:
+        return None
+    return int(timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds).total_seconds())
 
 
 def exit_status(field: str) -> int | None:
@@ -45,15 +48,20 @@ def exit_status(field: str) -> int | None:
     if match := _STATUS_AND_SIGNAL.fullmatch(field):
         status, killed_by = int(match[1]), int(match[2])
     elif (raw := number(field)) is not None and raw <= _LARGEST_WAIT_STATUS:
-        status, killed_by = raw >> 8, raw & 0x7F
+        status, killed_by = raw >> _STATUS_SHIFT, raw & _SIGNAL_MASK
     else:
         return None
-    if killed_by >= signal.NSIG:  # a code of Slurm's own, such as 0:125 for running out of memory
+    if killed_by >= signal.NSIG:  # one of Slurm's own codes, such as 0:125 for running out of memory
         return None
     return status or shell_status(-killed_by)
 
 
 def task_ranges(field: str) -> list[range]:
     """The tasks of `[1,3,5-9%2]`, in which `%2` limits how many run at once."""
-    matches = (_TASK_RANGE.fullmatch(part) for part in field.strip("[]").partition("%")[0].split(","))
-    return [range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)) for match in matches if match]
+    tasks, _, _ = field.strip("[]").partition("%")
+    ranges = []
+    for part in tasks.split(","):
+        if match := _TASK_RANGE.fullmatch(part):
+            first, last, step = match.groups()
+            ranges.append(range(int(first), int(last or first) + 1, int(step or 1)))
+    return ranges

@@ -16,7 +16,7 @@ _UNKNOWN = "\0"  # marks a part that becomes a wildcard; no path holds it
 
 
 class Batch(Struct):
-    """What the symbols of a pattern stand for. None is not known."""
+    """What the symbols of a pattern stand for. None means unknown."""
 
     program: str  # the one that listed the job
     job_id: int
@@ -32,7 +32,7 @@ class Batch(Struct):
 
 def find_logs(patterns: list[str], batch: Batch) -> list[str]:
     """A path for each pattern, or a glob where a part of it is not known."""
-    paths = [_expand(_unspell_default(pattern, batch), batch) for pattern in patterns if pattern != os.devnull]
+    paths = [_expand(_strip_folder_of_default(pattern, batch), batch) for pattern in patterns if pattern != os.devnull]
     return list(dict.fromkeys(paths))
 
 
@@ -46,8 +46,8 @@ def default_pattern(is_task: bool) -> str:
     return "slurm-%A_%a.out" if is_task else "slurm-%j.out"
 
 
-def _unspell_default(pattern: str, batch: Batch) -> str:
-    """Before 25.11 the default is printed behind the job's folder, in which a % is no symbol."""
+def _strip_folder_of_default(pattern: str, batch: Batch) -> str:
+    """Before 25.11 the default is printed with the job's folder in front. A % in that folder is not a symbol."""
     default = default_pattern(batch.task is not None)
     return default if pattern == f"{batch.folder}/{default}" else pattern
 
@@ -69,7 +69,7 @@ def _values(batch: Batch) -> dict[str, int | str | None]:
     return {
         "A": batch.array_id,
         "a": task,
-        "b": task % 10,
+        "b": task % 10,  # its last digit
         "J": batch.job_id,
         "j": batch.job_id,
         "N": _first_node(batch.nodes),

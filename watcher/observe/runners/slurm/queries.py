@@ -1,8 +1,6 @@
 """Slurm jobs: squeue is asked about all of them at once, and sacct about those that squeue has forgotten."""
 
-import math
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,66 +8,69 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
+from watcher.observe.runners.slurm import chains
 from watcher.observe.runners.slurm.allocation import Allocation
 from watcher.observe.runners.slurm.records import Record, read_accounts, read_queue
 from watcher.support import isolate
 
-HANDED_ON = ("TIMEOUT", "PREEMPTED", "COMPLETED")  # the ends after which a chain is meant to go on
 _CHAIN_HISTORY = "now-14days"
 _IDS_A_CALL = 5000  # Linux allows 128 KiB in one argument
 _LARGEST_ID = 2**31 - 1  # squeue refuses a whole list for one id above it
+# Which component gives a heterogeneous job its state: the lowest. One may be cancelled just to free its nodes early.
+_LIVE, _UNREADABLE, _ENDED_BY_SLURM, _FAILED, _ENDED_WELL = range(5)
+_PRECEDENCE_OF_ENDS = {"FAILED": _FAILED, "COMPLETED": _ENDED_WELL, "CANCELLED": _ENDED_WELL}
 
-Answer = Allocation | isolate.Failed
+_Lookup = Allocation | isolate.Failed
 
 
 class Query(Struct, frozen=True):
-    """A job id, or the name of a chain with the id of the link that was last seen."""
+    """A job id, or the name of a chain with the id of its job that was last seen."""
 
     id: str | None
     name: str | None = None
 
 
-def read_allocations(queries: Sequence[Query]) -> list[Answer]:
+def read_allocations(queries: Sequence[Query]) -> list[_Lookup]:
     """An answer for each query."""
-    known = _Known()
+    index = _Index()
     own_jobs = ["-u", str(os.getuid())]
-    queue_failures = _ask("squeue", read_queue, own_jobs, queries, known)
-    missing = [query for query in queries if query not in queue_failures and not known.answers(query)]
-    account_failures = _ask("sacct", read_accounts, [*own_jobs, "-S", _CHAIN_HISTORY], missing, known)
+    queue_failures = _ask("squeue", read_queue, own_jobs, queries, index)
+    missing = [query for query in queries if query not in queue_failures and not index.answers(query)]
+    account_failures = _ask("sacct", read_accounts, [*own_jobs, "-S", _CHAIN_HISTORY], missing, index)
     return [
-        queue_failures.get(query) or _answer(query, known) or account_failures.get(query) or _not_listed(query, known)
+        queue_failures.get(query) or _answer(query, index) or account_failures.get(query) or _not_listed(query, index)
         for query in queries
     ]
 
 
-class _Known:
+class _Index:
     """The records so far, by each thing that a query may name."""
 
     def __init__(self) -> None:
         self.by_id: dict[str, Record] = {}
         self.by_array: dict[str, list[Record]] = defaultdict(list)
         self.by_name: dict[str, list[Record]] = defaultdict(list)
-        self.nameless: list[Record] = []  # unreadable, so they may be any chain's
-        self.anonymous: Record | None = None  # not even its id could be read, so it may be any job's
+        self.without_name: list[Record] = []  # unreadable, so they may be any chain's
+        self.without_id: Record | None = None  # not even its id could be read, so it may be any job's
 
     def add(self, records: list[Record]) -> None:
-        """The first record of a job counts, so squeue's comes before sacct's, and a sound one before a broken one."""
+        """A job's first record counts: squeue's before sacct's, and a readable one before a broken one."""
         for record in sorted(_join_components(records), key=lambda record: bool(record.problem)):
             if record.job.id not in self.by_id:
-                self._index(record)
+                self._insert(record)
 
-    def _index(self, record: Record) -> None:
+    def _insert(self, record: Record) -> None:
         if record.job.id:
             self.by_id[record.job.id] = record
         else:
-            self.anonymous = record
+            self.without_id = record
         if record.array_id:
             self.by_array[str(record.array_id)].append(record)
-        if record.raw_id and record.raw_id != record.array_id:  # a task answers to its own number as well
+        if record.raw_id and record.raw_id != record.array_id:  # a task can be named by its own number too
             self.by_id.setdefault(str(record.raw_id), record)
         if record.problem and not record.job.name:
-            self.nameless.append(record)
-        elif record.leader_id in (None, record.raw_id):  # a further component is no link of a chain
+            self.without_name.append(record)
+        elif record.leader_id in (None, record.raw_id):  # only the leading component counts as a job of a chain
             self.by_name[record.job.name].append(record)
 
     def find(self, id: str) -> Record | None:
@@ -90,9 +91,9 @@ def _ask(
     read: Callable[[Sequence[str]], list[Record]],
     own_jobs: list[str],
     queries: Sequence[Query],
-    known: _Known,
+    index: _Index,
 ) -> dict[Query, isolate.Failed]:
-    """Adds the program's records to what is known, and returns the queries for which it failed."""
+    """Adds the program's records to the index, and returns the queries for which it failed."""
     calls = _calls(queries, own_jobs)
     failures: dict[Query, isolate.Failed] = {}
     for selection, records in isolate.calls({selection: partial(read, selection) for selection in calls}):
@@ -101,7 +102,7 @@ def _ask(
             continue
         for record in records:
             record.problem = record.problem and f"{program}: {record.problem}"
-        known.add(records)
+        index.add(records)
     return failures
 
 
@@ -109,20 +110,26 @@ def _calls(queries: Sequence[Query], own_jobs: list[str]) -> dict[tuple[str, ...
     """The options that select the jobs of each call, with the queries that it serves."""
     if any(query.name for query in queries):  # Slurm's filters narrow each other, so it is asked for all
         return {tuple(own_jobs): list(queries)}
-    # A task is asked for by its array: squeue crashes on a task far beyond the array's end.
-    by_number: dict[int, list[Query]] = defaultdict(list)
-    for query in queries:
-        by_number[int((query.id or "0").partition("_")[0])].append(query)
+    by_number = _by_job_number(queries)
     numbers = sorted(number for number in by_number if 0 < number <= _LARGEST_ID)
-    batches = (numbers[start : start + _IDS_A_CALL] for start in range(0, len(numbers), _IDS_A_CALL))
-    return {
-        ("-j", ",".join(map(str, batch))): [query for number in batch for query in by_number[number]]
-        for batch in batches
-    }
+    calls: dict[tuple[str, ...], list[Query]] = {}
+    for start in range(0, len(numbers), _IDS_A_CALL):
+        batch = numbers[start : start + _IDS_A_CALL]
+        calls["-j", ",".join(map(str, batch))] = [query for number in batch for query in by_number[number]]
+    return calls
+
+
+def _by_job_number(queries: Sequence[Query]) -> dict[int, list[Query]]:
+    """A task is asked for by its array's number, since squeue crashes on a task far beyond the array's end."""
+    by_number = defaultdict(list)
+    for query in queries:
+        number, _, _ = (query.id or "0").partition("_")
+        by_number[int(number)].append(query)
+    return by_number
 
 
 def _join_components(records: list[Record]) -> list[Record]:
-    """The leader of a heterogeneous job stands for all of it. Each component goes by its own number."""
+    """The leader of a heterogeneous job represents all of it. Each component is listed under its own number."""
     components = defaultdict(list)
     for record in records:
         if record.leader_id:
@@ -132,76 +139,54 @@ def _join_components(records: list[Record]) -> list[Record]:
         parts.sort(key=lambda part: part.raw_id or 0)
         leader = parts[0]
         if leader.raw_id == leader_id:
-            job, telling = leader.job, min(parts, key=_weight)
+            job, deciding = leader.job, min(parts, key=_precedence)
             job.nodes = ",".join(dict.fromkeys(part.job.nodes for part in parts if part.job.nodes))
-            job.state, job.reason, job.exit_code = telling.job.state, telling.job.reason, telling.job.exit_code
-            leader.problem = telling.problem
+            job.state, job.reason, job.exit_code = deciding.job.state, deciding.job.reason, deciding.job.exit_code
+            leader.problem = deciding.problem
     return records
 
 
-def _weight(component: Record) -> int:
-    """The lowest gives the whole job its state. A component may be cancelled to free its nodes early."""
+def _precedence(component: Record) -> int:
     if component.job.running or component.job.waiting:
-        return 0
+        return _LIVE
     if component.problem:
-        return 1
-    return {"FAILED": 3, "COMPLETED": 4, "CANCELLED": 4}.get(component.job.state, 2)
+        return _UNREADABLE
+    return _PRECEDENCE_OF_ENDS.get(component.job.state, _ENDED_BY_SLURM)
 
 
-def _answer(query: Query, known: _Known) -> Answer | None:
+def _answer(query: Query, index: _Index) -> _Lookup | None:
     if query.name:
-        return _answer_chain(known.by_name.get(query.name, []), known.nameless)
+        return _answer_chain(index.by_name.get(query.name, []), index.without_name)
     id = query.id or ""
-    if record := known.find(id):
+    if record := index.find(id):
         return isolate.Failed(record.problem) if record.problem else replace(record.job, id=id)
-    if tasks := known.by_array.get(id):
+    if tasks := index.by_array.get(id):
         example = next((task.job.id for task in tasks if task.task is not None), f"{id}_1")
         return isolate.Failed(f"job {id} is an array; name one task, as in `slurm: {example}`")
     return None
 
 
-def _not_listed(query: Query, known: _Known) -> Answer:
-    if known.anonymous:
-        return isolate.Failed(known.anonymous.problem)
+def _not_listed(query: Query, index: _Index) -> _Lookup:
+    if index.without_id:
+        return isolate.Failed(index.without_id.problem)
     return Allocation(query.id or "", "FORGOTTEN")
 
 
-def _answer_chain(named: list[Record], nameless: list[Record]) -> Answer | None:
-    """A row that cannot be understood may be the link that is running, so the chain has then not ended."""
-    links = [record.job for record in named if not record.problem]
-    current = _current_link(links) if links else None
+def _answer_chain(named: list[Record], without_name: list[Record]) -> _Lookup | None:
+    """A row that cannot be understood may be the chain's running job, so the chain does not count as ended."""
+    current = chains.current_job([record.job for record in named if not record.problem])
     if current and current.running:
         return current
-    doubts = [record for record in named if record.problem]
-    doubts += [record for record in nameless if not current or _order(record.job) > _order(current)]
-    return isolate.Failed(doubts[0].problem) if doubts else current
+    if problem := _chain_problem(named, without_name, current):
+        return isolate.Failed(problem)
+    return current
 
 
-def _order(link: Allocation) -> list[float]:
-    return [int(part) for part in re.findall(r"\d{1,10}", link.id)] or [math.inf]
-
-
-def _current_link(links: list[Allocation]) -> Allocation:
-    links = sorted(links, key=_order)
-    # A successor that was cancelled in the queue says nothing about how the run ended.
-    ended = [link for link in links if link.over]
-    last = max(ended, key=lambda link: (link.started is not None, link.ended or 0), default=None)
-    ahead = [link for link in links if link.running] + [link for link in links if link.waiting and not link.doomed]
-    if not ahead:
-        return _final_link(links, last)
-    current, *successors = ahead
-    return replace(current, has_successor=bool(successors), broken_link=last if _broke(last, current) else None)
-
-
-def _final_link(links: list[Allocation], last: Allocation | None) -> Allocation:
-    """A link that failed says more than the successor which can never start because of it."""
-    if last and last.state != "COMPLETED":
-        return last
-    return next((link for link in links if link.doomed), last or links[-1])
-
-
-def _broke(last: Allocation | None, current: Allocation) -> bool:
-    """Did the last link end badly, with the current one already queued behind it?"""
-    if not last or not last.started or last.state in HANDED_ON:
-        return False
-    return (current.submitted or 0) <= (last.ended or 0)
+def _chain_problem(named: list[Record], without_name: list[Record], current: Allocation | None) -> str | None:
+    for record in named:
+        if record.problem:
+            return record.problem
+    for record in without_name:
+        if not current or chains.submission_order(record.job) > chains.submission_order(current):
+            return record.problem
+    return None

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from watcher.observe.runners.slurm import fields as read
 from watcher.observe.runners.slurm.allocation import Allocation
-from watcher.observe.runners.slurm.commands import GAP, release, run, split_rows
+from watcher.observe.runners.slurm.commands import SEPARATOR, release, run, split_rows
 from watcher.observe.runners.slurm.log_paths import Batch, default_pattern, find_logs, uses
 from watcher.observe.tree import shell_status
 from watcher.support.errors import WatcherError
@@ -33,7 +33,7 @@ _SLUID = re.compile(r"s[0-9A-Z]{13}")  # s0MHMAPMEVS900, the id of one start of 
 _LIKELY_SIGNALS = (signal.SIGABRT, signal.SIGBUS, signal.SIGKILL, signal.SIGSEGV, signal.SIGTERM)
 _WHOLE_STATUS_SINCE = (25, 11)
 
-Row = dict[str, str]
+_Cells = dict[str, str]  # of one row, by the name of the field
 
 
 class Record(Struct):
@@ -65,17 +65,17 @@ def read_accounts(selection: Sequence[str]) -> list[Record]:
 
 
 def _squeue(selection: Sequence[str], fields: Sequence[str]) -> str:
-    layout = ",".join(f"{field}:{GAP}" for field in fields)
+    layout = ",".join(f"{field}:{SEPARATOR}" for field in fields)
     return run("squeue", "-h", "-r", "-a", "-t", "all", *selection, "-O", layout, harmless="Invalid job id specified")
 
 
 def _sacct(selection: Sequence[str], fields: Sequence[str]) -> str:
-    options = ("-X", "-n", "-P", f"--delimiter={GAP}", *selection, "-o", ",".join(fields))
+    options = ("-X", "-n", "-P", f"--delimiter={SEPARATOR}", *selection, "-o", ",".join(fields))
     return run("sacct", *options, harmless="accounting storage is disabled")
 
 
 def _read(
-    ask: Callable[[Sequence[str]], str], fields: Sequence[str], basics: Sequence[str], parse: Callable[[Row], Record]
+    ask: Callable[[Sequence[str]], str], fields: Sequence[str], basics: Sequence[str], parse: Callable[[_Cells], Record]
 ) -> list[Record]:
     table = split_rows(ask(fields), fields)
     rows = [dict.fromkeys(fields, "") | dict(zip(fields, cells, strict=False)) for cells in table]
@@ -90,7 +90,7 @@ def _read(
     return records
 
 
-def _sluids(ask: Callable[[Sequence[str]], str], rows: list[Row]) -> dict[str, str]:
+def _sluids(ask: Callable[[Sequence[str]], str], rows: list[_Cells]) -> dict[str, str]:
     """By job id. Only recent releases have the field, so it is asked for only if a log is named after it."""
     if not uses([row.get(field, "") for row in rows for field in ("StdOut", "StdErr")], "S"):
         return {}
@@ -98,7 +98,7 @@ def _sluids(ask: Callable[[Sequence[str]], str], rows: list[Row]) -> dict[str, s
         lines = ask(("JobID", "SLUID")).split("\n")
     except WatcherError:
         return {}
-    pairs = (line.removesuffix(GAP).partition(GAP) for line in lines)
+    pairs = (line.removesuffix(SEPARATOR).partition(SEPARATOR) for line in lines)
     return {id: sluid for id, _, sluid in pairs if _SLUID.fullmatch(sluid)}
 
 
@@ -124,7 +124,7 @@ def _identify(printed_id: str, job: Allocation) -> Record:
     return Record(job, raw_id=number)
 
 
-def _from_queue(row: Row) -> Record:
+def _from_queue(row: _Cells) -> Record:
     job = Allocation(
         id="",
         state=read.text(row["State"]),
@@ -147,7 +147,7 @@ def _from_queue(row: Row) -> Record:
     return record
 
 
-def _queue_patterns(row: Row, is_task: bool) -> list[str]:
+def _queue_patterns(row: _Cells, is_task: bool) -> list[str]:
     if row["StdErr"] == "N/A":  # up to 23.11, a job of srun or salloc: its StdOut is made up
         return []
     # Up to 23.11 the default is printed with the raw id, which is not the name of a task's or a component's log.
@@ -156,7 +156,7 @@ def _queue_patterns(row: Row, is_task: bool) -> list[str]:
     return [default_pattern(is_task) if pattern == printed_default else pattern for pattern in patterns]
 
 
-def _from_accounts(row: Row) -> Record:
+def _from_accounts(row: _Cells) -> Record:
     job = Allocation(
         id="",
         state=read.text(row["State"]).partition(" ")[0],  # CANCELLED by 1001
@@ -183,7 +183,7 @@ def _has_started(job: Allocation) -> bool:
 
 
 def _exit_code(job: Allocation, field: str) -> int | None:
-    """Slurm also prints 0 for a job that it has ended itself, and that is no success."""
+    """Slurm also prints 0 for a job that it has ended itself, which does not mean success."""
     return read.exit_status(field) or (0 if job.state == "COMPLETED" else None)
 
 
@@ -194,7 +194,7 @@ def _undo_offset(status: int | None) -> int | None:
     return status if installed and installed >= _WHOLE_STATUS_SINCE else shell_status(-status)
 
 
-def _add_logs(record: Record, fields: list[str], row: Row, program: str) -> None:
+def _add_logs(record: Record, fields: list[str], row: _Cells, program: str) -> None:
     if not (job_id := record.leader_id or record.raw_id):
         return
     job, patterns = record.job, [field for field in fields if read.text(field)]
