@@ -35,6 +35,8 @@ def tick(jobs: Sequence[Job], options: Options) -> list[Outcome]:
         ours = [file for file in files if sends and not file.busy]
         for file, delivery in zip(ours, dispatch.deliver(ours), strict=True):
             outcomes[file].report.delivery, outcomes[file].acted = delivery, True
+        for file in files if options.wait_for_lock else ():  # whoever waited for the lease wants to know of this
+            outcomes[file].report.delivery += file.unsent_while_busy()
     heartbeat.beat([outcomes[file] for file in ours], options.state)
     return [file.complete(outcomes[file]) for file in files]
 

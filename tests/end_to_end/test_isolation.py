@@ -116,6 +116,8 @@ def test_a_lease_from_another_host_holds_until_it_is_older_than_any_check(user, 
     user.state.mkdir(parents=True)
     taken_at = int(user.log.stat().st_mtime)
     store.file_for(user.state, user.folder / "job.yaml").with_suffix(".lease").symlink_to(f"abc-1-1-{taken_at}")
+    waited = user.check("--state", user.state, "--wait-for-lock", "0.1")  # as a launched job's parent does
+    assert [delivery["sent"] for delivery in waited["delivery"]] == [False]
     assert [len(user.tick(clock(minutes))) for minutes in (0, 5)] == [0, 1]
 
 

@@ -175,3 +175,38 @@ def test_a_replacement_target_gets_nothing_below_its_min_severity(user):
         user.tick()
     user.edit(notify=[{**user.inbox_target, "min_severity": "critical"}])
     assert kinds(user.tick()) == [("alert", {"nan": "critical"})]
+
+
+def test_one_ranks_log_says_nothing_about_anothers(user, job):
+    user.edit(log="rank*.log")
+    for rank, text in ((0, more(1, 30) + loss(31, "nan")), (1, more(1, 32)), (0, loss(32, "nan")), (1, more(33, 34))):
+        backdate(user.write(f"rank{rank}.log", text), 0)
+        user.tick()
+    assert kinds(user.inbox()) == [("alert", {"nan": "critical"})]
+
+
+def test_one_rank_that_stays_nan_in_a_shared_log_is_critical_whichever_prints_last(user, job):
+    for first in (31, 41):
+        user.append("".join(f"[rank0]: {loss(n, 'nan')}[rank1]: {loss(n, 0.5)}" for n in range(first, first + 10)))
+        user.tick()
+    assert kinds(user.inbox()) == [("alert", {"nan": "critical"})]
+
+
+def test_a_nan_that_a_second_rank_logs_a_check_later_is_the_same_event(user, job):
+    user.tick()
+    for rank in (0, 1):
+        user.append("".join(f"[rank{rank}]: {loss(n, 'nan' if n == 33 else 0.5)}" for n in range(31, 36)))
+        user.tick()
+    assert kinds(user.inbox()) == [("alert", {"nan": "warning"})]
+
+
+@pytest.mark.parametrize("emptied", [False, True])
+def test_passing_nans_at_the_same_batch_or_the_same_byte_are_different_events(user, job, emptied):
+    lap = "".join(f"batch {n}/20 loss={'nan' if n == 5 else 0.5}\n" for n in range(1, 21))
+    user.write("train.log", "")
+    for _ in range(2):
+        if emptied:
+            user.write("train.log", "")
+        user.tick()
+        user.append(lap)
+        assert kinds(user.tick()) == [("alert", {"nan": "warning"})]

@@ -64,3 +64,42 @@ def test_a_log_that_is_emptied_neither_ends_a_stall_nor_hides_one(user, clock):
 def test_without_state_a_log_from_the_future_is_noted(user):
     backdate(user.log, -86400)
     assert any("ahead of this clock" in note for note in user.check()["notes"])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda user: (user.folder / "other.log").unlink(),
+        lambda user: user.edit(log=["train.log"]),
+        lambda user: user.edit(thresholds={"startup": "1h"}),
+        lambda user: user.append("Watchdog: 7/8 ranks joined the barrier\n"),
+    ],
+)
+def test_only_progress_ends_a_stall(user, clock, change):
+    user.write("other.log", "a warning\n")
+    user.edit(log=["train.log", "other.log"])
+    user.tick(clock(0))
+    assert kinds(user.tick(clock(16))) == STALL
+    change(user)
+    assert user.tick(clock(20)) == []
+    user.append(steps(31, 32))
+    assert [message["event"]["recovered"] for message in user.tick(clock(25))] == [["stall"]]
+
+
+def test_hung_ranks_whose_logs_take_turns_as_the_newest_are_a_stall(user, clock):
+    user.edit(log="rank*.log")
+    for minutes, rank in ((0, 0), (5, 1), (10, 0), (16, 1), (20, 0), (25, 1)):
+        backdate(user.write(f"rank{rank}.log", steps(last=50 - rank)), 0)
+        user.tick(clock(minutes))
+    assert kinds(user.inbox()) == STALL
+
+
+def test_a_file_server_that_is_behind_costs_neither_the_quiet_minute_nor_the_exit_status(user, job):
+    user.edit(exit_file="train.exit")
+    for text in (steps(31, 32), steps(33, 34) + OOM, steps(35, 40)):
+        user.append(text)
+        backdate(user.log, 1200)
+        assert user.tick() == []
+    user.end(job)
+    backdate(user.write("train.exit", "0"), 1200)
+    assert [message["state"] for message in user.tick()] == ["finished"]

@@ -7,7 +7,7 @@ import subprocess
 
 import msgspec
 import pytest
-from helpers.user import DATA, NAN, OOM, TELEGRAM, TELEGRAM_TOKEN, kinds, rules, steps, until
+from helpers.user import DATA, NAN, OOM, TELEGRAM, TELEGRAM_TOKEN, backdate, kinds, rules, steps, until
 
 from watcher.state import store
 
@@ -269,3 +269,17 @@ def test_a_state_file_of_version_1_opens_whole(user, job):
     user.write(store.file_for(user.state, user.folder / "job.yaml"), json.dumps(stored))
     [late] = user.tick()
     assert (late["job"], rules(late), late["event"]["late"]) == ("kinebot-sft", {"nan": "critical"}, True)
+
+
+def test_with_the_log_alone_a_finish_outlasts_a_late_line_and_a_rotation(user, clock):
+    user.write("job.yaml", json.dumps({"log": "train.log", "notify": [user.inbox_target], "chart": "off"}))
+    backdate(user.write("train.log", steps(last=1000)), 1800)
+    user.tick()
+    user.append("wandb: synced\n")
+    user.tick()
+    subprocess.run("mv train.log train.log.1; gzip train.log.1; touch train.log", shell=True, check=True)
+    for minutes in (0, 60):
+        user.tick(clock(minutes))
+    assert (kinds(user.inbox()), user.last["state"]) == ([("end", {})], "finished")
+    user.append(steps(last=1000))
+    assert kinds(user.tick(clock(65))) == [("end", {})]

@@ -1,8 +1,11 @@
 """What a rule is given."""
 
+import os
+
 from msgspec import Struct
 
 from watcher.jobfile.schema import Job
+from watcher.judge.movement import has_advanced
 from watcher.model.log import Log
 from watcher.model.run import JobStatus, RunState, Sample
 from watcher.model.series import Numbers, Point, Series
@@ -34,7 +37,17 @@ class RuleContext(Struct, frozen=True):
     def advanced(self) -> bool:
         """Has the job made progress since the last check?"""
         before = self.snapshot.last_check
-        return bool(before and before.activity and before.activity != self.history.activity)
+        return bool(before and has_advanced(before, self.history))
+
+    @property
+    def origin(self) -> str:
+        """The files that a glob stands for at this check. What one rank's log shows says nothing about another's."""
+        matches = {cursor.path for cursor in self.log.cursors}.difference(self.job.log) if self.job.log else set()
+        return " ".join(sorted(os.path.relpath(match, self.job.path.parent) for match in matches))
+
+    def event_id(self, point: Point) -> str:
+        """The same at each check that reads this very point."""
+        return f"{self.history.rewrites}:{point.position}"
 
     @property
     def training_samples(self) -> list[Sample]:

@@ -2,15 +2,15 @@
 
 from msgspec.structs import replace
 
-from watcher.judge import thinning
+from watcher.judge import movement, thinning
 from watcher.model.log import Log
 from watcher.model.process import Process, command_checksum
 from watcher.model.run import LEAST_CHECK_SPAN_SECONDS, Clock, RunState, Sample
 from watcher.model.runner import RunnerStatus
-from watcher.model.series import Pacing
 from watcher.model.snapshot import Snapshot
 
 MOST_SAMPLES = 48
+_WRONG_CLOCK_SECONDS = 300  # a write that is dated this long before the last check shows a clock that is behind
 _JITTER = 0.02  # checks are never exactly an interval apart
 
 
@@ -22,7 +22,7 @@ def fold(snapshot: Snapshot) -> RunState:
         _note_runner(past, snapshot.runner)
     if snapshot.log:
         _note_log(past, snapshot.log, snapshot.now)
-        _note_progress(past, snapshot.numbers.pacing, snapshot.now)
+        movement.note(past, snapshot.log, snapshot.numbers, snapshot.now)
     if snapshot.is_kept:
         past.series = thinning.keep(snapshot.numbers, past.series)
         past.series_cursors = past.series_cursors | snapshot.series_cursors
@@ -39,6 +39,8 @@ def _carried_over(snapshot: Snapshot) -> RunState:
         return RunState(run=f"{snapshot.now:.3f}", cursors=earlier.cursors, clock=snapshot.clock)
     past = _shifted(earlier, _clock_jump(earlier.clock, snapshot.clock))
     past.clock = snapshot.clock
+    if not snapshot.log:
+        past.moves = 0
     if snapshot.live:
         past.ending = None  # it was called gone by mistake
     return past
@@ -88,21 +90,28 @@ def _note_runner(past: RunState, runner: RunnerStatus) -> None:
 
 
 def _note_log(past: RunState, log: Log, now: float) -> None:
-    """The file's own time counts only at the first check: its server's clock may be wrong."""
+    """A file's own time counts only where nothing better is known: its server's clock may be wrong."""
     last_write = min(log.modified, now)
     if past.moved_at is None:
         past.moved_at, past.activity = last_write, log.numbers.pacing.activity
     if past.began_at is None:
         past.began_at = min(last_write, past.started or last_write)
-    if past.written_at is None or log.modified != past.log_modified:
-        past.written_at = now
+    if past.written_at is None:
+        past.written_at = last_write
+    elif log.modified != past.log_modified:
+        past.written_at = now if _is_misdated(past, last_write) else last_write
+    past.rewrites += _was_replaced(past, log)
     past.cursors, past.log_modified = log.cursors, log.modified
 
 
-def _note_progress(past: RunState, pacing: Pacing, now: float) -> None:
-    if pacing.active and pacing.activity != past.activity:
-        past.moved_at, past.activity = now, pacing.activity
-    past.trained = past.trained or pacing.began
+def _is_misdated(past: RunState, write: float) -> bool:
+    """For a write that has happened since the last check."""
+    return bool(past.samples) and write < past.samples[-1].at - _WRONG_CLOCK_SECONDS
+
+
+def _was_replaced(past: RunState, log: Log) -> bool:
+    offsets = {(cursor.path, cursor.inode): cursor.offset for cursor in log.cursors}
+    return log.rewritten or any(offsets.get((old.path, old.inode), -1) < old.offset for old in past.cursors)
 
 
 def _note_live_job(past: RunState, snapshot: Snapshot) -> None:

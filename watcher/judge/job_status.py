@@ -22,8 +22,8 @@ def decide(job: Job, snapshot: Snapshot, history: RunState) -> JobStatus:
     if runner and runner.forgotten:
         return history.ending or _when_forgotten(job, snapshot, history)
     status = _from_evidence(job, snapshot, history) if runner else _without_runner(job, snapshot, history)
-    if history.ending and status.state in ("gone", "unknown"):
-        return history.ending  # a log that has been deleted does not undo an end that was seen
+    if history.ending and status.state not in ("finished", "failed"):
+        return history.ending  # a log that has been deleted or rotated does not undo an end that was seen
     return status
 
 

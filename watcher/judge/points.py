@@ -34,11 +34,6 @@ def unreported(points: list[Point], is_bad: Test) -> list[Point]:
     old = [point for point in points if not point.new]
     if old and is_bad(old[-1]):
         new = list(dropwhile(is_bad, new))
-    return [point for point in new if is_bad(point)]
-
-
-def place_of(point: Point) -> str:
-    """The same for each rank that logs a step, and at each check that reads it."""
-    if point.step is None:
-        return f"position {point.position}"
-    return f"epoch {point.epoch} step {point.step}"
+    # Another rank may log the same step only now.
+    known_steps = {(point.epoch, point.step) for point in old if point.step is not None and is_bad(point)}
+    return [point for point in new if is_bad(point) and (point.epoch, point.step) not in known_steps]

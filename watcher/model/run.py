@@ -68,5 +68,10 @@ class RunState(Struct):
     trained: bool = False  # a step has been seen, whatever the log holds now
     command: int | None = None  # a checksum of the job's command line
     limits: dict[str, float] = {}  # those of its alerts, by key
+    activities: dict[str, str] = {}  # the latest `activity` of each set of logs that has been read
+    place: str = ""  # the latest step and loss
+    furthest: tuple[float, int] | None = None  # the highest epoch and step
+    moves: int = 0  # checks in a row that saw progress
+    rewrites: int = 0  # how often a log has been replaced or emptied, after which its positions mean something else
     series: dict[str, KeptSeries] = {}
     series_cursors: dict[str, str] = {}  # by series source

@@ -18,6 +18,7 @@ class Point(Struct, frozen=True):
     line: str = ""  # to quote as evidence
     new: bool = True  # no earlier check has read it
     time: float | None = None  # Unix time
+    provisional: bool = False  # its line is not whole yet: `1` may be about to become `15.2`
 
 
 class Series(Struct):
@@ -29,6 +30,11 @@ class Series(Struct):
     @property
     def last(self) -> Point:
         return self.points[-1]
+
+    @property
+    def fresh(self) -> list[Point]:
+        """The points since the last check that a recovery can rest on."""
+        return [point for point in self.points if point.new and not point.provisional]
 
 
 class Progress(Struct):

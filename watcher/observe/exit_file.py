@@ -17,6 +17,7 @@ _LARGEST_BYTES = 4096
 _STATUS = r"[A-Za-z_ ]{0,30}[:=]?\s*(-?\d{1,5})"  # 0, or exit code: 137
 _START_SLACK_SECONDS = 2
 _AFTERMATH_SECONDS = 120  # survivors and trackers may write to the log for a while after the exit
+_WRONG_CLOCK_SECONDS = 10
 _PARENT_TRIES = 20
 _PARENT_PAUSE_SECONDS = 0.05
 
@@ -64,11 +65,23 @@ def _is_a_wrappers(job: Job, past: RunState | None) -> bool:
 
 def _earliest_exit(job: Job, this_run: RunState | None, started: float | None) -> float:
     """A file from before this time is an older run's."""
-    bounds = [(started or 0) - _START_SLACK_SECONDS]
+    if job.launched:  # `launch` makes a new file for each run
+        return 0
+    bounds = [path.stat().st_mtime - _AFTERMATH_SECONDS for path in log_paths(job) if path.exists()]
     if job.pid_file and os.path.exists(job.pid_file):
         bounds.append(os.path.getmtime(job.pid_file) - _START_SLACK_SECONDS)
-    if this_run and this_run.samples and this_run.samples[-1].at <= time.time():  # unless the clock was ahead
-        bounds.append(this_run.samples[-1].at - _AFTERMATH_SECONDS)
-    if not job.launched:  # `launch` names a new file for each run
-        bounds += [path.stat().st_mtime - _AFTERMATH_SECONDS for path in log_paths(job) if path.exists()]
-    return max(bounds)
+    return max([*bounds, _last_known_alive(this_run, started)])
+
+
+def _last_known_alive(this_run: RunState | None, started: float | None) -> float:
+    """By the file server's clock where the log shows that it is behind, and otherwise by ours."""
+    began = (started or 0) - _START_SLACK_SECONDS
+    if not this_run or not this_run.samples:
+        return began
+    checked_at = this_run.samples[-1].at
+    alive = (
+        max(began, checked_at - _AFTERMATH_SECONDS) if checked_at <= time.time() else began
+    )  # it may have been ahead
+    logged = this_run.log_modified
+    is_behind = logged and (logged < began - _WRONG_CLOCK_SECONDS or (this_run.moves and logged < alive))
+    return logged - _START_SLACK_SECONDS if logged and is_behind else alive

@@ -38,7 +38,7 @@ def discard(original: Path) -> None:
 
 
 def _path(original: Path) -> Path:
-    scratch = os.environ.get("TMPDIR") or (_IN_RAM if os.path.isdir(_IN_RAM) else "/tmp")
+    scratch = next(filter(os.path.isdir, [os.environ.get("TMPDIR", ""), _IN_RAM]), "/tmp")
     return Path(scratch, f"watcher-state-{os.getuid()}", f"{job_key(original)}.json")
 
 

@@ -13,7 +13,7 @@ from watcher.deliver.outcome import Outcome
 from watcher.jobfile.schema import Job
 from watcher.model.run import RunState
 from watcher.model.snapshot import Snapshot
-from watcher.present.report import masked
+from watcher.present.report import Delivery, masked
 from watcher.state import lease, spare
 from watcher.state.opening import Opened, lease_file, open_state
 from watcher.state.stored import JobState, default_folder, encode, file_for, read
@@ -22,6 +22,7 @@ from watcher.support.errors import describe
 
 __all__ = ["JobState", "StateFile", "default_folder", "file_for", "opened", "read"]
 
+_BUSY = "another check is at work on this job, and does the sending"
 _OPENING_SECONDS = 40  # for all of a check's jobs
 
 
@@ -87,8 +88,11 @@ class StateFile:
         if self._found.lost:
             notes.append(f"the state was begun afresh, so a message may repeat: {self._found.lost}")
         if self.busy:
-            notes.append("another check is at work on this job, and does the sending")
+            notes.append(_BUSY)
         return notes
+
+    def unsent_while_busy(self) -> list[Delivery]:
+        return [Delivery(target.label, False, _BUSY) for target in self.job.notify] if self.busy else []
 
     def save(self) -> None:
         if not self.path or not self._found.writable:

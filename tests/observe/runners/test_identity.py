@@ -45,6 +45,16 @@ def test_a_second_host_is_blind_whichever_checks_first(user, hosts):
         assert (user.tick(host), user.last["state"]) == ([], "unknown" if host else "running")
 
 
+def test_another_container_of_the_same_name_is_blind_while_the_log_is_recent(user):
+    container = ["unshare", "-pf", "--mount-proc"]
+    user.job(thresholds={"stall": "off"})
+    user.tick()
+    assert (user.tick(container), user.last["state"]) == ([], "unknown")
+    backdate(user.log, 3600)
+    assert [message["state"] for message in user.tick(container)] == ["gone"]
+    assert [message["event"]["recovered"] for message in user.tick()] == [["alive"]]
+
+
 def test_a_crash_in_the_log_is_sent_from_any_host_and_once(user):
     job = user.job()
     user.tick()

@@ -34,17 +34,20 @@ def diverged(context: RuleContext) -> Findings:
     points = _distinct(loss)
     values = [point.value for point in points]
     # The start of the curve may have been rotated away since the alert, and with it the level to come back to.
-    limit = context.history.limits.get(Cleared(rule=diverged.id).key)
+    cleared = Cleared(rule=diverged.id, subject=context.origin)
+    limit = context.history.limits.get(cleared.key)
     if context.numbers.steady_loss and _can_be_judged(values):
         best, rise = _best_level_and_limit(values)
         if streak := _lasting_rise(points, rise):
             summary = f"the loss has risen from {units.number(best)} to {units.number(values[-1])}, and stays there"
             advice = ["roll back to a checkpoint well before the rise; lower the learning rate, or skip that data"]
-            yield Alert("warning", summary, evidence=[streak[0].line], advice=advice, limit=rise)
+            yield Alert(
+                "warning", summary, evidence=[streak[0].line], advice=advice, limit=rise, subject=cleared.subject
+            )
             return
         limit = limit or rise
-    if limit and loss.last.new and well_below(max(values[-2:]), limit):
-        yield Cleared()
+    if limit and loss.fresh and well_below(max(values[-2:]), limit):
+        yield cleared
 
 
 def _can_be_judged(values: list[float]) -> bool:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from watcher.jobfile.schema import Limit, MetricLimit
 from watcher.judge.context import RuleContext, well_above, well_below
-from watcher.judge.points import is_finite, place_of, unreported
+from watcher.judge.points import is_finite, unreported
 from watcher.judge.rule import Findings, rule, setting
 from watcher.judge.rules.nans import nan
 from watcher.model.series import Series
@@ -53,11 +53,11 @@ def _against_limit(
 ) -> Alert | Cleared | None:
     last = series.last
     if not (crossed := _crossed(last.value, watched.limit)):
-        return Cleared() if _is_well_within(series, watched.limit) else None
+        return Cleared(subject=context.origin) if _is_well_within(series, watched.limit) else None
     words = f"{watched.series} is {units.number(last.value)}, {crossed}"
     if watched.built_in:  # by the log's own name, and exactly enough to show that 2.0001 is above 2.0
         words = f"{series.name} is {last.value:.6g}, above {watched.limit.above}"
-    return Alert(severity, f"{words},{context.where(last)}".rstrip(","), evidence=[last.line])
+    return Alert(severity, f"{words},{context.where(last)}".rstrip(","), evidence=[last.line], subject=context.origin)
 
 
 def _crossed(value: float, limit: Limit) -> str | None:
@@ -70,10 +70,12 @@ def _crossed(value: float, limit: Limit) -> str | None:
 
 
 def _is_well_within(series: Series, limit: Limit) -> bool:
-    value = series.last.value
+    if not series.fresh:
+        return False
+    value = series.fresh[-1].value
     under = limit.above is None or well_below(value, limit.above)
     over = limit.below is None or well_above(value, limit.below)
-    return series.last.new and under and over
+    return under and over
 
 
 def _passing_peak(context: RuleContext, series: Series, highest: float, advice: list[str]) -> Findings:
@@ -82,7 +84,14 @@ def _passing_peak(context: RuleContext, series: Series, highest: float, advice: 
         return
     peak = max(high, key=lambda point: point.value)
     summary = f"{series.name} rose to {units.number(peak.value)}{context.where(peak)}, and is back under {highest}"
-    yield Alert("warning", summary, evidence=[peak.line], advice=advice, events=(place_of(peak),))
+    yield Alert(
+        "warning",
+        summary,
+        evidence=[peak.line],
+        advice=advice,
+        events=(context.event_id(peak),),
+        subject=context.origin,
+    )
 
 
 def _steps_made(context: RuleContext) -> float:

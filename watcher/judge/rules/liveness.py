@@ -71,5 +71,5 @@ def is_stuck_on_error(context: RuleContext) -> bool:
     if not failure or not context.running:
         return False
     unhandled = failure.last_word and not failure.handled and (failure.traceback or failure.cause.id == "gpu_oom")
-    last_write = min(context.log.modified, context.history.written_at or context.log.modified)
+    last_write = context.history.written_at or context.log.modified
     return (failure.certain or unhandled) and context.snapshot.now - last_write >= _STILL_SECONDS

@@ -2,9 +2,10 @@
 
 import math
 import re
+from itertools import groupby, takewhile
 
 from watcher.judge.context import RuleContext
-from watcher.judge.points import is_finite, is_not_finite, place_of, trailing, unreported
+from watcher.judge.points import is_finite, is_not_finite, trailing, unreported
 from watcher.judge.rule import Findings, rule, setting
 from watcher.model.series import ANNOUNCED, Point, Series
 from watcher.model.verdict import Alert, Cleared
@@ -16,6 +17,7 @@ _ADVICE = [
 ]
 _GRADIENTS = "gradients"
 _NAN_NORMS_IN_A_ROW = 3
+_NAN_STEPS_OF_ONE_RANK = 3
 _SCALER_SETTLES_STEPS = 100  # until then, fp16's loss scale may still be too high
 _SCALER_SETTLES_VALUES = 20
 _LOSS_SCALE = r"(?i)loss.?scale|scaler|\bscale\b"  # step 40 loss=2.1 grad_norm=nan loss_scale=32768
@@ -35,22 +37,38 @@ def _name(series: Series) -> str:
     return "loss" if series.name == ANNOUNCED else series.name
 
 
-def _subject(context: RuleContext, series: Series) -> str:
+def _subject(context: RuleContext, name: str) -> str:
+    return f"{name} {context.origin}".strip()
+
+
+def _series_name(context: RuleContext, series: Series) -> str:
     """A sentence such as `Loss is nan` speaks of the main loss."""
     return (context.series("loss") or series).name if series.name == ANNOUNCED else series.name
 
 
 def _ends_in_nan(context: RuleContext, watched: list[Series]) -> Alert | None:
     for series in watched:
-        streak = trailing(series.points, is_not_finite)
+        streak = trailing(series.points, is_not_finite) or _nans_of_one_rank(series)
         if not streak or (series in context.numbers.other_losses and _is_outlived(series, context.series("loss"))):
             continue
-        onset, subject = streak[0], _subject(context, series)
-        summary = f"{_name(series)} is {units.number(series.last.value)}{context.where(onset)}"
+        onset, subject = streak[0], _subject(context, _series_name(context, series))
+        summary = f"{_name(series)} is {units.number(streak[-1].value)}{context.where(onset)}"
         return Alert(
             "critical", summary, evidence=[onset.line], advice=_ADVICE, position=onset.position, subject=subject
         )
     return None
+
+
+def _nans_of_one_rank(series: Series) -> list[Point]:
+    """Where ranks share a log, one may be NaN at every step while another prints last."""
+    counted = (point for point in series.points if point.step is not None)
+    steps = [list(points) for _, points in groupby(counted, lambda point: (point.epoch, point.step))]
+    if len(steps) > 1 and len(steps[-1]) < len(steps[-2]):
+        steps.pop()  # not every rank has logged it yet
+    latest = list(takewhile(lambda points: not all(map(is_finite, points)), reversed(steps)))
+    if len(latest) < _NAN_STEPS_OF_ONE_RANK or min(map(len, latest[:_NAN_STEPS_OF_ONE_RANK])) < 2:
+        return []
+    return [point for points in reversed(latest) for point in points if is_not_finite(point)]
 
 
 def _is_outlived(component: Series, loss: Series | None) -> bool:
@@ -73,7 +91,14 @@ def _hidden_nan(context: RuleContext) -> Alert | None:
     onset = streak[0]
     advice = ["the logged loss is not to be trusted: Trainer's logging_nan_inf_filter hides NaN", *_ADVICE]
     summary = f"the gradients are NaN{context.where(onset)}"
-    return Alert("critical", summary, evidence=[onset.line], advice=advice, position=onset.position, subject=_GRADIENTS)
+    return Alert(
+        "critical",
+        summary,
+        evidence=[onset.line],
+        advice=advice,
+        position=onset.position,
+        subject=_subject(context, _GRADIENTS),
+    )
 
 
 def _is_fp16_at_work(streak: list[Point], norms: Series) -> bool:
@@ -95,16 +120,14 @@ def _passing_nan(context: RuleContext, watched: list[Series]) -> Alert | None:
         f"{_name(series)} was {units.number(last.value)}{context.where(last)}, and is finite again",
         evidence=[last.line],
         advice=["look at the batches around that step; the weights may be unharmed"],
-        events=tuple(dict.fromkeys(place_of(point) for _, points in found for point in points)),
+        events=tuple(dict.fromkeys(context.event_id(point) for _, points in found for point in points)),
         position=last.position,
     )
 
 
 def _finite_again(context: RuleContext, watched: list[Series]) -> Findings:
-    fresh = [series for series in watched if series.last.new and is_finite(series.last)]
-    yield from (Cleared(subject=series.name) for series in fresh)
-    if context.series("loss") in fresh:
-        yield Cleared(subject=ANNOUNCED)
-    norms = context.series("grad_norm")
-    if norms and norms.last.new and is_finite(norms.last):
-        yield Cleared(subject=_GRADIENTS)
+    named: list[tuple[str, Series | None]] = [(series.name, series) for series in watched]
+    named += [(ANNOUNCED, context.series("loss")), (_GRADIENTS, context.series("grad_norm"))]
+    for name, series in named:
+        if series and series.fresh and is_finite(series.fresh[-1]) and is_finite(series.last):
+            yield Cleared(subject=_subject(context, name))

@@ -1,6 +1,6 @@
 """The runner for a job that names only a log. A process that writes the log stands for the job while it lives."""
 
-from watcher.model.log import Log
+from watcher.model.log import Cursor, Log
 from watcher.model.run import RunState
 from watcher.model.runner import RunnerStatus
 from watcher.observe.runners import process
@@ -19,11 +19,25 @@ def is_same_run(status: RunnerStatus, past: RunState, log: Log | None) -> bool:
 
 def _has_begun_again(log: Log, past: RunState) -> bool:
     """For a log whose run had ended."""
-    written_after = log.modified - (past.log_modified or log.modified)
-    if log.rewritten or written_after > _AFTERMATH_SECONDS:
+    if _is_empty(log.cursors):  # as after a rotation
+        return False
+    if log.rewritten or _is_empty(past.cursors):
         return True
+    written_after = log.modified - (past.log_modified or log.modified)
     if written_after <= 0:
         return False
-    if log.failure and log.failure.certain and log.numbers.pacing.activity != past.activity:
-        return True  # it has trained and crashed again
-    return not (log.shows_an_end or log.failure)
+    if not (log.shows_an_end or log.failure):
+        return True
+    has_trained = log.numbers.pacing.activity != past.activity
+    if written_after > _AFTERMATH_SECONDS:
+        return has_trained or _has_a_new_end(log, past)
+    return bool(has_trained and log.failure and log.failure.certain)
+
+
+def _is_empty(cursors: list[Cursor]) -> bool:
+    return bool(cursors) and not any(cursor.size for cursor in cursors)
+
+
+def _has_a_new_end(log: Log, past: RunState) -> bool:
+    read_to = min((cursor.offset for cursor in past.cursors), default=0)
+    return any(end.offset >= read_to for end in (log.failure, log.finish) if end)

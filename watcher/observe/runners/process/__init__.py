@@ -1,7 +1,7 @@
 """The runner for a job that is a process on this machine."""
 
-import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -66,7 +66,15 @@ def _read_status(job: Job, past: RunState | None) -> RunnerStatus:
 
 
 def _log_times(job: Job) -> LogTimes:
-    return {path: path.stat().st_mtime if os.path.exists(path) else None for path in log_paths(job)}
+    return {path: _last_write(path) for path in log_paths(job)}
+
+
+def _last_write(path: Path) -> float | None:
+    """An empty file has only been created, perhaps by a rotation."""
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_mtime if status.st_size else None
+    return None
 
 
 def _left_no_trainer(job: Job, past: RunState | None) -> bool:
@@ -82,7 +90,9 @@ def _left_no_trainer(job: Job, past: RunState | None) -> bool:
 
 def _was_wrongly_called_gone(process: Process, past: RunState) -> bool:
     """By a check that could not see it, such as one on another host."""
-    if not past.ending or past.ending.state != "gone" or past.members:
+    if not past.ending or past.ending.state != "gone":
         return False
+    if past.members:
+        return process.members[0].identity.matches(past.members[0])
     is_the_named_one = process.named == past.named and past.named.partition("@")[0] == str(process.pid)
     return is_the_named_one and (process.started or 0) < float(past.run)

@@ -1,7 +1,7 @@
 """Could a process that is not here be running on another host, or in another container?"""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,12 +17,17 @@ _RECENT_SECONDS = 15 * 60
 _START_SLACK_SECONDS = 5
 
 
-def seen_elsewhere(known: Identity) -> str | None:
-    """Under the same host name, another boot is a reboot, and another namespace a restarted container."""
+def seen_elsewhere(known: Identity, logs: Callable[[], Mapping[Path, float | None]]) -> str | None:
+    """Why a job that a check has seen cannot be seen from here. Under the same host name, another boot is a reboot."""
     here = this_machine()
-    if known.shares_processes(here) or known.host == here.host:
+    if known.shares_processes(here):
         return None
-    return f"the job was seen on {known.host}, and cannot be judged from another machine"
+    if known.host != here.host:
+        return f"the job was seen on {known.host}, and cannot be judged from another machine"
+    # Either this container has been restarted, or it is another one of the same name. Then the log goes on.
+    if known.boot == here.boot and any(time.time() - (written or 0) < _RECENT_SECONDS for written in logs().values()):
+        return "the job was seen in another container, or before this one was restarted, and its log is recent"
+    return None
 
 
 def may_run_elsewhere(pid: int, named_at: float, logs: Mapping[Path, float | None]) -> str | None:

@@ -58,7 +58,12 @@ class _Search:
         return self.result if self.named.pid or self.result.alive or self.same_run else None
 
     def _require_same_machine(self) -> None:
-        if self.known and self.same_run and not self.past.ending and (why := elsewhere.seen_elsewhere(self.known)):
+        if (
+            self.known
+            and self.same_run
+            and not self.past.ending
+            and (why := elsewhere.seen_elsewhere(self.known, self.logs))
+        ):
             raise WatcherError(why)
 
     def _require_proof_of_death(self) -> None:
