@@ -1,0 +1,9 @@
+log: /home/ada/sft/train.log
+name: sft
+notify:
+  run:
+  - sh
+  - -c
+  - test ! -e outage && cat >> inbox.jsonl
+  type: command
+pid: 4242
