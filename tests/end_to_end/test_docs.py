@@ -19,6 +19,7 @@ from watcher.model.run import State
 from watcher.present.report import Report
 
 PAGES = {page.name: page for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
+LINK = re.compile(r"\]\((?!http)([^)#]*)#?([^)]*)\)")  # [text](state.md#the-file)
 JOBS = [block for page in PAGES.values() for block in re.findall(r"(?s)```yaml\n(.*?)```", page.read_text())]
 JOBS += [file.read_text() for file in (*sorted(ROOT.glob("examples/jobs/*.yaml")), DATA / "every_key.yaml")]
 
@@ -40,7 +41,7 @@ def test_each_job_file_runs_and_fits_the_schema(user, monkeypatch, text):
     jsonschema.validate(yaml.safe_load(text), loader.json_schema())
 
 
-def test_the_keys_are_the_schemas(user):
+def test_the_documented_keys_match_the_schema(user):
     schema = json.loads(user.run("schema").stdout)
     jsonschema.Draft7Validator.check_schema(schema)
     assert schema == json.loads((ROOT / "docs/job.schema.json").read_text())
@@ -53,14 +54,14 @@ def test_the_keys_are_the_schemas(user):
     assert listed("job-file.md", "Keys") == keys
 
 
-def test_states_rules_causes_and_fields():
+def test_the_documented_states_rules_causes_and_fields_match_the_code():
     assert listed("rules.md", "States") == set(get_args(State))
     assert listed("rules.md", "Rules") == set(RULE_IDS) == {rule.id for rule in RULES}
     assert listed("rules.md", "Causes") == {cause.id for cause in CAUSES}
     assert listed("public-surface.md", "The JSON report") == set(Report.__struct_fields__)
 
 
-def test_the_metrics_are_those_that_are_exported(user):
+def test_the_documented_metrics_are_exported(user):
     user.job()
     exported = user.run("check", "job.yaml", "--format", "prometheus").stdout
     assert listed("clusters.md", "Prometheus") == set(re.findall(r"# TYPE (\w+)", exported))
@@ -88,6 +89,12 @@ def test_the_sample_template(user):
 
 def test_links_lead_somewhere():
     for page in PAGES.values():
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
-            headings = re.findall(r"(?m)^#+ (.*)", (page.parent / target).read_text())
-            assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+        for path, anchor in LINK.findall(page.read_text()):
+            headings = re.findall(r"(?m)^#+ (.*)", (page.parent / (path or page.name)).read_text())
+            anchors = [heading.lower().replace(" ", "-") for heading in headings]
+            assert not anchor or anchor in anchors, f"{page.name} links to {path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    linked = {path for path, _ in LINK.findall(PAGES["README.md"].read_text())}
+    assert {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} <= linked
