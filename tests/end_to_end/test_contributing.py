@@ -106,6 +106,13 @@ def test_the_series_source_goes_on_from_its_cursor(user):
     assert [value for value, *_ in points] == [0.5, 0.4, 0.1]
 
 
+def test_a_series_source_alone_gives_progress_and_a_stall(user, clock):
+    user.job(notify=user.inbox_target, log=None)
+    user.write("metrics.jsonl", '{"step": 10, "loss": 0.5}\n')
+    for minutes, sent in ((0, []), (5, []), (16, [("alert", {"stall": "critical"})])):
+        assert (kinds(user.tick(clock(minutes))), user.last["progress"]["step"]) == (sent, 10)
+
+
 def test_the_notifier_is_quoted_from_the_plug_in_that_the_package_test_installs():
     quoted = {path: code for path, _, code in BLOCKS if path.startswith("examples/")}
     assert [code in (ROOT / path).read_text() for path, code in quoted.items()] == [True, True]

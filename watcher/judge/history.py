@@ -22,7 +22,7 @@ def fold(snapshot: Snapshot) -> RunState:
         _note_runner(past, snapshot.runner)
     if snapshot.log:
         _note_log(past, snapshot.log, snapshot.now)
-        movement.note(past, snapshot.log, snapshot.numbers, snapshot.now)
+    movement.note(past, snapshot.log or Log(), snapshot.numbers, snapshot.now)
     if snapshot.is_kept:
         past.series = thinning.keep(snapshot.numbers, past.series)
         past.series_cursors = past.series_cursors | snapshot.series_cursors
@@ -39,8 +39,6 @@ def _carried_over(snapshot: Snapshot) -> RunState:
         return RunState(run=f"{snapshot.now:.3f}", cursors=earlier.cursors, clock=snapshot.clock)
     past = _shifted(earlier, _clock_jump(earlier.clock, snapshot.clock))
     past.clock = snapshot.clock
-    if not snapshot.log:
-        past.moves = 0
     if snapshot.live:
         past.ending = None  # it was called gone by mistake
     return past

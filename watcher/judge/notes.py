@@ -22,7 +22,8 @@ def notes(context: RuleContext) -> Iterator[str]:
 
 def _on_what_is_judged(context: RuleContext) -> Iterator[str]:
     snapshot = context.snapshot
-    if not snapshot.log and "log" not in snapshot.blind and context.job_status.state != "pending":
+    has_numbers = snapshot.log or context.numbers.series
+    if not has_numbers and "log" not in snapshot.blind and context.job_status.state != "pending":
         yield "there is no `log`, so NaN, α and progress are not watched"
     if context.running and snapshot.live is None:
         yield "no process is named, so the log alone is judged"

@@ -14,7 +14,8 @@ def keep(numbers: Numbers, before: dict[str, KeptSeries]) -> dict[str, KeptSerie
     kept = dict(before)
     for name, series in numbers.series.items():
         earlier = _before_the_first(before[name], series) if name in before and not numbers.pacing.per_epoch else []
-        kept[name] = KeptSeries(series.name, [KeptPoint.of(point) for point in _thinned(earlier + series.points)])
+        points = [KeptPoint.of(point) for point in _thinned(earlier + series.points)]
+        kept[name] = KeptSeries(series.name, points, series.source)
     return kept
 
 

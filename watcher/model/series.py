@@ -26,6 +26,7 @@ class Series(Struct):
 
     name: str
     points: list[Point]
+    source: str = ""  # filled in when the sources are combined
 
     @property
     def last(self) -> Point:
@@ -101,7 +102,8 @@ class KeptSeries(Struct):
 
     name: str
     points: list[KeptPoint]
+    source: str = ""
 
     def restored(self) -> Series:
         points = [Point(float(p.value), p.position, p.step, p.epoch, new=False, time=p.time) for p in self.points]
-        return Series(self.name, points)
+        return Series(self.name, points, self.source)

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from watcher.jobfile.schema import Job
 from watcher.model.run import RunState
-from watcher.model.series import Numbers, Reading
+from watcher.model.series import Numbers, Pacing, Progress, Reading
 from watcher.model.snapshot import Snapshot
 
-# Each module has `find(job, snapshot)`, which gives a SeriesSource or None. A later one fills in what the earlier lack.
+# Each module has `find(job, snapshot)`, which gives a SeriesSource or None. It runs at every check, so it imports its
+# decoder only once it has found a file. A later source fills in what the earlier ones lack.
 SOURCES = {"log": "watcher.observe.logs.series"}
 
 
@@ -32,16 +33,27 @@ def read_numbers(job: Job, snapshot: Snapshot) -> tuple[Numbers, dict[str, str]]
         reading = source.read(job.wanted_series, cursor)
         if reading.cursor:
             cursors[name] = reading.cursor
-        numbers = _filled_in(numbers, _after_kept_points(reading.numbers, before) if cursor else reading.numbers)
+        own = _whole_run(reading.numbers, name, before if cursor else RunState())
+        numbers = _filled_in(numbers, _with_progress(own) if reading.cursor else own)
     return numbers, cursors
 
 
-def _after_kept_points(numbers: Numbers, before: RunState) -> Numbers:
+def _whole_run(numbers: Numbers, source: str, before: RunState) -> Numbers:
     """A source that goes on from a cursor gives only what is new. The state file has the rest."""
-    series = {name: kept.restored() for name, kept in before.series.items()}
+    series = {name: kept.restored() for name, kept in before.series.items() if kept.source == source}
     for name, new in numbers.series.items():
-        series[name] = replace(new, points=[*(series[name].points if name in series else []), *new.points])
+        earlier = series[name].points if name in series else []
+        series[name] = replace(new, points=earlier + new.points, source=source)
     return replace(numbers, series=series)
+
+
+def _with_progress(numbers: Numbers) -> Numbers:
+    """Where a source says nothing of progress, as when it has nothing new, its latest point does."""
+    steps = [series.last.step for series in numbers.series.values() if series.last.step is not None]
+    if numbers.pacing.active or not steps:
+        return numbers
+    pacing = Pacing(began=True, active=True, activity=f"step {max(steps)}")
+    return replace(numbers, progress=Progress(step=max(steps)), pacing=pacing)
 
 
 def _filled_in(numbers: Numbers, more: Numbers) -> Numbers:

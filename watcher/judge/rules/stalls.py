@@ -55,7 +55,8 @@ def _stopped_process(context: RuleContext) -> Alert | None:
 
 def _no_progress(context: RuleContext) -> Alert | None:
     runner = context.snapshot.runner
-    if not context.snapshot.log or (runner and runner.phase == "paused"):
+    can_be_seen = context.snapshot.log or context.numbers.pacing.active
+    if not can_be_seen or (runner and runner.phase == "paused"):
         return None
     return _hang(context) if context.history.trained else _slow_start(context)
 
@@ -90,7 +91,7 @@ def _slow_start(context: RuleContext) -> Alert | None:
 def _line_gap(context: RuleContext) -> float:
     """The usual time between two progress lines. A log with no clock is timed by the age of its process."""
     pacing, started = context.numbers.pacing, context.snapshot.started
-    if pacing.line_gap or not started or not pacing.began:
+    if pacing.line_gap or not started or not pacing.began or not context.snapshot.log:
         return pacing.line_gap or 0
     ran_for = _moved_at(context) - max(started, context.history.began_at or started)
     return max(0, ran_for) / (pacing.lines or 1)
