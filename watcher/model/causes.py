@@ -1,4 +1,8 @@
-"""Why training jobs die, as data. Where several entries match, the first one wins."""
+"""The catalogue of reasons why training jobs die.
+
+Where several entries match an error, the first one wins, so the more exact entries come first.
+The tests run each entry's examples and look-alikes.
+"""
 
 from enum import IntEnum
 from typing import Literal
@@ -7,7 +11,9 @@ from msgspec import Struct
 
 
 class Depth(IntEnum):
-    ROOT = 0
+    """How far an error is from the real cause. Of several errors, the lowest is reported."""
+
+    ROOT = 0  # the job's own error
     OUTSIDE = 1  # the scheduler or the kernel says why it ended the job
     SIGNAL = 2  # someone ended it, and the line does not say who
     SYMPTOM = 3  # usually follows another rank's death
@@ -15,20 +21,23 @@ class Depth(IntEnum):
 
 
 class Cause(Struct, frozen=True, eq=False):
-    id: str
-    summary: str  # empty: the exception's own line says it best
-    fragments: tuple[str, ...]  # in lower case; … stands for any text, and \n for either end of the line
+    id: str  # the report's `cause`; several entries may share one
+    summary: str  # if it is empty, the error's own line is shown
+    fragments: tuple[str, ...]  # one must be in the line; in lower case, with … for any text and \n for either end
     advice: tuple[str, ...]
-    examples: tuple[str, ...]  # must match this entry
-    look_alikes: tuple[str, ...] = ()  # must not
-    unless: tuple[str, ...] = ()  # on the same line
+    examples: tuple[str, ...]  # lines that must match this entry
+    look_alikes: tuple[str, ...] = ()  # lines that must not
+    unless: tuple[str, ...] = ()  # a line that holds one of these does not match
     within: tuple[str, ...] = ()  # one of these must be in the traceback
-    alone: Literal["", "hint", "fatal"] = ""  # what the line means outside any traceback
+    # Outside a traceback, the line is ignored (""), may have ended the job ("hint"), or has ended it ("fatal").
+    alone: Literal["", "hint", "fatal"] = ""
     depth: Depth = Depth.ROOT
     signal: str | None = None
-    general: bool = False  # stands for its id when an exit status or the scheduler gives the cause
-    advice_in_evaluation: tuple[str, ...] = ()
+    general: bool = False  # the entry that `by_id` gives, when an exit status or a runner names the cause
+    advice_in_evaluation: tuple[str, ...] = ()  # replaces `advice` if the traceback shows an evaluation
 
+
+ANY_TEXT = "…"  # in a fragment
 
 _RESUME = "resume from the last checkpoint"
 _DETACH = "start it with `watcher launch`, or `setsid python -u train.py > train.log 2>&1`; never through a pipe"
@@ -40,17 +49,28 @@ _SMALLER_EVALUATION = (
     "it ran out during evaluation: lower per_device_eval_batch_size, and set eval_accumulation_steps",
     'or train with no evaluation (eval_strategy="no")',
 )
-_RETRIED = ("retry", "skipping", "warning")
+_LESS_RAM = ("use fewer data-loader workers, stream the dataset, or ask for more RAM",)
+_OLDER_CHECKPOINT = ("resume from the checkpoint before it; the newest may be half written",)
+_MAP_COLUMNS = ("print one row, and map the dataset's columns to those that the trainer expects (dataset_text_field)",)
+_CHECK_PATH = ("check the path; a relative one starts at the job's working directory",)
+_RETRIED = ("retry", "skipping", "warning")  # the job caught the error, and goes on
 
+# An error that no entry matches.
 EXCEPTION = Cause(
-    "exception", "", (), ("start at the line of your own code that the traceback names",), (), general=True
+    "exception",
+    "",
+    fragments=(),
+    advice=("start at the line of your own code that the traceback names",),
+    examples=(),
+    general=True,
 )
 
 CAUSES = (
+    # Out of GPU memory.
     Cause(
         "gpu_oom",
         "CUDA out of memory",
-        (
+        fragments=(
             "cuda out of memory",
             "cuda error: out of memory",
             "cuda_error_out_of_memory",
@@ -63,9 +83,9 @@ CAUSES = (
             "torch.outofmemoryerror",
             "cuda.outofmemoryerror",
         ),
-        _SMALLER_BATCH,
-        ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.39 GiB",),
-        ("WARNING: CUDA out of memory, skipping batch", "memory allocation failed with OOM on device 0"),
+        advice=_SMALLER_BATCH,
+        examples=("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.39 GiB",),
+        look_alikes=("WARNING: CUDA out of memory, skipping batch", "memory allocation failed with OOM on device 0"),
         unless=_RETRIED,
         alone="hint",
         general=True,
@@ -74,7 +94,7 @@ CAUSES = (
     Cause(
         "gpu_oom",
         "the accelerator ran out of memory",
-        (
+        fragments=(
             "oom when allocating",
             "resource_exhausted…memory",
             "resource_exhausted…allocat",
@@ -90,9 +110,9 @@ CAUSES = (
             "gpu…out of memory",
             "out of device memory",
         ),
-        _SMALLER_BATCH,
-        ("XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8589934592 bytes.",),
-        ("grpc._channel._InactiveRpcError: StatusCode.RESOURCE_EXHAUSTED: quota",),
+        advice=_SMALLER_BATCH,
+        examples=("XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8589934592 bytes.",),
+        look_alikes=("grpc._channel._InactiveRpcError: StatusCode.RESOURCE_EXHAUSTED: quota",),
         unless=_RETRIED,
         alone="hint",
         advice_in_evaluation=_SMALLER_EVALUATION,
@@ -100,19 +120,20 @@ CAUSES = (
     Cause(
         "gpu_oom",
         "vLLM has too little GPU memory",
-        (
+        fragments=(
             "no available memory for the cache blocks",
             "less than desired gpu memory utilization",
             "can be stored in kv cache",
         ),
-        ("raise gpu_memory_utilization if the cache does not fit; lower it if the card is shared",),
-        ("ValueError: No available memory for the cache blocks.",),
-        ("No available shared memory broadcast block found in 60 seconds.",),
+        advice=("raise gpu_memory_utilization if the cache does not fit; lower it if the card is shared",),
+        examples=("ValueError: No available memory for the cache blocks.",),
+        look_alikes=("No available shared memory broadcast block found in 60 seconds.",),
     ),
+    # Out of RAM: first what the kernel or a scheduler says, then what a library raises.
     Cause(
         "host_oom",
         "the machine ran out of memory",
-        (
+        fragments=(
             "oom_kill event",
             "oom-kill event",
             "oom killed",
@@ -124,9 +145,9 @@ CAUSES = (
             "state: out_of_memory",
             "job killed: mem",
         ),
-        ("use fewer data-loader workers, stream the dataset, or ask for more RAM",),
-        ("slurmstepd: error: Detected 1 oom_kill event in StepId=7.batch.",),
-        ("Detected 0 oom_kill events",),
+        advice=_LESS_RAM,
+        examples=("slurmstepd: error: Detected 1 oom_kill event in StepId=7.batch.",),
+        look_alikes=("Detected 0 oom_kill events",),
         unless=("detected 0 ", "oomkilled: false"),
         alone="fatal",
         depth=Depth.OUTSIDE,
@@ -135,7 +156,7 @@ CAUSES = (
     Cause(
         "host_oom",
         "the machine ran out of memory",
-        (
+        fragments=(
             "defaultcpuallocator",
             "cannot allocate memory",
             "arraymemoryerror",
@@ -143,28 +164,29 @@ CAUSES = (
             "running low on memory",
             "unable to allocate…for an array",
         ),
-        ("use fewer data-loader workers, stream the dataset, or ask for more RAM",),
-        ("RuntimeError: DefaultCPUAllocator: can't allocate memory: you tried to allocate 9 bytes.",),
-        ("ImportError: libgomp.so.1: cannot allocate memory in static TLS block",),
+        advice=_LESS_RAM,
+        examples=("RuntimeError: DefaultCPUAllocator: can't allocate memory: you tried to allocate 9 bytes.",),
+        look_alikes=("ImportError: libgomp.so.1: cannot allocate memory in static TLS block",),
         unless=("static tls", *_RETRIED),
         alone="hint",
     ),
     Cause(
         "host_oom",
         "the machine ran out of memory",
-        ("memoryerror",),
-        ("use fewer data-loader workers, stream the dataset, or ask for more RAM",),
-        ("MemoryError",),
-        ("OutOfMemoryError",),
+        fragments=("memoryerror",),
+        advice=_LESS_RAM,
+        examples=("MemoryError",),
+        look_alikes=("OutOfMemoryError",),
         unless=("outofmemoryerror",),
     ),
+    # Ended by a scheduler. Each of these lines may say CANCELLED, so the plain cancellation comes last.
     Cause(
         "time_limit",
         "it reached its time limit",
-        ("due to time limit", "term_runlimit", "job killed: walltime", "state: timeout"),
-        (_RESUME,),
-        ("slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***",),
-        ("time limit: 4:00:00",),
+        fragments=("due to time limit", "term_runlimit", "job killed: walltime", "state: timeout"),
+        advice=(_RESUME,),
+        examples=("slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***",),
+        look_alikes=("time limit: 4:00:00",),
         alone="fatal",
         depth=Depth.OUTSIDE,
         general=True,
@@ -172,10 +194,10 @@ CAUSES = (
     Cause(
         "preempted",
         "it was preempted",
-        ("due to preemption", "due to job requeue", "term_preempt", "state: preempted"),
-        (f"{_RESUME}; submit with --requeue, and save more often",),
-        ("slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO PREEMPTION ***",),
-        ("PreemptMode=REQUEUE",),
+        fragments=("due to preemption", "due to job requeue", "term_preempt", "state: preempted"),
+        advice=(f"{_RESUME}; submit with --requeue, and save more often",),
+        examples=("slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO PREEMPTION ***",),
+        look_alikes=("PreemptMode=REQUEUE",),
         alone="fatal",
         depth=Depth.OUTSIDE,
         general=True,
@@ -183,10 +205,10 @@ CAUSES = (
     Cause(
         "node_failure",
         "its node failed",
-        ("due to node failure", "srun: error: node failure", "state: node_fail"),
-        (f"{_RESUME}, with that node excluded",),
-        ("slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO NODE FAILURE ***",),
-        ("--mail-type=NODE_FAIL",),
+        fragments=("due to node failure", "srun: error: node failure", "state: node_fail"),
+        advice=(f"{_RESUME}, with that node excluded",),
+        examples=("slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO NODE FAILURE ***",),
+        look_alikes=("--mail-type=NODE_FAIL",),
         alone="fatal",
         depth=Depth.OUTSIDE,
         general=True,
@@ -194,40 +216,41 @@ CAUSES = (
     Cause(
         "cancelled",
         "it was cancelled",
-        ("*** job … cancelled at", "*** step … cancelled at", "term_owner", "state: cancelled"),
-        (f"if that was not meant, {_RESUME}",),
-        ("slurmstepd-n1: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 ***",),
-        ("error: *** STEP 7.0 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TASK FAILURE ***",),
+        fragments=("*** job … cancelled at", "*** step … cancelled at", "term_owner", "state: cancelled"),
+        advice=(f"if that was not meant, {_RESUME}",),
+        examples=("slurmstepd-n1: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 ***",),
+        look_alikes=("error: *** STEP 7.0 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TASK FAILURE ***",),
         unless=("due to task failure",),
         alone="fatal",
         depth=Depth.OUTSIDE,
         general=True,
     ),
+    # Out of space. A full /dev/shm also says "No space left on device", so it comes before the disk.
     Cause(
         "dataloader",
         "the data loader ran out of shared memory",
-        (
+        fragments=(
             "bus error encountered in worker",
             "insufficient shared memory",
             "unable to allocate shared memory",
             "out of shared memory",
             "unable to write to file </torch_",
         ),
-        ("enlarge /dev/shm (docker run --shm-size=8g), or use fewer workers",),
-        ("RuntimeError: unable to write to file </torch_18_9>: No space left on device (28)",),
-        ("shared memory per block: 49152",),
+        advice=("enlarge /dev/shm (docker run --shm-size=8g), or use fewer workers",),
+        examples=("RuntimeError: unable to write to file </torch_18_9>: No space left on device (28)",),
+        look_alikes=("shared memory per block: 49152",),
         alone="hint",
     ),
     Cause(
         "disk_full",
         "the disk is full",
-        ("no space left on device", "disk quota exceeded", "not enough disk space"),
-        (
+        fragments=("no space left on device", "disk quota exceeded", "not enough disk space"),
+        advice=(
             "free space on the output volume (check inodes and quota too), and set save_total_limit",
             "distrust the newest checkpoint",
         ),
-        ("OSError: [Errno 28] No space left on device",),
-        ("UserWarning: Not enough free disk space to download the file.",),
+        examples=("OSError: [Errno 28] No space left on device",),
+        look_alikes=("UserWarning: Not enough free disk space to download the file.",),
         unless=_RETRIED,
         alone="hint",
         general=True,
@@ -235,51 +258,58 @@ CAUSES = (
     Cause(
         "disk_full",
         "a checkpoint could not be written",
-        ("pytorchstreamwriter failed", "unexpected pos ", "error while serializing"),
-        (
+        fragments=("pytorchstreamwriter failed", "unexpected pos ", "error while serializing"),
+        advice=(
             "the disk is probably full: check space, inodes and quota on the output volume",
             "distrust the newest checkpoint",
         ),
-        ("RuntimeError: [enforce fail at inline_container.cc:672] . unexpected pos 1280 vs 1172",),
-        ("TypeError: got an unexpected positional argument",),
+        examples=("RuntimeError: [enforce fail at inline_container.cc:672] . unexpected pos 1280 vs 1172",),
+        look_alikes=("TypeError: got an unexpected positional argument",),
     ),
+    # Ctrl-C. It comes before the errors that an interrupted job raises as it stops.
     Cause(
         "interrupted",
         "it was interrupted with Ctrl-C",
-        ("keyboardinterrupt", "got signal: 2\n", "received 2 death signal", "signals.sigint death"),
-        (f"if that was not meant, {_RESUME}",),
-        ("KeyboardInterrupt",),
-        ("except KeyboardInterrupt:",),
+        fragments=("keyboardinterrupt", "got signal: 2\n", "received 2 death signal", "signals.sigint death"),
+        advice=(f"if that was not meant, {_RESUME}",),
+        examples=("KeyboardInterrupt",),
+        look_alikes=("except KeyboardInterrupt:",),
         unless=("except ",),
         alone="hint",
         signal="SIGINT",
         general=True,
     ),
+    # Errors of the GPU, the most exact first.
     Cause(
         "gpu_error",
         "a CUDA kernel hit an assertion",
-        ("device-side assert triggered", "srcindex < srcselectdimsize", "t >= 0 && t < n_classes"),
-        (
+        fragments=("device-side assert triggered", "srcindex < srcselectdimsize", "t >= 0 && t < n_classes"),
+        advice=(
             "check token ids and labels against the sizes of the embedding and the head",
             "CUDA_LAUNCH_BLOCKING=1 shows the real line",
         ),
-        ("RuntimeError: CUDA error: device-side assert triggered",),
-        ("Compile with `TORCH_USE_CUDA_DSA` to enable device-side assertions.",),
+        examples=("RuntimeError: CUDA error: device-side assert triggered",),
+        look_alikes=("Compile with `TORCH_USE_CUDA_DSA` to enable device-side assertions.",),
         alone="hint",
     ),
     Cause(
         "gpu_error",
         "the GPU has a hardware fault",
-        ("uncorrectable ecc error", "fallen off the bus", "invalid access of peer gpu memory", "uncorrectable nvlink"),
-        (f"reset the GPU or exclude the node, then {_RESUME}",),
-        ("RuntimeError: CUDA error: uncorrectable ECC error encountered",),
-        ("| Volatile Uncorr. ECC |",),
+        fragments=(
+            "uncorrectable ecc error",
+            "fallen off the bus",
+            "invalid access of peer gpu memory",
+            "uncorrectable nvlink",
+        ),
+        advice=(f"reset the GPU or exclude the node, then {_RESUME}",),
+        examples=("RuntimeError: CUDA error: uncorrectable ECC error encountered",),
+        look_alikes=("| Volatile Uncorr. ECC |",),
         alone="hint",
     ),
     Cause(
         "gpu_error",
         "no usable GPU",
-        (
+        fragments=(
             "found no nvidia driver",
             "driver on your system is too old",
             "no cuda gpus are available",
@@ -294,14 +324,14 @@ CAUSES = (
             "no supported gpu backend",
             "cudagetdevicecount",
         ),
-        ("run `watcher doctor`; check CUDA_VISIBLE_DEVICES, and torch's CUDA build against the driver",),
-        ("RuntimeError: No CUDA GPUs are available",),
-        ("UserWarning: Can't initialize NVML",),
+        advice=("run `watcher doctor`; check CUDA_VISIBLE_DEVICES, and torch's CUDA build against the driver",),
+        examples=("RuntimeError: No CUDA GPUs are available",),
+        look_alikes=("UserWarning: Can't initialize NVML",),
     ),
     Cause(
         "gpu_error",
         "",
-        (
+        fragments=(
             "cuda error",
             "cudnn error",
             "cudnn_status_",
@@ -316,16 +346,22 @@ CAUSES = (
             "launch failed",
             "acceleratorerror",
         ),
-        ("run again with CUDA_LAUNCH_BLOCKING=1: the same step points at the code, the same card at the hardware",),
-        ("RuntimeError: CUDA error: an illegal memory access was encountered",),
-        ("CUDA kernel errors might be asynchronously reported", "ncclUnhandledCudaError: unhandled cuda error"),
+        advice=(
+            "run again with CUDA_LAUNCH_BLOCKING=1: the same step points at the code, the same card at the hardware",
+        ),
+        examples=("RuntimeError: CUDA error: an illegal memory access was encountered",),
+        look_alikes=(
+            "CUDA kernel errors might be asynchronously reported",
+            "ncclUnhandledCudaError: unhandled cuda error",
+        ),
         unless=("unhandled cuda error",),
         general=True,
     ),
+    # Crashes in native code, and in a data loader's workers.
     Cause(
         "segfault",
         "it crashed in native code",
-        (
+        fragments=(
             "fatal python error: segmentation",
             "fatal python error: bus",
             "fatal python error: illegal",
@@ -341,9 +377,9 @@ CAUSES = (
             "caught signal 11",
             "by signal 11\n",
         ),
-        ("run with PYTHONFAULTHANDLER=1 to see where; rebuild compiled extensions against this torch",),
-        ("run.sh: line 4: 77 Segmentation fault (core dumped) python train.py",),
-        ("DataLoader worker (pid 7) is killed by signal: Segmentation fault.",),
+        advice=("run with PYTHONFAULTHANDLER=1 to see where; rebuild compiled extensions against this torch",),
+        examples=("run.sh: line 4: 77 Segmentation fault (core dumped) python train.py",),
+        look_alikes=("DataLoader worker (pid 7) is killed by signal: Segmentation fault.",),
         unless=("worker", "may ", "avoid"),
         alone="fatal",
         signal="SIGSEGV",
@@ -352,42 +388,43 @@ CAUSES = (
     Cause(
         "dataloader",
         "a data-loader worker died",
-        (
+        fragments=(
             "dataloader worker (pid",
             "dataloader process (pid",
             "abruptly died during map",
             "dataloader timed out",
             "pin memory thread exited",
         ),
-        (
+        advice=(
             "a killed worker usually means too little RAM or /dev/shm: use fewer workers",
             "num_workers=0 shows a worker's own error",
         ),
-        ("RuntimeError: DataLoader worker (pid 15609) is killed by signal: Killed.",),
-        ("KeyError: Caught KeyError in DataLoader worker process 0.",),
+        examples=("RuntimeError: DataLoader worker (pid 15609) is killed by signal: Killed.",),
+        look_alikes=("KeyError: Caught KeyError in DataLoader worker process 0.",),
         depth=Depth.SIGNAL,
         general=True,
     ),
     Cause(
         "dataloader",
         "a data-loader worker used CUDA",
-        ("re-initialize cuda in forked subprocess",),
-        ("move tensors to the GPU in the training loop, not in the dataset",),
-        ("RuntimeError: Cannot re-initialize CUDA in forked subprocess.",),
-        ("huggingface/tokenizers: The current process just got forked",),
+        fragments=("re-initialize cuda in forked subprocess",),
+        advice=("move tensors to the GPU in the training loop, not in the dataset",),
+        examples=("RuntimeError: Cannot re-initialize CUDA in forked subprocess.",),
+        look_alikes=("huggingface/tokenizers: The current process just got forked",),
     ),
     Cause(
         "dataloader",
         "too many open files",
-        ("too many open files", "received 0 items of ancdata"),
-        ("raise `ulimit -n`, or use fewer data-loader workers",),
-        ("RuntimeError: received 0 items of ancdata",),
-        ("open files (-n) 1024",),
+        fragments=("too many open files", "received 0 items of ancdata"),
+        advice=("raise `ulimit -n`, or use fewer data-loader workers",),
+        examples=("RuntimeError: received 0 items of ancdata",),
+        look_alikes=("open files (-n) 1024",),
     ),
+    # Signals whose sender the log does not name.
     Cause(
         "interrupted",
         "it got a hang-up (SIGHUP)",
-        (
+        fragments=(
             "signal sighup",
             "received sighup",
             "signals.sighup",
@@ -395,9 +432,9 @@ CAUSES = (
             "received 1 death signal",
             "line … hangup  ",
         ),
-        (f"its terminal closed, and nohup does not shield torchrun: {_DETACH}",),
-        ("Sending process 7 closing signal SIGHUP",),
-        ("nohup: ignoring input",),
+        advice=(f"its terminal closed, and nohup does not shield torchrun: {_DETACH}",),
+        examples=("Sending process 7 closing signal SIGHUP",),
+        look_alikes=("nohup: ignoring input",),
         alone="fatal",
         depth=Depth.SIGNAL,
         signal="SIGHUP",
@@ -406,7 +443,7 @@ CAUSES = (
     Cause(
         "interrupted",
         "it was told to stop (SIGTERM)",
-        (
+        fragments=(
             "received sigterm",
             "sigterm received",
             "got signal: 15",
@@ -419,9 +456,9 @@ CAUSES = (
             "caught sigterm",
             "received signal 15",
         ),
-        (f"find out who sent it (a person, a scheduler or a shutdown), then {_RESUME}",),
-        ("[rank: 0] Received SIGTERM: 15",),
-        ("Sending process 19842 closing signal SIGTERM",),
+        advice=(f"find out who sent it (a person, a scheduler or a shutdown), then {_RESUME}",),
+        examples=("[rank: 0] Received SIGTERM: 15",),
+        look_alikes=("Sending process 19842 closing signal SIGTERM",),
         alone="fatal",
         depth=Depth.SIGNAL,
         signal="SIGTERM",
@@ -430,7 +467,7 @@ CAUSES = (
     Cause(
         "killed",
         "it was killed (SIGKILL), possibly for lack of memory",
-        (
+        fragments=(
             "exitcode: -9",
             "return code = -9",
             "signal 9 (sigkill)",
@@ -445,50 +482,52 @@ CAUSES = (
             "exit code 137",
             "by signal 9\n",
         ),
-        (
+        advice=(
             "look for the kernel's OOM killer in `dmesg -T` or `journalctl -k`",
             "if it is there, use fewer data-loader workers or more RAM",
         ),
-        ("run.sh: line 54: 12014 Killed                  python train.py", "Killed"),
-        ("Killing subprocess 120085", "the hero killed the dragon"),
+        examples=("run.sh: line 54: 12014 Killed                  python train.py", "Killed"),
+        look_alikes=("Killing subprocess 120085", "the hero killed the dragon"),
         alone="fatal",
         depth=Depth.SIGNAL,
         signal="SIGKILL",
         general=True,
     ),
+    # Common mistakes in a trainer's arguments, each with advice of its own.
     Cause(
         "bad_argument",
         "evaluation is on, but there is no eval_dataset",
-        ("didn't pass an `eval_dataset", "requires an eval_dataset"),
-        ('pass an eval_dataset to the trainer, or set eval_strategy="no"',),
-        ("ValueError: Trainer: evaluation requires an eval_dataset.",),
-        ("Tokenizing eval_dataset",),
+        fragments=("didn't pass an `eval_dataset", "requires an eval_dataset"),
+        advice=('pass an eval_dataset to the trainer, or set eval_strategy="no"',),
+        examples=("ValueError: Trainer: evaluation requires an eval_dataset.",),
+        look_alikes=("Tokenizing eval_dataset",),
     ),
     Cause(
         "bad_argument",
         "max_seq_length is no longer an argument",
-        ("unexpected keyword argument 'max_seq_length'",),
-        ("TRL renamed max_seq_length: write max_length, in SFTConfig",),
-        ("TypeError: SFTConfig.__init__() got an unexpected keyword argument 'max_seq_length'",),
-        ("max_seq_length=512",),
+        fragments=("unexpected keyword argument 'max_seq_length'",),
+        advice=("TRL renamed max_seq_length: write max_length, in SFTConfig",),
+        examples=("TypeError: SFTConfig.__init__() got an unexpected keyword argument 'max_seq_length'",),
+        look_alikes=("max_seq_length=512",),
     ),
     Cause(
         "bad_argument",
         "a number was read as a string",
-        (
+        fragments=(
             "between instances of 'float' and 'str'",
             "between instances of 'str' and 'float'",
             "multiply sequence by non-int of type 'float'",
             "unsupported operand…'float' and 'str'",
         ),
-        ("PyYAML reads 3e-4 as a string: write 3.0e-4, or cast with float()",),
-        ("TypeError: '<=' not supported between instances of 'float' and 'str'",),
-        ("TypeError: '<' not supported between instances of 'int' and 'NoneType'",),
+        advice=("PyYAML reads 3e-4 as a string: write 3.0e-4, or cast with float()",),
+        examples=("TypeError: '<=' not supported between instances of 'float' and 'str'",),
+        look_alikes=("TypeError: '<' not supported between instances of 'int' and 'NoneType'",),
     ),
+    # Something could not be loaded. A missing file is the least exact, and so comes last.
     Cause(
         "hub",
         "the Hugging Face Hub refused a request",
-        (
+        fragments=(
             "hfhubhttperror",
             "gatedrepoerror",
             "gated repo",
@@ -509,18 +548,18 @@ CAUSES = (
             "load it from 'https://huggingface.co",
             "invalid user token",
         ),
-        (
+        advice=(
             'to upload, set push_to_hub=True and hub_model_id="you/model", and use a write token (HF_TOKEN)',
             "to download, check the name, the token and the model's licence",
         ),
-        ("huggingface_hub.errors.HfHubHTTPError: 403 Forbidden: You don't have the rights",),
-        ("wandb.errors.UsageError: No API key configured",),
+        examples=("huggingface_hub.errors.HfHubHTTPError: 403 Forbidden: You don't have the rights",),
+        look_alikes=("wandb.errors.UsageError: No API key configured",),
         general=True,
     ),
     Cause(
         "import_error",
         "",
-        (
+        fragments=(
             "modulenotfounderror",
             "importerror",
             "no module named",
@@ -530,15 +569,15 @@ CAUSES = (
             "cannot open shared object file",
             "undefined symbol",
         ),
-        ("check that the job runs in the environment that you meant, and install or pin the package there",),
-        ("ModuleNotFoundError: No module named 'peft'",),
-        ("importing modules",),
+        advice=("check that the job runs in the environment that you meant, and install or pin the package there",),
+        examples=("ModuleNotFoundError: No module named 'peft'",),
+        look_alikes=("importing modules",),
         general=True,
     ),
     Cause(
         "checkpoint",
         "a checkpoint is damaged or missing",
-        (
+        fragments=(
             "pytorchstreamreader failed",
             "failed finding central directory",
             "error while deserializing header",
@@ -549,32 +588,32 @@ CAUSES = (
             "checkpoint…does not exist",
             "unsuccessful tensorslicereader",
         ),
-        ("resume from the checkpoint before it; the newest may be half written",),
-        ("RuntimeError: PytorchStreamReader failed reading zip archive: failed finding central directory",),
-        ("No checkpoint found. Initializing model from scratch",),
+        advice=_OLDER_CHECKPOINT,
+        examples=("RuntimeError: PytorchStreamReader failed reading zip archive: failed finding central directory",),
+        look_alikes=("No checkpoint found. Initializing model from scratch",),
         general=True,
     ),
     Cause(
         "checkpoint",
         "a checkpoint does not fit the model",
-        ("in loading state_dict", "size mismatch for", "weights only load failed", "loaded state dict"),
-        ("match the config, the vocabulary and the adapter's rank to those that saved it",),
-        ("RuntimeError: Error(s) in loading state_dict for Net:",),
-        ("Some weights were not initialized from the model checkpoint",),
+        fragments=("in loading state_dict", "size mismatch for", "weights only load failed", "loaded state dict"),
+        advice=("match the config, the vocabulary and the adapter's rank to those that saved it",),
+        examples=("RuntimeError: Error(s) in loading state_dict for Net:",),
+        look_alikes=("Some weights were not initialized from the model checkpoint",),
     ),
     Cause(
         "checkpoint",
         "a checkpoint cannot be read",
-        ("eoferror", "unpicklingerror"),
-        ("resume from the checkpoint before it; the newest may be half written",),
-        ("torch/serialization.py in load\nEOFError: Ran out of input",),
-        ("EOFError: EOF when reading a line",),
+        fragments=("eoferror", "unpicklingerror"),
+        advice=_OLDER_CHECKPOINT,
+        examples=("torch/serialization.py in load\nEOFError: Ran out of input",),
+        look_alikes=("EOFError: EOF when reading a line",),
         within=("torch/serialization",),
     ),
     Cause(
         "dataset",
         "a dataset could not be loaded",
-        (
+        fragments=(
             "error occurred while generating the dataset",
             "nonmatchingsplitssizeserror",
             "nonmatchingchecksum",
@@ -589,17 +628,17 @@ CAUSES = (
             "num_samples should be a positive",
             "dataset not found",
         ),
-        (
+        advice=(
             "check the data files and the types of their columns",
             'the Hugging Face cache may be damaged: load with download_mode="force_redownload"',
         ),
-        ("datasets.exceptions.DatasetGenerationError: An error occurred while generating the dataset",),
-        ("Generating train split: 100 examples",),
+        examples=("datasets.exceptions.DatasetGenerationError: An error occurred while generating the dataset",),
+        look_alikes=("Generating train split: 100 examples",),
     ),
     Cause(
         "dataset",
         "the dataset has not the form that the trainer expects",
-        (
+        fragments=(
             "not in the dataset",
             "invalid keys in the example",
             "no columns in the dataset match",
@@ -612,24 +651,24 @@ CAUSES = (
             "batch must contain tensors",
             "column…doesn't exist",
         ),
-        ("print one row, and map the dataset's columns to those that the trainer expects (dataset_text_field)",),
-        ("ValueError: No columns in the dataset match the model's forward method signature.",),
-        ("Mismatch between tokenized prompt and the start of tokenized prompt+completion.",),
+        advice=_MAP_COLUMNS,
+        examples=("ValueError: No columns in the dataset match the model's forward method signature.",),
+        look_alikes=("Mismatch between tokenized prompt and the start of tokenized prompt+completion.",),
         general=True,
     ),
     Cause(
         "dataset",
         "",
-        ("keyerror", "stack expects each tensor"),
-        ("print one row, and map the dataset's columns to those that the trainer expects (dataset_text_field)",),
-        ("site-packages/datasets/formatting/formatting.py in __getitem__\nKeyError: 'prompt'",),
-        ("KeyError: 'lr'",),
+        fragments=("keyerror", "stack expects each tensor"),
+        advice=_MAP_COLUMNS,
+        examples=("site-packages/datasets/formatting/formatting.py in __getitem__\nKeyError: 'prompt'",),
+        look_alikes=("KeyError: 'lr'",),
         within=("-packages/datasets/", "_utils/collate.py"),
     ),
     Cause(
         "file_not_found",
         "",
-        (
+        fragments=(
             "filenotfounderror",
             "no such file or directory",
             "notadirectoryerror",
@@ -641,24 +680,25 @@ CAUSES = (
             "errors_impl.notfounderror",
             "file not found",
         ),
-        ("check the path; a relative one starts at the job's working directory",),
-        ("FileNotFoundError: [Errno 2] No such file or directory: 'data/train.json'",),
-        ("file found",),
+        advice=_CHECK_PATH,
+        examples=("FileNotFoundError: [Errno 2] No such file or directory: 'data/train.json'",),
+        look_alikes=("file found",),
         general=True,
     ),
     Cause(
         "file_not_found",
         "the command or its script does not exist",
-        ("can't open file", ": command not found", "execve():", "nohup: failed to run"),
-        ("check the path; a relative one starts at the job's working directory",),
-        ("python: can't open file '/work/trian.py': [Errno 2]",),
-        ("command: python train.py",),
+        fragments=("can't open file", ": command not found", "execve():", "nohup: failed to run"),
+        advice=_CHECK_PATH,
+        examples=("python: can't open file '/work/trian.py': [Errno 2]",),
+        look_alikes=("command: python train.py",),
         alone="hint",
     ),
+    # Other wrong arguments: on the command line, then in a call or a configuration.
     Cause(
         "bad_argument",
         "",
-        (
+        fragments=(
             "error: unrecognized arguments",
             "error: the following arguments are required",
             ": error: argument ",
@@ -667,15 +707,15 @@ CAUSES = (
             "fatal flags parsing error",
             "error: no such option",
         ),
-        ("compare the command line with the script's --help",),
-        ("train.py: error: unrecognized arguments: --lr-decay 3",),
-        ("arguments: --lr 3e-4",),
+        advice=("compare the command line with the script's --help",),
+        examples=("train.py: error: unrecognized arguments: --lr-decay 3",),
+        look_alikes=("arguments: --lr 3e-4",),
         alone="fatal",
     ),
     Cause(
         "bad_argument",
         "",
-        (
+        fragments=(
             "unexpected keyword argument",
             "not used by the hfargumentparser",
             "required positional argument",
@@ -685,15 +725,16 @@ CAUSES = (
             "missingconfigexception",
             "multiple values for",
         ),
-        ("an argument is misspelt or has been renamed: compare it with the installed version, and pin that",),
-        ("TypeError: Trainer.__init__() got an unexpected keyword argument 'tokenizer'",),
-        ("FutureWarning: `tokenizer` is deprecated",),
+        advice=("an argument is misspelt or has been renamed: compare it with the installed version, and pin that",),
+        examples=("TypeError: Trainer.__init__() got an unexpected keyword argument 'tokenizer'",),
+        look_alikes=("FutureWarning: `tokenizer` is deprecated",),
         general=True,
     ),
+    # Distributed training: first mistakes in the setup, then what one rank says when another has died.
     Cause(
         "distributed",
         "the ranks could not meet",
-        (
+        fragments=(
             "server socket has failed to listen",
             "address already in use",
             "eaddrinuse",
@@ -705,30 +746,30 @@ CAUSES = (
             "process group has not been initialized",
             "timed out initializing process group",
         ),
-        ("choose a free --master_port, and check the master's address and the number of nodes",),
-        ("RuntimeError: The server socket has failed to listen on any local network address.",),
-        ("The client socket has failed to connect to [localhost]:29500 (errno: 99).",),
+        advice=("choose a free --master_port, and check the master's address and the number of nodes",),
+        examples=("RuntimeError: The server socket has failed to listen on any local network address.",),
+        look_alikes=("The client socket has failed to connect to [localhost]:29500 (errno: 99).",),
     ),
     Cause(
         "distributed",
         "NCCL could not be set up",
-        ("ncclinvalidusage", "duplicate gpu detected", "ncclunhandledcudaerror", "ncclinternalerror"),
-        ("give each rank a card of its own; NCCL_DEBUG=INFO shows the rest",),
-        ("ncclInvalidUsage: This usually reflects invalid usage of NCCL library.",),
-        ("NCCL INFO NET/Plugin: No plugin found",),
+        fragments=("ncclinvalidusage", "duplicate gpu detected", "ncclunhandledcudaerror", "ncclinternalerror"),
+        advice=("give each rank a card of its own; NCCL_DEBUG=INFO shows the rest",),
+        examples=("ncclInvalidUsage: This usually reflects invalid usage of NCCL library.",),
+        look_alikes=("NCCL INFO NET/Plugin: No plugin found",),
     ),
     Cause(
         "distributed",
         "DDP found unused or reused parameters",
-        ("expected to have finished reduction", "mark a variable ready only once"),
-        ("freeze unused parameters or set find_unused_parameters=True; checkpoint with use_reentrant=False",),
-        ("RuntimeError: Expected to mark a variable ready only once.",),
-        ("find_unused_parameters=True was specified in DDP constructor",),
+        fragments=("expected to have finished reduction", "mark a variable ready only once"),
+        advice=("freeze unused parameters or set find_unused_parameters=True; checkpoint with use_reentrant=False",),
+        examples=("RuntimeError: Expected to mark a variable ready only once.",),
+        look_alikes=("find_unused_parameters=True was specified in DDP constructor",),
     ),
     Cause(
         "distributed",
         "a collective operation timed out",
-        (
+        fragments=(
             "caught collective operation timeout",
             "watchdog got stuck",
             "taking the entire process down",
@@ -736,12 +777,12 @@ CAUSES = (
             "timed out waiting…for send",
             "flight recorder dump signal",
         ),
-        (
+        advice=(
             "look at the rank that was silent, not at those that waited: work on rank 0 alone, or uneven batches",
             "raise the timeout last",
         ),
-        ("[Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7, OpType=ALLREDUCE)",),
-        ("TORCH_NCCL_HEARTBEAT_TIMEOUT_SEC: 600",),
+        examples=("[Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7, OpType=ALLREDUCE)",),
+        look_alikes=("TORCH_NCCL_HEARTBEAT_TIMEOUT_SEC: 600",),
         alone="fatal",
         depth=Depth.SYMPTOM,
         general=True,
@@ -749,7 +790,7 @@ CAUSES = (
     Cause(
         "distributed",
         "a rank lost its peers",
-        (
+        fragments=(
             "ncclremoteerror",
             "ncclsystemerror",
             "nccl error",
@@ -764,42 +805,43 @@ CAUSES = (
             "distributed service detected fatal",
             "socket timeout",
         ),
-        ("find the rank or the node that died first; its own log has the cause",),
-        ("RuntimeError: [gloo/transport/tcp/pair.cc:553] Connection closed by peer [127.0.0.1]:28360.",),
-        ("ConnectionResetError: [Errno 104] Connection reset by peer",),
+        advice=("find the rank or the node that died first; its own log has the cause",),
+        examples=("RuntimeError: [gloo/transport/tcp/pair.cc:553] Connection closed by peer [127.0.0.1]:28360.",),
+        look_alikes=("ConnectionResetError: [Errno 104] Connection reset by peer",),
         depth=Depth.SYMPTOM,
     ),
+    # Errors that count only where nothing above matches.
     Cause(
         "broken_pipe",
         "its output pipe closed",
-        ("brokenpipeerror",),
-        (_DETACH,),
-        ("BrokenPipeError: [Errno 32] Broken pipe",),
-        ("pipeline parallel size: 1",),
+        fragments=("brokenpipeerror",),
+        advice=(_DETACH,),
+        examples=("BrokenPipeError: [Errno 32] Broken pipe",),
+        look_alikes=("pipeline parallel size: 1",),
         signal="SIGPIPE",
         general=True,
     ),
     Cause(
         "exception",
         "the experiment tracker has no API key",
-        ("api key configured", "api_key not configured"),
-        ("set WANDB_API_KEY, or WANDB_MODE=offline",),
-        ("wandb.errors.UsageError: No API key configured.",),
-        ("wandb: Network error, entering retry loop.",),
+        fragments=("api key configured", "api_key not configured"),
+        advice=("set WANDB_API_KEY, or WANDB_MODE=offline",),
+        examples=("wandb.errors.UsageError: No API key configured.",),
+        look_alikes=("wandb: Network error, entering retry loop.",),
     ),
     Cause(
         "segfault",
         "it aborted in native code",
-        (
+        fragments=(
             "fatal python error: aborted",
             "aborted (core dumped)",
             "line … aborted  ",
             "exitcode: -6",
             "terminate called after",
         ),
-        ("read the lines just above; run with PYTHONFAULTHANDLER=1 to see where",),
-        ("Fatal Python error: Aborted",),
-        ("Transfer aborted, retrying",),
+        advice=("read the lines just above; run with PYTHONFAULTHANDLER=1 to see where",),
+        examples=("Fatal Python error: Aborted",),
+        look_alikes=("Transfer aborted, retrying",),
         alone="fatal",
         depth=Depth.SYMPTOM,
         signal="SIGABRT",
@@ -808,7 +850,7 @@ CAUSES = (
     Cause(
         "exception",
         "one of its processes failed",
-        (
+        fragments=(
             "childfailederror",
             "failed (exitcode:",
             "exits with return code",
@@ -819,9 +861,9 @@ CAUSES = (
             "processexitedexception",
             "error in sys.excepthook",
         ),
-        ("the log does not show why: look in that rank's own output",),
-        ("torch.distributed.elastic.multiprocessing.errors.ChildFailedError:",),
-        ("3/3 attempts left; will restart worker group", "exited with exit code 0"),
+        advice=("the log does not show why: look in that rank's own output",),
+        examples=("torch.distributed.elastic.multiprocessing.errors.ChildFailedError:",),
+        look_alikes=("3/3 attempts left; will restart worker group", "exited with exit code 0"),
         unless=("exit code 0", "return code = 0"),
         alone="fatal",
         depth=Depth.WRAPPER,

@@ -12,16 +12,18 @@ class Failure(Struct):
     cause: Cause
     line: str  # the one that shows the cause; it is not masked yet
     rank: str | None = None
-    own_frame: str | None = None  # the last one in the user's own code
+    own_frame: str | None = None  # the last frame in the user's own code
     in_evaluation: bool = False
     certain: bool = False  # the job cannot have survived it
-    traceback: bool = False
+    traceback: bool = False  # it came with one
     last_word: bool = True  # no ordinary output follows it
     handled: bool = False  # the job logged it, and may mean to go on
     offset: int = 0
 
 
 class Finish(Struct):
+    """The line that says that the run ended well."""
+
     line: str
     offset: int = 0
     hint: bool = False  # a wrapper might have said it, whatever happened
@@ -30,9 +32,9 @@ class Finish(Struct):
 class Cursor(Struct, frozen=True):
     """Where a log was last read, and where in it this run began."""
 
-    path: str
+    path: str  # the source's name
     offset: int
-    fingerprint: int
+    fingerprint: int  # of the text up to the offset
     run_start: int = 0
     size: int = 0
     modified: float = 0
@@ -40,15 +42,17 @@ class Cursor(Struct, frozen=True):
 
 
 class Log(Struct):
+    """The facts about the latest run."""
+
     modified: float = 0
     numbers: Numbers = field(default_factory=Numbers)
     failure: Failure | None = None
-    outlived: Failure | None = None  # a recent fatal error that steps have followed
+    outlived: Failure | None = None  # a recent fatal error, after which more steps were logged
     finish: Finish | None = None
-    tail: list[str] = []
+    tail: list[str] = []  # the last lines
     cursors: list[Cursor] = []
-    rewritten: bool = False  # truncated, replaced, or gone over to a new run since the last tick
-    unread: list[str] = []
+    rewritten: bool = False  # truncated, replaced, or gone over to a new run since the last check
+    unread: list[str] = []  # why some of the job's logs could not be read
     notes: list[str] = []
 
     @property
