@@ -39,7 +39,7 @@ def test_each_entry_matches_its_examples_and_not_its_look_alikes(cause):
 
 
 @pytest.mark.parametrize("noise", [3000, 60_000])
-def test_the_root_is_blamed_however_far_above_its_echoes(noise):
+def test_the_first_error_is_reported_however_far_above_those_that_it_caused(noise):
     text = steps() + ranked(1, OOM) + "DEBUG waiting for the other ranks\n" * noise + TIMEOUT + SUMMARY
     [alert] = look(text, alive=False).alerts
     assert (alert.cause, alert.summary) == ("gpu_oom", "CUDA out of memory at step 30 of 1,000")

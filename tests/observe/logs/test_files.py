@@ -158,18 +158,18 @@ def test_every_nan_since_the_last_check_is_a_point_and_so_is_the_loss_before_the
     assert [point.step for point in checks.log.numbers.series["loss"].points if not point.new][-1] == 30
 
 
-def test_a_log_that_has_grown_is_this_runs_whatever_its_date(user):
+def test_a_log_that_has_grown_is_read_whatever_its_date(user):
     user.write(user.log, steps() + nan_at(31))
     checks = Checks(user, started=time.time() + 3600)
     assert checks.new_nans() == []
-    assert "taken for an older run's" in checks.log.notes[0]
+    assert "its old content is ignored" in checks.log.notes[0]
     user.append(nan_at(1))
     assert [checks.new_nans(), checks.new_nans()] == [[1], []]
     assert (checks.log.numbers.progress.step, checks.log.notes) == (1, [])
 
 
 @pytest.mark.parametrize(("mode", "wrote", "seen"), [("w", True, [31]), ("a", False, [])])
-def test_a_log_that_the_job_has_written_is_this_runs_whatever_its_date(user, mode, wrote, seen):
+def test_a_log_that_the_job_has_written_is_read_whatever_its_date(user, mode, wrote, seen):
     user.write(user.log, steps() + nan_at(31))
     with user.log.open(mode) as log:
         log.write(steps() + nan_at(31) if wrote else "")

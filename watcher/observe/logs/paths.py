@@ -9,7 +9,7 @@ from watcher.support.errors import WatcherError
 
 
 def log_paths(job: Job) -> list[Path]:
-    """Resolved, and without the globs that match nothing."""
+    """Absolute paths. A glob gives its newest match, or nothing."""
     paths = []
     for pattern in job.log:
         with suppress(WatcherError):

@@ -1,144 +1,208 @@
-"""One log file to the facts about its latest run."""
+"""Reads one source, a file or fetched text, to the facts about its latest run."""
+
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from watcher.jobfile.schema import Job, Patterns
+from watcher.jobfile.schema import Job, MetricLimit, Patterns
 from watcher.model.log import Cursor, Log
+from watcher.model.series import Numbers
+from watcher.observe.logs.names import vocabulary_of
 from watcher.observe.logs.numbers.entries import Vocabulary
 from watcher.observe.logs.numbers.metrics import read_metrics
 from watcher.observe.logs.numbers.progress import read_progress
 from watcher.observe.logs.numbers.ranks import without_laggards
-from watcher.observe.logs.numbers.timeline import find_marks
 from watcher.observe.logs.reading import text
 from watcher.observe.logs.reading.prefilter import Hits, Prefilter
-from watcher.observe.logs.reading.source import Source
-from watcher.observe.logs.runs import latest_run
+from watcher.observe.logs.reading.source import Source, gap_note
+from watcher.observe.logs.runs import LatestRun, latest_run
 from watcher.observe.logs.sampler import HEAD, TAIL, LineSampler
 
+if TYPE_CHECKING:
+    from watcher.observe.logs.errors.tracebacks import Error
+
 CATCH_UP_SECONDS = 4.0
-_SHOWN = 32 * 1024  # how much of the end the last lines are taken from
+_LAST_LINES = 5
+_LAST_LINES_REACH = 32 * 1024
+_REACH_AFTER_TRAINING = 2 * TAIL  # the last block in which the run trains, and one more
 
 
 class Request(Struct, frozen=True):
+    """What to look for in a job's logs."""
+
     vocabulary: Vocabulary = Vocabulary()
     patterns: Patterns = Patterns()
-    alpha_limit: float | None = 2.0
+    limits: tuple[MetricLimit, ...] = ()  # a peak above one of these is found even between two checks
     over: bool = False  # the job may have ended, so how it ended is wanted
     pids: tuple[int, ...] = ()  # the job's live processes, which may hold a deleted log open
     secrets: tuple[str, ...] = ()  # masked before any text is cut
 
     @classmethod
     def for_job(cls, job: Job, over: bool, pids: tuple[int, ...] = ()) -> "Request":
-        named = [name for name in (*job.curves, *job.thresholds.metrics) if name not in ("loss", "alpha")]
-        vocabulary = Vocabulary(job.names.loss, job.names.alpha, tuple(dict.fromkeys(named)))
-        return cls(vocabulary, job.patterns, job.thresholds.alpha, over, pids, tuple(job.secrets))
+        built_in = tuple(limit for limit in job.limits if limit.built_in)
+        return cls(vocabulary_of(job), job.patterns, built_in, over, pids, tuple(job.secrets))
 
 
-def read_log(
-    source: Source, request: Request, start: int = 0, read_to: int | None = None, seconds: float = CATCH_UP_SECONDS
+def read_source(
+    source: Source,
+    request: Request,
+    cursor: Cursor | None = None,
+    *,
+    has_state: bool = False,
+    new_run: bool = False,
+    seconds: float = CATCH_UP_SECONDS,
 ) -> Log:
-    """Nothing before `start` is this run's. With state, `read_to` is where the last check stopped."""
-    start = source.data_from(start)
-    excerpt = LineSampler(source, start, request.vocabulary, request.secrets)
-    hits = _screen(excerpt, request, read_to, seconds)
-    _take_news(excerpt, hits, read_to)
-    errors = []
-    if hits.errors:  # a healthy tick does not pay for loading what reads errors and endings
-        from watcher.observe.logs.errors.blame import blame
-        from watcher.observe.logs.errors.tracebacks import errors_around
+    """`cursor` is from the last check's `Log.cursors`. With state and no cursor, all of the text is new.
 
-        errors = errors_around(excerpt, hits.errors, request.patterns.failed)
-    entries = excerpt.entries()
-    marks = find_marks(entries)
-    begins = latest_run(excerpt, entries, marks, [error.end for error in errors if error.certain])
-    entries = [entry for entry in entries if entry.offset >= begins]
-    marks = [mark for mark in marks if mark.offset >= begins] or find_marks(entries)
-
-    log = Log(numbers=read_metrics(without_laggards(entries, marks), marks, request.vocabulary, read_to or 0))
-    first_step = marks[0].offset if marks else source.size
-    above = start if begins == start else begins - HEAD
-    settings = source.read(max(start, above), min(first_step, max(begins, above + HEAD)))
-    log.numbers.progress, log.numbers.pacing = read_progress(marks, entries, settings.lower())
-    if errors:
-        bars = [entry.offset for entry in entries if entry.bar and entry.may_be_training]
-        for error in errors:  # a bar is never buffered, so if it stops there, later lines had only been waiting
-            error.flushed_late |= error.uncaught and bool(bars) and bars[-1] < error.end
-        this_runs = [error for error in errors if error.offset >= begins]
-        log.failure = blame(this_runs, marks, source.size, request.over)
-        if not log.failure:
-            lately = source.size - 16 * 1024 if read_to is None else read_to
-            recent = [error for error in errors if error.certain and error.end >= lately]
-            log.outlived = blame(recent, [], source.size, True)
-    if request.over or log.failure or log.numbers.pacing.complete:
-        from watcher.observe.logs.finish import find_finish
-
-        log.finish = find_finish(excerpt, begins, marks, log.numbers.progress, request.patterns.finished)
-    log.rewritten = 0 < (read_to or 0) <= begins
-    log.modified, log.tail = source.modified, _last_lines(excerpt)
-    log.cursors = [_cursor(excerpt, hits.end, start)]
-    if hits.end < source.size:
-        log.notes.append(f"{source.path.name} has grown by more than one tick can read; the next goes on with it")
+    With `new_run`, the text before the cursor is ignored.
+    """
+    if not cursor:
+        return read_from(source, request, 0, 0 if has_state else None, seconds)
+    if not source.continues(cursor):
+        log = read_from(source, request, 0, 0, seconds)
+        log.rewritten = True
+        if not new_run:
+            log.notes.append(gap_note(source.short_name))
+        return log
+    # A seeded run that is started again writes the very same bytes.
+    repeated = source.size == cursor.size and source.modified > cursor.modified
+    if repeated and new_run:
+        log = read_from(source, request, 0, 0, seconds)
+    else:
+        log = read_from(source, request, cursor.offset if new_run else cursor.run_start, cursor.offset, seconds)
+    log.rewritten = log.rewritten or repeated
     return log
 
 
-def _take_news(excerpt: LineSampler, hits: Hits, read_to: int | None) -> None:
-    """What the screen found, and the lines on both sides of where the last check stopped."""
-    for offset in hits.values:
-        around = excerpt.take_around(offset)
-        if read_to is not None and offset >= read_to and any(entry.has_nan_loss for entry in around):
-            excerpt.take_before(offset)  # so that its step and epoch do not depend on which lines were sampled
+def read_from(source: Source, request: Request, start: int, read_to: int | None, seconds: float) -> Log:
+    """The text before `start` is ignored. `read_to` is where the last check stopped, and None without state."""
+    sampler = LineSampler(source, source.data_from(start), request.vocabulary, request.secrets)
+    hits = _prefilter(sampler, request, read_to, seconds)
+    _take_values(sampler, hits, read_to)
     if read_to:
-        excerpt.take_around(read_to - 1)
-        if read_to < excerpt.source.size:
-            excerpt.take_before(read_to)
-        excerpt.take_after(read_to)
+        _take_both_sides(sampler, read_to)
+    errors = _find_errors(sampler, hits, request)
+    run = latest_run(sampler, deaths=[error.end for error in errors if error.certain])
+    log = Log(
+        modified=source.modified,
+        numbers=_numbers(sampler, run, read_to),
+        tail=_last_lines(sampler.tail.data),
+        cursors=[_cursor(source, sampler.start, hits.end)],
+        rewritten=0 < (read_to or 0) <= run.begins,
+    )
+    _add_ending(log, sampler, run, errors, request, read_to)
+    if hits.end < source.size:
+        log.notes.append(f"{source.short_name} has grown by more than one check can read; the next check reads on")
+    return log
 
 
-def _screen(excerpt: LineSampler, request: Request, read_to: int | None, seconds: float) -> Hits:
-    """The tail, and all that is new since the last tick. `end` is where the next tick goes on."""
-    source, alpha = excerpt.source, request.vocabulary.alpha
-    limit = request.alpha_limit if read_to is not None else None  # a past excursion is news only with memory
-    screen = Prefilter((alpha,) if alpha else ("alpha", "α"), limit, request.patterns.failed)
-    tail_start, trained = excerpt.tail.start, excerpt.last_trained.start
-    news_start = min(max(tail_start, read_to or 0), source.size)
-    hits = screen.scan(source, news_start, source.size, seconds)
-    if tail_start < news_start:  # apart, so that old hits take no room from new ones
-        old = screen.scan(source, tail_start, news_start, seconds)
-        hits = Hits(old.values + hits.values, old.errors + hits.errors, hits.end)
-    start = read_to if read_to is not None else tail_start
-    if hits.errors or request.over:  # their root may lie far above
+def _prefilter(sampler: LineSampler, request: Request, read_to: int | None, seconds: float) -> Hits:
+    """Goes through the tail, and all that is new since the last check. The next check starts at `Hits.end`."""
+    # Without state, a past peak would be reported again by each check.
+    prefilter = Prefilter(request.limits if read_to is not None else (), request.patterns.failed)
+
+    def scan(start: int, end: int) -> Hits:
+        return prefilter.scan(sampler.source, start, end, seconds)
+
+    size, tail, trained = sampler.source.size, sampler.tail.start, sampler.last_trained.start
+    start = tail if read_to is None else read_to
+    new_in_tail = min(max(tail, start), size)
+    hits = scan(new_in_tail, size)
+    if tail < new_in_tail:  # in a scan of its own, so that old hits take no room from new ones
+        hits = hits.after(scan(tail, new_in_tail))
+    if hits.errors or request.over:  # the first error may be far above those that it caused
         start = min(start, trained)
-    elif trained < min(start, tail_start):
-        after = screen.scan(source, trained, min(trained + 2 * TAIL, tail_start), seconds)
-        hits = Hits(after.values + hits.values, after.errors + hits.errors, hits.end)
-    if start < tail_start:
-        above = screen.scan(source, start, tail_start, seconds)
-        end = hits.end if above.end >= tail_start else above.end
-        return Hits(above.values + hits.values, above.errors + hits.errors, end)
+    elif trained < min(start, tail):
+        hits = hits.after(scan(trained, min(trained + _REACH_AFTER_TRAINING, tail)))
+    if start < tail:
+        above = scan(start, tail)
+        hits = hits.after(above)
+        if above.end < tail:  # the time ran out
+            hits.end = above.end
     return hits
 
 
-def _last_lines(excerpt: LineSampler, count: int = 5) -> list[str]:
-    """As a terminal shows them: of a line that was redrawn, only its last state."""
+def _take_values(sampler: LineSampler, hits: Hits, read_to: int | None) -> None:
+    for offset in hits.values:
+        around = sampler.take_around(offset)
+        is_new = read_to is not None and offset >= read_to
+        if is_new and any(entry.has_nan_loss for entry in around):
+            sampler.take_before(offset)  # so that its step and epoch do not depend on which lines were sampled
+
+
+def _take_both_sides(sampler: LineSampler, read_to: int) -> None:
+    """The lines before and after the place where the last check stopped."""
+    sampler.take_around(read_to - 1)
+    if read_to < sampler.source.size:
+        sampler.take_before(read_to)
+    sampler.take_after(read_to)
+
+
+def _find_errors(sampler: LineSampler, hits: Hits, request: Request) -> "list[Error]":
+    if not hits.errors:
+        return []
+    from watcher.observe.logs.errors.passages import errors_around  # a healthy check does not load it
+
+    return errors_around(sampler, hits.errors, request.patterns.failed)
+
+
+def _numbers(sampler: LineSampler, run: LatestRun, read_to: int | None) -> Numbers:
+    entries = without_laggards(run.entries, run.progress_lines)
+    numbers = read_metrics(entries, run.progress_lines, sampler.vocabulary, read_to or 0)
+    numbers.progress, numbers.pacing = read_progress(run.progress_lines, run.entries, _settings(sampler, run).lower())
+    return numbers
+
+
+def _settings(sampler: LineSampler, run: LatestRun) -> bytes:
+    """The text before the run's first step. A later run may be found only at that step, so it is read from above."""
+    first_step = run.progress_lines[0].offset if run.progress_lines else sampler.source.size
+    if run.begins == sampler.start:
+        return sampler.source.read(run.begins, min(first_step, run.begins + HEAD))
+    return sampler.source.read(max(sampler.start, run.begins - HEAD), min(first_step, run.begins))
+
+
+def _add_ending(
+    log: Log, sampler: LineSampler, run: LatestRun, errors: "list[Error]", request: Request, read_to: int | None
+) -> None:
+    """A healthy check loads neither of the two modules."""
+    if errors:
+        from watcher.observe.logs.errors import blame
+
+        log.failure = blame.failure_of(run, errors, sampler.source.size, request.over)
+        if not log.failure:
+            log.outlived = blame.recent_fatal_error(errors, sampler.source.size, read_to)
+    if request.over or log.failure or log.numbers.pacing.complete:
+        from watcher.observe.logs.finish import find_finish
+
+        log.finish = find_finish(sampler, run, log.numbers.progress, request.patterns.finished)
+
+
+def _last_lines(tail: bytes) -> list[str]:
     shown: list[str] = []
-    for line in reversed(_end_of(excerpt.tail.data, _SHOWN).split(b"\n")):
-        frames = (text.clean(_end_of(frame, text.LONGEST)) for frame in reversed(line.split(b"\r")))
-        if frame := next((frame for frame in frames if frame.strip()), None):
-            shown.append(frame)
-        if len(shown) == count:
+    for line in reversed(_end_of(tail, _LAST_LINES_REACH).split(b"\n")):
+        if drawn := _as_last_drawn(line):
+            shown.insert(0, drawn)
+        if len(shown) == _LAST_LINES:
             break
-    return shown[::-1]
+    return shown
+
+
+def _as_last_drawn(line: bytes) -> str:
+    """What a terminal shows of a line that was redrawn."""
+    for frame in reversed(line.split(b"\r")):
+        if drawn := text.clean(_end_of(frame, text.LONGEST)):
+            return drawn
+    return ""
 
 
 def _end_of(data: bytes, length: int) -> bytes:
     return text.cut(data, max(0, len(data) - length), len(data))
 
 
-def _cursor(excerpt: LineSampler, screened: int, start: int) -> Cursor:
-    """A half-written last line is left for the next tick."""
-    source = excerpt.source
-    data = source.read(max(start, screened - text.LONGEST), screened)
-    cut = max(data.rfind(b"\n"), data.rfind(b"\r"), data.rfind(b"\0"))
-    offset = screened - len(data) + cut + 1
+def _cursor(source: Source, run_start: int, scanned_to: int) -> Cursor:
+    """A half-written last line is left for the next check."""
+    data = source.read(max(run_start, scanned_to - text.LONGEST), scanned_to)
+    whole = max(text.last_break(data), data.rfind(b"\0")) + 1
+    offset = scanned_to - len(data) + whole
     fingerprint = source.fingerprint(offset)
-    return Cursor(str(source.path), offset, fingerprint, start, source.size, source.modified, source.inode)
+    return Cursor(source.name, offset, fingerprint, run_start, source.size, source.modified, source.inode)

@@ -2,72 +2,119 @@
 
 from itertools import pairwise, takewhile
 
+from msgspec import Struct
+
 from watcher.observe.logs.numbers.entries import Entry
 from watcher.observe.logs.numbers.ranks import Seams, rank_of
-from watcher.observe.logs.numbers.timeline import ProgressLine, is_before, steps_restart
+from watcher.observe.logs.numbers.timeline import ProgressLine, find_marks, is_before, steps_restart
 from watcher.observe.logs.reading import text
 from watcher.observe.logs.sampler import LineSampler
 
+# A banner is a line that a job prints only as it starts, such as `Loading config from sft.yaml`.
 _RECURRING = (b"loss", b"epoch", b"step", b"iter", b"warn", b"traceback", b"file", b"error", b"its")
+_NOT_LETTERS = bytes(range(ord("A"))) + b"[]_|"
+_SHORTEST_BANNER = 6  # letters
+_OPENING_BYTES = 2048
+_OPENING_LINES = 12
+_FIRST_BANNER_WITHIN = 3  # lines
+_BANNERS = 2  # so many of the first ones identify a start
+_REACH_AFTER_END = 64 * 1024
+_REACH_BEFORE_END = 512 * 1024
+_INTERLEAVED = 2  # ranks interleave, so a count that goes back for so many lines is not a new run
 
 
-def latest_run(excerpt: LineSampler, entries: list[Entry], marks: list[ProgressLine], deaths: list[int]) -> int:
+class LatestRun(Struct):
+    begins: int
+    entries: list[Entry]
+    progress_lines: list[ProgressLine]
+
+
+def latest_run(sampler: LineSampler, deaths: list[int]) -> LatestRun:
     """`deaths` are the offsets of errors that no process survives."""
-    begins = _count_went_back(excerpt, entries, marks) or excerpt.start
-    deaths = [death for death in deaths if death >= begins]
-    steps = [mark.offset for mark in marks if mark.offset >= begins]
-    if not deaths and not steps:
-        return begins
-    head = [raw for at, raw in excerpt.head.lines(0, 2048)[:12] if at < min(deaths[:1] + [m.offset for m in marks[:1]])]
-    head = list(takewhile(lambda raw: b"Traceback" not in raw, head))
-    if not any(map(_is_banner, head[:3])):
-        return begins
-    opening = [text.shape(raw) for raw in head if _is_banner(raw)][:2]
-
-    # After an end, the log's opening lines are printed again, unless the run printed them all along.
-    end = min(deaths + steps[-1:])
-    lines = excerpt.block(end, end + 64 * 1024).lines()
-    shapes = [text.shape(raw) for _, raw in lines]
-    for index in reversed(range(len(lines))):
-        following = shapes[index : index + 13]
-        if shapes[index].endswith(opening[0]) and (opening[-1] in following or (deaths and len(following) < 2)):
-            run = excerpt.source.read(max(steps[0], end - 512 * 1024), end) if steps else b""
-            return begins if opening[0] in text.shape(run) else lines[index][0]
-    return begins
+    entries = sampler.entries()
+    progress_lines = find_marks(entries)
+    begins = _count_went_back(sampler, entries, progress_lines) or sampler.start
+    begins = _after_last_start(sampler, begins, progress_lines, [death for death in deaths if death >= begins])
+    entries = [entry for entry in entries if entry.offset >= begins]
+    progress_lines = [line for line in progress_lines if line.offset >= begins]
+    return LatestRun(begins, entries, progress_lines or find_marks(entries))
 
 
-def _count_went_back(excerpt: LineSampler, entries: list[Entry], marks: list[ProgressLine]) -> int | None:
-    """The offset of the last mark at which the count went back, or began to count to another total."""
-    restart = steps_restart(marks)
-    seams = Seams(excerpt, marks, restart)
-    for before, mark in reversed(_setbacks(marks, restart)):
-        if not seams.is_between_ranks(before, mark):
-            return mark.offset
-    if marks and any(entry.trains and entry.total and entry.offset < marks[0].offset for entry in entries):
-        return marks[0].offset
+def _count_went_back(sampler: LineSampler, entries: list[Entry], lines: list[ProgressLine]) -> int | None:
+    """The offset of the last progress line at which the count went back, or began to count to another total."""
+    restart = steps_restart(lines)
+    seams = Seams(sampler, lines, restart)
+    for before, line in reversed(_setbacks(lines, restart)):
+        if not seams.is_between_ranks(before, line):
+            return line.offset
+    if lines and any(entry.trains and entry.total and entry.offset < lines[0].offset for entry in entries):
+        return lines[0].offset
     return None
 
 
-def _setbacks(marks: list[ProgressLine], restart: bool) -> list[tuple[ProgressLine, ProgressLine]]:
-    """Each mark whose count is behind that of the mark before it, of the same rank where the lines name one."""
-    if not any(is_before(mark, before, restart) for before, mark in pairwise(marks)):
+def _setbacks(lines: list[ProgressLine], restart: bool) -> list[tuple[ProgressLine, ProgressLine]]:
+    """Each pair of lines between which the count goes back. Where lines name a rank, both are of the same one."""
+    if not any(is_before(line, before, restart) for before, line in pairwise(lines)):
         return []
     setbacks = []
     latest: dict[str | None, ProgressLine] = {}
-    for index, mark in enumerate(marks):
-        rank = rank_of(mark.entry.text)
+    for index, line in enumerate(lines):
+        rank = rank_of(line.entry.text)
         before = latest.get(rank) or latest.get(None)
         if rank is None and index:
-            before = marks[index - 1]
-        # Ranks interleave, so a count that goes back for a line or two is no new run.
-        if before and all(is_before(later, before, restart) for later in (mark, *marks[index + 2 : index + 3])):
-            setbacks.append((before, mark))
+            before = lines[index - 1]
+        if before and _stays_behind(lines, index, before, restart):
+            setbacks.append((before, line))
             latest.clear()
-        latest[rank] = mark
+        latest[rank] = line
     return setbacks
 
 
+def _stays_behind(lines: list[ProgressLine], index: int, before: ProgressLine, restart: bool) -> bool:
+    if not is_before(lines[index], before, restart):
+        return False
+    later = index + _INTERLEAVED
+    return later >= len(lines) or is_before(lines[later], before, restart)
+
+
+def _after_last_start(sampler: LineSampler, begins: int, lines: list[ProgressLine], deaths: list[int]) -> int:
+    """Where the log's opening lines are printed again after the run from `begins` has ended, or else `begins`."""
+    steps = [line.offset for line in lines if line.offset >= begins]
+    if not deaths and not steps:
+        return begins
+    first_step = [line.offset for line in lines[:1]]
+    banners = _opening_banners(sampler, before=min(first_step + deaths[:1]))
+    if not banners:
+        return begins
+    end = min(deaths + steps[-1:])
+    again = _last_opening(sampler.block(end, end + _REACH_AFTER_END).lines(), banners, died=bool(deaths))
+    if again is None:
+        return begins
+    during = sampler.source.read(max(steps[0], end - _REACH_BEFORE_END), end) if steps else b""
+    printed_all_along = banners[0] in text.shape(during)
+    return begins if printed_all_along else again
+
+
+def _opening_banners(sampler: LineSampler, before: int) -> list[bytes]:
+    """The shapes of the first banners, if the log opens with one."""
+    head = [raw for offset, raw in sampler.head.lines(0, _OPENING_BYTES)[:_OPENING_LINES] if offset < before]
+    head = list(takewhile(lambda raw: b"Traceback" not in raw, head))
+    if not any(map(_is_banner, head[:_FIRST_BANNER_WITHIN])):
+        return []
+    return [text.shape(raw) for raw in head if _is_banner(raw)][:_BANNERS]
+
+
+def _last_opening(lines: list[text.Line], banners: list[bytes], died: bool) -> int | None:
+    """After a death, the first banner is enough if it is the last line: the second may not be written yet."""
+    shapes = [text.shape(raw) for _, raw in lines]
+    for index, (offset, _) in reversed(list(enumerate(lines))):
+        if not shapes[index].endswith(banners[0]):
+            continue
+        if banners[-1] in shapes[index : index + _OPENING_LINES + 1] or (died and index == len(lines) - 1):
+            return offset
+    return None
+
+
 def _is_banner(raw: bytes) -> bool:
-    """Not a line that any part of a run might print."""
-    letters = raw.lower().translate(None, bytes(range(65)) + b"[]_|")
-    return len(letters) >= 6 and not any(word in letters for word in _RECURRING)
+    letters = raw.lower().translate(None, _NOT_LETTERS)
+    return len(letters) >= _SHORTEST_BANNER and not any(word in letters for word in _RECURRING)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from watcher.model.causes import CAUSES, EXCEPTION, Cause
+from watcher.model.causes import ANY_TEXT, CAUSES, EXCEPTION, Cause
 
 _ALONE = tuple(cause for cause in CAUSES if cause.alone)
 
@@ -12,21 +12,30 @@ def identify(lines: Sequence[str], frames: Sequence[str] = (), alone: bool = Fal
 
     With `alone`, the lines are not part of any exception.
     """
-    lowered = [f"\n{line.strip().lower()}\n" for line in lines]
-    whole = "".join(lowered)
-    context = "\n".join(frames).lower() + whole if frames else whole
+    lowered = {line: f"\n{line.strip().lower()}\n" for line in lines}
+    message = "".join(lowered.values())
+    traceback = "\n".join(frames).lower() + message
     for cause in _ALONE if alone else CAUSES:
-        for fragment in cause.fragments:
-            parts = fragment.split("…")
-            if parts[0] not in whole or (cause.within and not any(cue in context for cue in cause.within)):
-                continue
-            for line, text in zip(lines, lowered, strict=True):
-                if _holds(text, parts) and not any(cue in text for cue in cause.unless):
-                    return cause, line
+        if cause.within and not any(word in traceback for word in cause.within):
+            continue
+        if line := _line_that_shows(cause, lowered, message):
+            return cause, line
     return EXCEPTION, ""
 
 
-def _holds(text: str, parts: list[str]) -> bool:
+def _line_that_shows(cause: Cause, lowered: dict[str, str], message: str) -> str | None:
+    """The earlier a fragment is listed, the better its line shows the cause."""
+    for fragment in cause.fragments:
+        parts = fragment.split(ANY_TEXT)
+        if parts[0] not in message:
+            continue
+        for line, text in lowered.items():
+            if _holds_in_order(text, parts) and not any(word in text for word in cause.unless):
+                return line
+    return None
+
+
+def _holds_in_order(text: str, parts: list[str]) -> bool:
     at = 0
     for part in parts:
         if (at := text.find(part, at)) < 0:

@@ -1,7 +1,6 @@
-"""Lines to the errors in them: Python tracebacks, and lines that name a cause by themselves."""
+"""Reads errors line by line: Python tracebacks, and lines that name a cause by themselves."""
 
 import re
-from collections.abc import Iterable
 
 from msgspec import Struct
 
@@ -9,46 +8,61 @@ from watcher.model.causes import EXCEPTION, Cause
 from watcher.observe.logs.errors.matching import identify
 from watcher.observe.logs.numbers import phrases
 from watcher.observe.logs.reading import text
-from watcher.observe.logs.sampler import LineSampler
 
+# At the end of a line, in rich's box, or run together with another rank's line.
 _HEADER = re.compile(r"Traceback \(most recent call last\)(?::\s*$|:?\s*[─━]|:(?=\[|Traceback))")
-_FRAME = re.compile(r'File "([^"]+)", line (\d+)(?:,? in (\S+))?|│ (\S+\.py):(\d+) in (\S+)')
-_RANK = re.compile(r"\[[a-z]* ?\d+\]: ?|\([\w.: ]{1,200} pid=\d[^)]{0,200}\) |\s{0,3}\d{1,4}: (?!\d)")
-_CLOSING = re.compile(r"^[A-Za-z_][\w.]*(?:\(\w+\))?(?::(?: |$)|$)")
+_FRAME = re.compile(
+    r'File "(?P<path>[^"]+)", line (?P<number>\d+)(?:,? in (?P<function>\S+))?'  # File "train.py", line 7, in main
+    r"|│ (?P<rich_path>\S+\.py):(?P<rich_number>\d+) in (?P<rich_function>\S+)"  # │ train.py:7 in main
+)
+_INSIDE_FRAMES = (" ", "\t", "│", "╰", "|")  # how quoted code and rich's box begin
+_GROUP_MEMBER = r"\s*\| \w+Error"  # | ValueError: bad, in an exception group
+_CLOSING = re.compile(r"^[A-Za-z_][\w.]*(?:\(\w+\))?(?::(?: |$)|$)")  # mylib.Abort: no data, or KeyboardInterrupt
+# 12:00:01 worker failed with requests.HTTPError: 503
 _NAMED = re.compile(r"(?<![\w.'\"(`])(?:[a-z_][\w.]{0,80}\.)?[A-Z]\w{0,60}(?:Error|Exception): \S")
-_LINKS = (
+_CHAINING = (  # the next traceback is part of the same failure
     "During handling of the above exception",
     "was the direct cause of the following",
     "Original Traceback",
     "terminated with the following error",
     "RemoteTraceback",
 )
-_ASIDES = re.compile(
+# Above a traceback that does not end the process: Exception in thread Thread-1:
+_HARMLESS_TRACEBACK = re.compile(
     r"Exception in thread|Exception ignored|--- Logging error|Error in atexit|Error in sys\.excepthook"
     r"|Thread \S+:\s*$|Task exception was never|Exception in callback|(?:Warning: |WARNING|\bW\d{4} ).{0,500}Traceback"
 )
-_HARMLESS = re.compile(r"(?i)warn|retry|retries|ignor|skipp|fall(?:ing|s)? ?back|\bnote\b|continuing|caught|\bW\d{4} ")
-_LOGGED = re.compile(r"\b(?:ERROR|WARNING)\b|(?i:retry|ignor|skipp|continuing)")
-_ORDINARY = re.compile(r"\bloss\W{1,4}\d|%\||\bINFO\b|Warning: ")  # no part of an exception's message
-_LIBRARIES = re.compile(r"(?:site|dist)-packages|/lib/python\d|^<|/bin/[\w-]+$")
-_MESSAGE_LINES = 14
-_PASSAGE = 12 * 1024
+# HTTPError: 503, retrying in 2s
+_HARMLESS_LINE = re.compile(
+    r"(?i)warn|retry|retries|ignor|skipp|fall(?:ing|s)? ?back|\bnote\b|continuing|caught|\bW\d{4} "
+)
+_LOGGED = re.compile(r"\b(?:ERROR|WARNING)\b|(?i:retry|ignor|skipp|continuing)")  # ERROR could not save, continuing
+_HYDRA = "Error executing job"  # Hydra's handler prints the traceback without its first frames, and exits
+_ORDINARY = re.compile(r"\bloss\W{1,4}\d|%\||\bINFO\b|Warning: ")  # step 31 loss=2.1 ends an exception's message
+_LIBRARIES = re.compile(r"(?:site|dist)-packages|/lib/python\d|^<|/bin/[\w-]+$")  # <frozen runpy>, /venv/bin/torchrun
+_RUN_AS_MODULE = "_run_module_as_main"  # the first frame under `python -m`
+
+_MESSAGE_LINES = 14  # that may continue an exception's message
+_CHAINING_LINES = 3  # after the message, within which another traceback may be chained to it
+_LINES_ABOVE = 3
+_MOST_FRAMES = 400
+_LONGEST_TRACEBACK = 32 * 1024
 
 
 class Error(Struct):
     """One failure, with every exception that is chained to it."""
 
     offset: int
-    end: int
+    end: int  # the offset of its last exception's line
     messages: list[str] = []  # each exception's line, and the lines that continue it
     closing: str = ""  # the last exception's line
-    frames: list[str] = []
+    frames: list[str] = []  # `train.py in main`, and the code that is quoted
     own_frame: str | None = None
     rank: str | None = None
     traceback: bool = False
     uncaught: bool = False
     flushed_late: bool = False  # buffered output may follow it
-    aside: bool = False
+    harmless: bool = False  # it was raised in a thread, a callback or the like
     logged: bool = False  # by a handler that caught it
     cause: Cause = EXCEPTION
     line: str = ""  # the one that shows the cause
@@ -58,127 +72,156 @@ class Error(Struct):
         return self.uncaught or self.cause.alone == "fatal"
 
 
-class _Stream:
-    """One rank's lines. Ranks interleave, so each has its own place in its own traceback."""
+class _Frame(Struct):
+    path: str
+    number: str
+    function: str | None
+    prefix: str = ""  # what a logger put before it
+
+    @property
+    def is_script(self) -> bool:
+        """It is the top level of the user's script. A syntax error's frame names no function."""
+        return self.function in ("<module>", None) and "-packages/" not in self.path
+
+    def place(self) -> str:
+        """As `train.py:7 in main`."""
+        place = f"{self.path.rpartition('/')[2]}:{self.number}"
+        return f"{place} in {self.function}" if self.function else place
+
+
+class RankReader:
+    """Reads one rank's lines, and adds its errors to `found`. Ranks interleave, so each has a reader of its own."""
 
     def __init__(self, rank: str | None, found: list[Error]) -> None:
-        self.rank, self.found = rank, found
-        self.error: Error | None = None
-        self.in_frames = self.linked = False
-        self.prefix = ""  # what a logger puts before each line of the traceback
-        self.first_frame = False
-        self.lines_left = 0  # that may still continue the message
-        self.above: list[str] = []
+        self._rank, self._found = rank, found
+        self._error: Error | None = None  # the latest traceback
+        self._in_frames = False  # between a header and its exception
+        self._before_first_frame = False
+        self._chained = False  # the next traceback continues the latest
+        self._prefix = ""  # what a logger puts before each line of the traceback
+        self._lines_left = 0  # that may still continue the message; below 0 once it has ended
+        self._above: list[str] = []
 
     def feed(self, offset: int, line: str) -> None:
-        self.linked = self.linked or (self.lines_left > -3 and any(link in line for link in _LINKS))
+        if self._lines_left > -_CHAINING_LINES and any(words in line for words in _CHAINING):
+            self._chained = True
+        self._read(offset, line)
+        self._above = [*self._above, line][-_LINES_ABOVE:]
+
+    def _read(self, offset: int, line: str) -> None:
         if "Traceback" in line and _HEADER.search(line):
             self._open(offset, line)
-        elif frame := _FRAME.search(line) if ('File "' in line or "│" in line) else None:
-            self._frame(offset, line, frame)
-        elif not (self.in_frames and self._in_traceback(offset, line)):
-            self._outside(offset, line)
-        self.above = [*self.above[-2:], line]
+        elif frame := _frame_in(line):
+            self._read_frame(offset, line, frame)
+        elif not (self._error and self._in_frames and self._read_in_traceback(self._error, offset, line)):
+            self._read_outside(offset, line)
 
-    def _open(self, offset: int, line: str) -> None:
-        if not (self.error and (self.linked or self.in_frames)):
-            self.error = Error(offset, offset, rank=self.rank, traceback=True)
-            self.error.aside = any(_ASIDES.search(above) for above in (*self.above[-1:], line))
-            self.error.logged = any(_LOGGED.search(above) for above in (*self.above[-1:], line))
-            self.error.uncaught = any("Error executing job" in above for above in self.above)  # Hydra's own handler
-            self.found.append(self.error)
-        self.error.traceback = self.in_frames = self.first_frame = True
-        self.linked, self.prefix = False, ""
+    def _open(self, offset: int, line: str) -> Error:
+        if not self._error or not (self._chained or self._in_frames):
+            self._error = self._new_traceback(offset, line)
+            self._found.append(self._error)
+        self._in_frames = self._before_first_frame = True
+        self._chained, self._prefix = False, ""
+        return self._error
 
-    def _frame(self, offset: int, line: str, frame: re.Match[str]) -> None:
-        if not self.in_frames:
-            if ", in " not in line and " in " in line:
-                return  # faulthandler's stack, which no exception closes
-            self.linked = self.lines_left > 0
-            self._open(offset, line)
-        assert self.error
-        path, number, function = frame.groups()[:3] if frame[1] else frame.groups()[3:]
-        self.prefix = line[: frame.start()].removesuffix("  ") if frame[1] else ""
-        if self.first_frame:
-            is_script = function in ("<module>", None) and "-packages/" not in path
-            self.error.uncaught |= is_script or function == "_run_module_as_main"
-            self.error.flushed_late |= function == "_run_module_as_main"
-        self.first_frame = False
-        self.error.frames.append(f"{path} in {function}")
-        if not _LIBRARIES.search(path) and (not self.error.messages or not self.error.own_frame):
-            self.error.own_frame = f"{path.rpartition('/')[2]}:{number}" + (f" in {function}" if function else "")
-
-    def _in_traceback(self, offset: int, line: str) -> bool:
-        """Take a line between a header and its exception. False if it belongs to someone else."""
-        assert self.error
-        if self.prefix and text.shape(line[: len(self.prefix)].encode()) == text.shape(self.prefix.encode()):
-            line = line[len(self.prefix) :]
-        if line.startswith((" ", "\t", "│", "╰", "|")) and not re.match(r"\s*\| \w+Error", line):
-            if len(self.error.frames) < 400:
-                self.error.frames.append(line.strip())
-            return True
-        name = (dotted := line.partition(":")[0]).rpartition(".")[2]
-        closes = (
-            not self.first_frame and _CLOSING.match(line) and (name != dotted or not (name.islower() or name.isupper()))
+    def _new_traceback(self, offset: int, line: str) -> Error:
+        opening = [*self._above[-1:], line]
+        return Error(
+            offset,
+            offset,
+            rank=self._rank,
+            traceback=True,
+            harmless=any(map(_HARMLESS_TRACEBACK.search, opening)),
+            logged=any(map(_LOGGED.search, opening)),
+            uncaught=any(_HYDRA in above for above in self._above),
         )
-        named = None if closes else _NAMED.search(line)
-        if closes or named:
-            self.error.closing = line[named.start() :] if named else line
-            self.error.messages.append(self.error.closing)
-            self.error.end, self.in_frames, self.lines_left = offset, False, _MESSAGE_LINES
+
+    def _read_frame(self, offset: int, line: str, frame: _Frame) -> None:
+        if self._error and self._in_frames:
+            self._add_frame(self._error, frame)
+        elif not _is_from_faulthandler(line):  # a traceback whose header is missing
+            self._chained = self._lines_left > 0
+            self._add_frame(self._open(offset, line), frame)
+
+    def _add_frame(self, error: Error, frame: _Frame) -> None:
+        if self._before_first_frame:  # a traceback that starts at the top was not caught
+            error.uncaught |= frame.is_script or frame.function == _RUN_AS_MODULE
+            error.flushed_late |= frame.function == _RUN_AS_MODULE
+        self._before_first_frame, self._prefix = False, frame.prefix
+        error.frames.append(f"{frame.path} in {frame.function}")
+        is_settled = error.messages and error.own_frame  # by the first exception of a chain
+        if not is_settled and not _LIBRARIES.search(frame.path):
+            error.own_frame = frame.place()
+
+    def _read_in_traceback(self, error: Error, offset: int, line: str) -> bool:
+        """Takes a line between a header and its exception. False if something else printed it."""
+        line = self._without_prefix(line)
+        if line.startswith(_INSIDE_FRAMES) and not re.match(_GROUP_MEMBER, line):
+            if len(error.frames) < _MOST_FRAMES:
+                error.frames.append(line.strip())
             return True
-        self.in_frames = offset - self.error.end < 32 * 1024
-        return False
+        closing = line if not self._before_first_frame and _is_closing(line) else _named_exception(line)
+        if not closing:
+            self._in_frames = offset - error.end < _LONGEST_TRACEBACK
+            return False
+        error.closing, error.end = closing, offset
+        error.messages.append(closing)
+        self._in_frames, self._lines_left = False, _MESSAGE_LINES
+        return True
 
-    def _outside(self, offset: int, line: str) -> None:
-        self.lines_left = min(self.lines_left - 1, -1 if _ORDINARY.search(line) else _MESSAGE_LINES)
+    def _without_prefix(self, line: str) -> str:
+        """The prefix may hold a time, so only its shape is compared."""
+        length = len(self._prefix)
+        if length and text.shape(line[:length].encode()) == text.shape(self._prefix.encode()):
+            return line[length:]
+        return line
+
+    def _read_outside(self, offset: int, line: str) -> None:
+        self._lines_left -= 1
+        if _ORDINARY.search(line):
+            self._lines_left = min(self._lines_left, -1)
+        continues_message = self._lines_left >= 0
         line = phrases.plain(line)
-        cause = identify([line], alone=True)[0]
-        if cause.alone == "fatal" or (self.lines_left < 0 and not _HARMLESS.search(line)):
-            named = _NAMED.search(line) if "Error: " in line or "Exception: " in line else None
-            if cause is not EXCEPTION or named:
-                shown = line[named.start() :] if named else line
-                cause, _ = identify([shown]) if cause is EXCEPTION else (cause, "")
-                self.found.append(Error(offset, offset, [shown], shown, rank=self.rank, cause=cause, line=shown))
-        elif self.error and self.lines_left >= 0:
-            self.error.messages.append(line)
+        cause, _ = identify([line], alone=True)
+        if cause.alone == "fatal" or not (continues_message or _HARMLESS_LINE.search(line)):
+            self._add_lone_line(offset, line, cause)
+        elif self._error and continues_message:
+            self._error.messages.append(line)
+
+    def _add_lone_line(self, offset: int, line: str, cause: Cause) -> None:
+        """Outside a traceback, a line is an error if the catalogue knows it, or if it names an exception."""
+        named = _named_exception(line)
+        if cause is EXCEPTION:
+            if not named:
+                return
+            cause, _ = identify([named])
+        shown = named or line
+        self._found.append(Error(offset, offset, [shown], shown, rank=self._rank, cause=cause, line=shown))
 
 
-def errors_around(excerpt: LineSampler, hits: list[int], failed: str | None) -> list[Error]:
-    """The errors in the passages where the screen found something."""
-    spans: list[list[int]] = []
-    for hit in sorted(hits):
-        if spans and hit - _PASSAGE <= spans[-1][1]:
-            spans[-1][1] = hit + _PASSAGE
-        else:
-            spans.append([hit - _PASSAGE, hit + _PASSAGE])
-    errors = [error for start, end in spans for error in find_errors(excerpt.block(start, end).lines(), failed)]
-    for error in errors[-3:]:  # to see whether training went on, or began again
-        excerpt.take_around(error.offset - 1)
-        excerpt.take_after(error.end)
-    return errors
+def _frame_in(line: str) -> _Frame | None:
+    match = _FRAME.search(line) if 'File "' in line or "│" in line else None
+    if not match:
+        return None
+    if match["rich_path"]:
+        return _Frame(match["rich_path"], match["rich_number"], match["rich_function"])
+    return _Frame(match["path"], match["number"], match["function"], line[: match.start()].removesuffix("  "))
 
 
-def find_errors(passage: Iterable[text.Line], failed: str | None = None) -> list[Error]:
-    """The errors in some consecutive lines. `failed` is the user's own pattern."""
-    found: list[Error] = []
-    streams: dict[str, _Stream] = {}
-    for offset, raw in passage:
-        line = text.unglue(text.clean(raw))[-1]
-        if failed and re.search(failed, line):
-            cause, _ = identify([line])
-            found.append(Error(offset, offset, [line], line, uncaught=True, cause=cause, line=line))
-        tag = ""
-        while prefix := _RANK.match(line):
-            tag, line = tag + prefix[0].strip(), line[prefix.end() :]
-        if tag not in streams:
-            rank = re.search(r"(?<!\d)(\d+)\]?:$", tag)
-            streams[tag] = _Stream(rank[1] if rank else None, found)
-        if line.strip():
-            streams[tag].feed(offset, line)
-    errors = [error for error in found if error.messages and not error.aside]
-    for error in errors:
-        if error.traceback:
-            error.cause, line = identify(error.messages, error.frames)
-            error.line = line or error.closing
-    return errors
+def _is_from_faulthandler(line: str) -> bool:
+    """No exception closes its stack, and its frames lack a comma: `File "train.py", line 7 in main`."""
+    return " in " in line and ", in " not in line
+
+
+def _is_closing(line: str) -> bool:
+    """`KeyboardInterrupt` and `socket.timeout: ...` close a traceback, but `wandb: ...` and `INFO: ...` do not."""
+    if not _CLOSING.match(line):
+        return False
+    name = line.partition(":")[0]
+    return "." in name or not (name.islower() or name.isupper())
+
+
+def _named_exception(line: str) -> str | None:
+    """The line from the exception's name on."""
+    named = _NAMED.search(line) if "Error: " in line or "Exception: " in line else None
+    return line[named.start() :] if named else None

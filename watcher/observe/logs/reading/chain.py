@@ -8,20 +8,22 @@ from pathlib import Path
 from msgspec import Struct
 
 from watcher.model.log import Cursor
-from watcher.observe.logs.reading.held import Held, held_files, is_closed_to_us
-from watcher.observe.logs.reading.source import Source, opened, resolve
+from watcher.observe.logs.reading.held import Held, held_files, hides_its_files
+from watcher.observe.logs.reading.source import FileSource, gap_note, opened, resolve
 from watcher.support.errors import WatcherError
 
 _SAVED_WHOLE = (".json", ".csv")  # trainers write these again from the top, and lose nothing by it
 
 
 class Part(Struct):
-    source: Source
+    source: FileSource
     cursor: Cursor | None = None  # where the last check stopped in this very file
-    retired: bool = False  # it has been rotated away, and the job has let go of it
+    retired: bool = False  # it has been rotated away, and the job has closed it
 
 
 class Chain(Struct):
+    """A log and its rotated files."""
+
     parts: list[Part]  # oldest first
     replaced: bool = False  # the last check read a file that is no longer the log
     notes: list[str] = []
@@ -32,17 +34,23 @@ def find_chain(pattern: str, cursors: list[Cursor], pids: tuple[int, ...], new_r
     """The files stay open as long as the stack."""
     sources = _current_files(pattern, cursors, pids, stack)
     chain = Chain([Part(source, _cursor_in(source, cursors)) for source in sources])
-    lost = [cursor for cursor in cursors if all(cursor != part.cursor for part in chain.parts)]
+    lost = _lost_cursors(cursors, chain.parts)
     chain.replaced = bool(lost)
     if not new_run:
         for cursor in lost or _cursors_in_empty_files(chain.parts):
             _add_rotated(chain, cursor, stack)
-    if len(sources) == 1 and not sources[0].size and is_closed_to_us(pids):
+    if len(sources) == 1 and not sources[0].size and hides_its_files(pids):
         _suspect_hidden_writer(chain, sources[0].path, cursors)
     return chain
 
 
-def _current_files(pattern: str, cursors: list[Cursor], pids: tuple[int, ...], stack: ExitStack) -> list[Source]:
+def _lost_cursors(cursors: list[Cursor], parts: list[Part]) -> list[Cursor]:
+    """Those that fit none of the files."""
+    fitting = [part.cursor for part in parts]
+    return [cursor for cursor in cursors if cursor not in fitting]
+
+
+def _current_files(pattern: str, cursors: list[Cursor], pids: tuple[int, ...], stack: ExitStack) -> list[FileSource]:
     try:
         named = stack.enter_context(opened(resolve(pattern)))
     except (OSError, WatcherError):
@@ -56,9 +64,9 @@ def _current_files(pattern: str, cursors: list[Cursor], pids: tuple[int, ...], s
 
 
 def _displaced(
-    pattern: str, named: Source | None, cursors: list[Cursor], pids: tuple[int, ...], stack: ExitStack
-) -> list[Source]:
-    """The files that were the log, and that the job goes on writing under another name, or none."""
+    pattern: str, named: FileSource | None, cursors: list[Cursor], pids: tuple[int, ...], stack: ExitStack
+) -> list[FileSource]:
+    """The files that were the log before they were renamed or deleted, and that the job still writes."""
     files = {}
     for held in held_files(pids):
         if named and held.identity == named.identity:
@@ -68,11 +76,11 @@ def _displaced(
     for held in files.values():
         with suppress(OSError, WatcherError):
             if path := _former_path(held, pattern, named, cursors):
-                sources.append(stack.enter_context(opened(path, through=held.link)))
+                sources.append(stack.enter_context(opened(path, through=held.descriptor)))
     return sorted(sources, key=lambda source: source.modified)
 
 
-def _former_path(held: Held, pattern: str, named: Source | None, cursors: list[Cursor]) -> Path | None:
+def _former_path(held: Held, pattern: str, named: FileSource | None, cursors: list[Cursor]) -> Path | None:
     """The log's path, if this file once stood there."""
     from watcher.observe.logs.reading.rotation import tag_of
 
@@ -85,17 +93,25 @@ def _former_path(held: Held, pattern: str, named: Source | None, cursors: list[C
     if held.path.parent == real.parent and tag_of(held.path.name, real):
         return log
     if not named and not held.deleted:
-        return None  # it was moved by hand, and the job file should be told where
+        return None  # the user moved it, and should put its new path in the job file
+    return _path_at_last_check(held, named, cursors)
+
+
+def _path_at_last_check(held: Held, named: FileSource | None, cursors: list[Cursor]) -> Path | None:
+    """Finds the file by its inode, and confirms it by its content."""
     _, inode = held.identity
     for cursor in cursors:
-        if cursor.inode == inode and not (named and cursor.offset and _cursor_in(named, [cursor])):
-            with opened(log, through=held.link) as source:
-                return Path(cursor.path) if source.continues(cursor) else None
+        if cursor.inode != inode:
+            continue
+        if named and cursor.offset and _cursor_in(named, [cursor]):
+            continue  # the file at the log's path goes on from there
+        with opened(Path(cursor.path), through=held.descriptor) as source:
+            return source.path if source.continues(cursor) else None
     return None
 
 
-def _cursor_in(source: Source, cursors: list[Cursor]) -> Cursor | None:
-    fitting = [cursor for cursor in cursors if cursor.path == str(source.path) and source.continues(cursor)]
+def _cursor_in(source: FileSource, cursors: list[Cursor]) -> Cursor | None:
+    fitting = [cursor for cursor in cursors if cursor.path == source.name and source.continues(cursor)]
     return max(fitting, key=lambda cursor: cursor.offset, default=None)
 
 
@@ -109,20 +125,18 @@ def _add_rotated(chain: Chain, cursor: Cursor, stack: ExitStack) -> None:
     from watcher.observe.logs.reading.rotation import follow
 
     newest = chain.parts[-1].source
-    trail = follow(cursor, [part.source for part in chain.parts], stack)
-    earlier = [Part(trail.origin, cursor, retired=True)] if trail.origin else []
-    chain.parts[:0] = earlier + [Part(source, retired=True) for source in trail.later]
+    rotated = follow(cursor, [part.source for part in chain.parts], stack)
+    chain.parts = [Part(source, retired=True) for source in rotated.later] + chain.parts
+    if rotated.origin:
+        chain.parts.insert(0, Part(rotated.origin, cursor, retired=True))
     saved_again = newest.path.suffix in _SAVED_WHOLE and newest.size >= cursor.size
-    if not trail.whole or (cursor.offset and not trail.origin and not saved_again):
-        chain.notes.append(gap_note(Path(cursor.path)))
-
-
-def gap_note(path: Path) -> str:
-    return f"{path.name} was rotated, truncated or replaced, and some lines since the last check may not have been read"
+    origin_is_lost = cursor.offset and not rotated.origin and not saved_again
+    if origin_is_lost or not rotated.complete:
+        chain.notes.append(gap_note(Path(cursor.path).name))
 
 
 def _suspect_hidden_writer(chain: Chain, path: Path, cursors: list[Cursor]) -> None:
-    """An empty log after a rotation may mean that the job writes the old file still."""
+    """An empty log after a rotation may mean that the job still writes the old file."""
     from watcher.observe.logs.reading.rotation import has_been_rotated
 
     if any(part.retired and not part.source.unpacked for part in chain.parts):

@@ -12,13 +12,14 @@ from msgspec import Struct
 _DELETED = " (deleted)"
 _STREAMS = ("1", "2")
 _MOST_DESCRIPTORS = 4096
+_NEVER_LOGS = ("/dev/nvidia", "/dev/shm/torch_", "/memfd:")  # a training job holds thousands of these
 
 
 class Held(Struct, frozen=True):
-    link: Path  # /proc/PID/fd/N
+    descriptor: Path  # /proc/PID/fd/N
     path: Path  # the name that the file has, or last had
     deleted: bool
-    identity: tuple[int, int]
+    identity: tuple[int, int]  # device and inode
     position: int
     appends: bool
 
@@ -27,24 +28,24 @@ class Held(Struct, frozen=True):
         if not self.position or not self.appends:
             return self.position > 0
         with suppress(OSError, KeyError):
-            return _fields(self.link.parent.with_name("io"))["wchar"] != "0"
+            return _fields(self.descriptor.parent.with_name("io"))["wchar"] != "0"
         return False
 
 
 def held_files(pids: tuple[int, ...]) -> Iterator[Held]:
     """Standard output and error come first, since the log is most often one of them."""
-    for link in islice(_links(pids), _MOST_DESCRIPTORS):
+    for descriptor in islice(_descriptors(pids), _MOST_DESCRIPTORS):
         with suppress(OSError, KeyError):
-            if held := _written_through(link):
+            if held := _written_through(descriptor):
                 yield held
 
 
-def is_closed_to_us(pids: tuple[int, ...]) -> bool:
-    """Only its own user can see which files a process holds."""
+def hides_its_files(pids: tuple[int, ...]) -> bool:
+    """Only the user who owns a process can see which files it holds."""
     return not all(os.access(f"/proc/{pid}/fd", os.R_OK) for pid in pids)
 
 
-def _links(pids: tuple[int, ...]) -> Iterator[str]:
+def _descriptors(pids: tuple[int, ...]) -> Iterator[str]:
     for pid in pids:
         yield from (f"/proc/{pid}/fd/{number}" for number in _STREAMS)
     for pid in pids:
@@ -53,21 +54,22 @@ def _links(pids: tuple[int, ...]) -> Iterator[str]:
             yield from (f"/proc/{pid}/fd/{number}" for number in numbers if number not in _STREAMS)
 
 
-def _written_through(link: str) -> Held | None:
-    target = os.readlink(link)
-    if not target.startswith("/") or target.startswith(("/dev/nvidia", "/dev/shm/torch_", "/memfd:")):
+def _written_through(descriptor: str) -> Held | None:
+    target = os.readlink(descriptor)
+    if not target.startswith("/") or target.startswith(_NEVER_LOGS):
         return None
-    # Before the file itself is looked at: a data set that is only read may be on a mount that hangs.
-    info = _fields(Path(link.replace("/fd/", "/fdinfo/")))
-    flags = int(info["flags"], 8)
+    # The flags come before `stat`: a data set that is only read may be on a mount that hangs.
+    info = _fields(Path(descriptor.replace("/fd/", "/fdinfo/")))
+    flags = int(info["flags"], base=8)
     if not flags & (os.O_WRONLY | os.O_RDWR):
         return None
-    status = os.stat(link)
+    status = os.stat(descriptor)
     if not stat.S_ISREG(status.st_mode):
         return None
     path = Path(target.removesuffix(_DELETED))
     deleted = target.endswith(_DELETED) or path.name.startswith(".nfs")  # NFS renames what is still open
-    return Held(Path(link), path, deleted, (status.st_dev, status.st_ino), int(info["pos"]), bool(flags & os.O_APPEND))
+    identity = (status.st_dev, status.st_ino)
+    return Held(Path(descriptor), path, deleted, identity, position=int(info["pos"]), appends=bool(flags & os.O_APPEND))
 
 
 def _fields(path: Path) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Finds the few lines in a lot of log that are worth parsing.
+"""Finds the few lines in a large log that are worth parsing: errors, NaNs, and values above a built-in limit.
 
 A training log repeats a few shapes. With the digits deleted and repeated lines dropped, little is
 left to search, whatever is searched for.
@@ -6,46 +6,62 @@ left to search, whatever is searched for.
 
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, compress, count
 
 from msgspec import Struct
 
-from watcher.model.causes import CAUSES
+from watcher.jobfile.schema import MetricLimit
+from watcher.model.causes import ANY_TEXT, CAUSES
+from watcher.observe.logs.reading.peaks import DIGITS, PeakFinder
 from watcher.observe.logs.reading.source import Source
-from watcher.observe.logs.reading.text import LONGEST, shape, without_holes
+from watcher.observe.logs.reading.text import LONGEST, last_break, shape, without_holes
 
 _CHUNK = 64 * 1024
-_KEPT = 24  # of each kind, the first and the last so many
+_KEPT = 24  # of each kind of hit, so many of the first and so many of the last
+_MOST_KINDS = 2 * _KEPT
+_MOST_VALUES = 2 * _KEPT
+_MOST_SHAPES = 5000  # prose never repeats, and RAM must stay flat
 _ROUTINE = 64  # a shape that comes more often in one chunk is a streak, or a `best=inf` on each line
 _KIND_LENGTH = 1024
-_DIGITS = b"0123456789"
+_NAME_REACH = 8  # how far before a value its name is looked for
+_ERROR_STRIDE = 16  # the search for a fragment goes on at least so far behind a hit
 _FOLD = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ\r", b"abcdefghijklmnopqrstuvwxyz\n")
-_COLOUR = re.compile(rb"\x1b\[[;:?]*[a-z]")
+_COLOUR = rb"\x1b\[[\d;]*m"  # ESC[1;32m
+_COLOUR_IN_SHAPE = re.compile(rb"\x1b\[[;:?]*[a-z]")  # ESC[;m
 # Each starts with its literal, which is what makes a regular expression fast.
-_NOT_FINITE = (re.compile(rb"nan(?![a-z_])(?<![a-z_]nan)"), re.compile(rb"inf(?:init[ye])?(?![a-z_])(?<![a-z_]inf)"))
-_ERRORS = (
-    b"traceback (most recent",
-    b"error:",
-    b"exception:",
-    *{
-        max(fragment.encode().split("…".encode()), key=len).translate(None, _DIGITS + b"\n")
-        for cause in CAUSES
-        if cause.alone
-        for fragment in cause.fragments
-    },
+_NOT_FINITE = (
+    re.compile(rb"nan(?![a-z_])(?<![a-z_]nan)"),  # loss=nan, but not nanogpt
+    re.compile(rb"inf(?:init[ye])?(?![a-z_])(?<![a-z_]inf)"),  # loss: -inf, or loss is infinite, but not info
 )
+
+_Finder = Callable[[bytes], Iterator[int]]
+
+
+def _error_words() -> list[bytes]:
+    """Of each cause that can stand outside a traceback, the longest literal part, as it looks in a shape."""
+    fragments = [fragment for cause in CAUSES if cause.alone for fragment in cause.fragments]
+    parts = [max(fragment.encode().split(ANY_TEXT.encode()), key=len) for fragment in fragments]
+    words = {part.translate(None, DIGITS + b"\n") for part in parts}
+    return [b"traceback (most recent", b"error:", b"exception:", *sorted(words)]
+
+
+_ERROR_WORDS = _error_words()
 
 
 class Hits(Struct):
-    """Offsets in the file."""
+    """Offsets in the log."""
 
     values: list[int] = []
     errors: list[int] = []
-    end: int = 0  # how far the screen came
+    end: int = 0  # how far the prefilter came
+
+    def after(self, earlier: "Hits") -> "Hits":
+        """Together with the hits from higher up in the log."""
+        return Hits(earlier.values + self.values, earlier.errors + self.errors, self.end)
 
 
-class _Kinds:
+class _OffsetsByKind:
     """Offsets by the kind of their line. The kinds share the room, so that a frequent one hides no rare one."""
 
     def __init__(self) -> None:
@@ -54,141 +70,160 @@ class _Kinds:
     def add(self, kind: bytes, offsets: list[int]) -> None:
         if not offsets:
             return
-        kept = self._offsets.setdefault(kind, [])
-        kept += offsets
-        del kept[_KEPT:-_KEPT]
-        if len(self._offsets) > 2 * _KEPT:
-            kinds = list(self._offsets)
-            del self._offsets[min(kinds[_KEPT // 2 : -_KEPT // 2], key=lambda kind: b"loss" in kind)]
+        self._offsets[kind] = _first_and_last(self._offsets.get(kind, []) + offsets, _KEPT)
+        if len(self._offsets) > _MOST_KINDS:
+            self._drop_a_kind()
+
+    def _drop_a_kind(self) -> None:
+        """Neither an early one nor a late one, and if possible not one with a loss."""
+        spared = _KEPT // 2
+        middle = list(self._offsets)[spared:-spared]
+        del self._offsets[next((kind for kind in middle if b"loss" not in kind), middle[0])]
 
     def offsets(self) -> list[int]:
-        share = max(1, 2 * _KEPT // max(1, len(self._offsets)))
-        return sorted({offset for kept in self._offsets.values() for offset in kept[:share] + kept[-share:]})
+        share = max(1, _MOST_VALUES // max(1, len(self._offsets)))
+        return sorted({offset for kept in self._offsets.values() for offset in _first_and_last(kept, share)})
 
 
-class _Lines:
-    """Where the lines of some shapes stand in a chunk."""
+class _LineIndex:
+    """Where the lines of some shapes stand in a chunk. Lines are given by their number in the chunk."""
 
     def __init__(self, chunk: bytes, start: int, shapes: list[bytes], wanted: set[bytes]) -> None:
         self._start, self._shapes = start, shapes
-        self._before = list(accumulate(map(len, chunk.replace(b"\r", b"\n").split(b"\n")), initial=0))
-        self._indexes: dict[bytes, list[int]] = {line: [] for line in wanted}
-        for index in compress(count(), map(wanted.__contains__, shapes)):
-            self._indexes[shapes[index]].append(index)
+        self._text_before = list(accumulate(map(len, chunk.replace(b"\r", b"\n").split(b"\n")), initial=0))
+        self._numbers: dict[bytes, list[int]] = {line: [] for line in wanted}
+        for number in compress(count(), map(wanted.__contains__, shapes)):  # no Python code runs for the other lines
+            self._numbers[shapes[number]].append(number)
 
-    def by_kind(self, shapes: set[bytes]) -> dict[bytes, list[int]]:
-        """The numbers of the lines. A bar is of one kind, however full it is drawn."""
-        kinds: dict[bytes, list[int]] = {}
-        for line in sorted(shapes, key=self._indexes.__getitem__):
-            kinds.setdefault(shape(line)[:_KIND_LENGTH], []).extend(self._indexes[line])
-        return {kind: sorted(indexes) for kind, indexes in kinds.items()}
+    def by_kind(self, shapes: set[bytes]) -> dict[bytes, set[bytes]]:
+        """In the order of the log. A bar is of one kind, however full it is drawn."""
+        kinds: dict[bytes, set[bytes]] = {}
+        for line in sorted(shapes, key=lambda line: self._numbers[line][0]):
+            kinds.setdefault(shape(line)[:_KIND_LENGTH], set()).add(line)
+        return kinds
 
-    def first_and_last(self, indexes: list[int]) -> list[int]:
-        """Of each shape among these lines."""
-        shapes = set(map(self._shapes.__getitem__, indexes))
-        return sorted({self._indexes[line][end] for line in shapes for end in (0, -1)})
+    def all_of(self, shapes: set[bytes]) -> list[int]:
+        return sorted(number for line in shapes for number in self._numbers[line])
 
-    def offsets(self, indexes: list[int], finder: Callable[[bytes], Iterator[int]]) -> list[int]:
-        found = []
-        for index in indexes:
-            line = self._shapes[index]
-            start, length = self._start + self._before[index] + index, self._before[index + 1] - self._before[index]
-            # Within a very long line, the digits are taken to be spread evenly.
-            inside = list(finder(line)) if length > LONGEST else [0]
-            found += [start + at * length // len(line) for at in inside[:1] + inside[1:][-1:]]
-        return found
+    def first_and_last_of_each(self, shapes: set[bytes]) -> list[int]:
+        return sorted(number for line in shapes for number in _first_and_last(self._numbers[line], 1))
+
+    def offsets(self, numbers: list[int], finder: _Finder) -> list[int]:
+        return [offset for number in numbers for offset in self._estimate_offsets(number, finder)]
+
+    def _estimate_offsets(self, number: int, finder: _Finder) -> list[int]:
+        """The start of the line. In a very long one, its first and last hit, as if the digits were spread evenly."""
+        start = self._start + self._text_before[number] + number  # each line above has a break
+        length = self._text_before[number + 1] - self._text_before[number]
+        if length <= LONGEST:
+            return [start]
+        line = self._shapes[number]
+        return [start + at * length // len(line) for at in _first_and_last(list(finder(line)), 1)]
 
 
 class Prefilter:
-    def __init__(self, alpha_names: tuple[str, ...], alpha_limit: float | None, failed: str | None) -> None:
-        self._seen: set[bytes] = set()
-        self._odd_values: set[bytes] = set()
+    """`failed` is the user's own pattern for an error."""
+
+    def __init__(self, limits: Sequence[MetricLimit], failed: str | None) -> None:
+        self._seen: set[bytes] = set()  # shapes, as are the next two
+        self._not_finite: set[bytes] = set()
         self._errors: set[bytes] = set()
         self._failed = re.compile(failed.encode(), re.MULTILINE) if failed else None
-        self._alpha_limit = alpha_limit
-        self._alpha_names = [name.encode().lower() for name in alpha_names] if alpha_limit is not None else []
-        self._alphas: dict[bytes, re.Pattern[bytes]] = {}
+        self._peak_finders = {
+            watched.series.encode(): PeakFinder(watched.logged_as, watched.limit.above)
+            for watched in limits
+            if watched.limit.above is not None
+        }
 
     def scan(self, source: Source, start: int, end: int, seconds: float) -> Hits:
-        hits, deadline = Hits(end=start), time.monotonic() + seconds
-        values = _Kinds()
-        while hits.end < end and time.monotonic() < deadline:
-            hits.end = min(end, source.data_from(hits.end))
-            chunk = without_holes(source.read(hits.end, min(end, hits.end + _CHUNK)))
+        deadline = time.monotonic() + seconds
+        values = _OffsetsByKind()
+        errors: list[int] = []
+        while start < end and time.monotonic() < deadline:
+            start = min(end, source.data_from(start))
+            chunk = _read_chunk(source, start, end)
             if not chunk:
                 break
-            if hits.end + len(chunk) < end:
-                cut = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
-                chunk = chunk[: (cut if cut > 0 else chunk.rfind(b", ")) + 1 or None]
-            self._scan_chunk(chunk, hits, values)
-            hits.end += len(chunk)
-            del hits.errors[_KEPT:-_KEPT]
-        hits.values = values.offsets()
-        return hits
+            errors += self._scan_shapes(chunk, start, values)
+            for series, finder in self._peak_finders.items():
+                values.add(series, [start + at for at in finder.peaks(chunk)])
+            errors = _first_and_last(errors + self._own_error(chunk, start), _KEPT)
+            start += len(chunk)
+        return Hits(values.offsets(), errors, end=start)
 
-    def _scan_chunk(self, chunk: bytes, hits: Hits, values: _Kinds) -> None:
-        shapes = chunk.translate(_FOLD, _DIGITS).split(b"\n")
+    def _scan_shapes(self, chunk: bytes, start: int, values: _OffsetsByKind) -> list[int]:
+        """Adds the lines with a NaN or an infinity to `values`, and returns those with an error."""
+        shapes = chunk.translate(_FOLD, DIGITS).split(b"\n")
         distinct = set(shapes)
         self._learn(list(distinct - self._seen))
-        odd, errors = distinct & self._odd_values, distinct & self._errors
-        if odd or errors:
-            lines = _Lines(chunk, hits.end, shapes, odd | errors)
-            for kind, indexes in lines.by_kind(odd).items():
-                wanted = indexes if len(indexes) <= _ROUTINE else lines.first_and_last(indexes)
-                values.add(kind, lines.offsets(wanted, _odd_values))
-            with_error = sorted(index for indexes in lines.by_kind(errors).values() for index in indexes)
-            hits.errors += lines.offsets(lines.first_and_last(with_error), _errors)
-        values.add(b"alpha", [hits.end + at for at in self._high_alphas(chunk)])
-        if self._failed and (match := self._failed.search(plain := _plain(chunk))):
-            hits.errors.append(hits.end + match.start() * len(chunk) // len(plain))
-        if len(self._seen) > 5000:  # prose never repeats, and memory must stay flat
-            self._seen, self._odd_values, self._errors = set(), set(), set()
+        not_finite, errors = distinct & self._not_finite, distinct & self._errors
+        if len(self._seen) > _MOST_SHAPES:
+            self._seen, self._not_finite, self._errors = set(), set(), set()
+        if not not_finite and not errors:
+            return []
+        index = _LineIndex(chunk, start, shapes, not_finite | errors)
+        for kind, of_kind in index.by_kind(not_finite).items():
+            numbers = index.all_of(of_kind)
+            if len(numbers) > _ROUTINE:
+                numbers = index.first_and_last_of_each(of_kind)
+            values.add(kind, index.offsets(numbers, _find_not_finite))
+        return index.offsets(index.first_and_last_of_each(errors), _find_errors)
 
     def _learn(self, shapes: list[bytes]) -> None:
-        self._seen.update(shape for shape in shapes if len(shape) < LONGEST)
-        text = _COLOUR.sub(b"", b"\n".join(shapes))
-        for known, finder in ((self._odd_values, _odd_values), (self._errors, _errors)):
-            line, at = 0, 0
-            for hit in sorted(finder(text)):
-                line, at = line + text.count(b"\n", at, hit), hit
-                known.add(shapes[line])
-        for name in self._alpha_names:
-            if name not in self._alphas and name.translate(None, _DIGITS) in text:
-                self._alphas[name] = self._alpha_pattern(name)
+        """Searches shapes that are new."""
+        self._seen.update(line for line in shapes if len(line) < LONGEST)
+        joined = _COLOUR_IN_SHAPE.sub(b"", b"\n".join(shapes))
+        self._not_finite.update(shapes[number] for number in _lines_with_hits(joined, _find_not_finite))
+        self._errors.update(shapes[number] for number in _lines_with_hits(joined, _find_errors))
+        for finder in self._peak_finders.values():
+            finder.learn(joined)
 
-    def _alpha_pattern(self, name: bytes) -> re.Pattern[bytes]:
-        """Passes over values that their first digit shows to be low, without converting them."""
-        whole = min(int(self._alpha_limit or 0), 10)
-        low = rb"(?![0-%d]\.\d*(?![\de]))" % (whole - 1) if whole > 0 else b""
-        gap = rb"""(?:['" :=]|\x1b\[[\d;]*m){1,8}"""
-        return re.compile(re.escape(name) + gap + low + rb"(-?\d+\.?\d*(?:e[-+]?\d+)?)")
-
-    def _high_alphas(self, chunk: bytes) -> Iterator[int]:
-        for name, pattern in self._alphas.items():
-            matches = pattern.finditer(chunk.lower() if name.isascii() else chunk)
-            value, at = max(((float(match[1]), match.start()) for match in matches), default=(None, 0))
-            if value is not None and self._alpha_limit is not None and value > self._alpha_limit:
-                yield at
+    def _own_error(self, chunk: bytes, start: int) -> list[int]:
+        """About where the user's pattern first matches, as if the colours were spread evenly."""
+        if not self._failed:
+            return []
+        plain = re.sub(_COLOUR, b"", chunk).replace(b"\r", b"\n") + b"\n"
+        match = self._failed.search(plain)
+        return [start + match.start() * len(chunk) // len(plain)] if match else []
 
 
-def _plain(chunk: bytes) -> bytes:
-    return re.sub(rb"\x1b\[[\d;]*m", b"", chunk).replace(b"\r", b"\n") + b"\n"
+def _read_chunk(source: Source, start: int, end: int) -> bytes:
+    """It ends with a line, or in a very long line between two values."""
+    chunk = without_holes(source.read(start, min(end, start + _CHUNK)))
+    if start + len(chunk) >= end:
+        return chunk
+    cut = last_break(chunk)
+    if cut <= 0:
+        cut = chunk.rfind(b", ")
+    return chunk[: cut + 1] if cut >= 0 else chunk
 
 
-def _odd_values(text: bytes) -> Iterator[int]:
+def _first_and_last(offsets: list[int], each: int) -> list[int]:
+    if len(offsets) <= 2 * each:
+        return offsets
+    return offsets[:each] + offsets[-each:]
+
+
+def _lines_with_hits(text: bytes, finder: _Finder) -> Iterator[int]:
+    number, counted_to = 0, 0
+    for hit in sorted(finder(text)):
+        number += text.count(b"\n", counted_to, hit)
+        counted_to = hit
+        yield number
+
+
+def _find_not_finite(text: bytes) -> Iterator[int]:
     for pattern in _NOT_FINITE:
         for match in pattern.finditer(text):
-            # Only a value ends there: Megatron's `nan iterations: 0` is on each of its lines.
-            if (
-                not text.startswith((b" iter", b" skip"), match.end())
-                or b"loss" in text[match.start() - 8 : match.start()]
-            ):
+            # Megatron prints `number of nan iterations: 0` on each line, but `loss nan iter 7` is a value.
+            names_a_count = text.startswith((b" iter", b" skip"), match.end())
+            if not names_a_count or b"loss" in text[match.start() - _NAME_REACH : match.start()]:
                 yield match.start()
 
 
-def _errors(text: bytes) -> Iterator[int]:
-    for fragment in _ERRORS:
-        at = text.find(fragment)
+def _find_errors(text: bytes) -> Iterator[int]:
+    for word in _ERROR_WORDS:
+        at = text.find(word)
         while at >= 0:
             yield at
-            at = text.find(fragment, at + max(len(fragment), 16))
+            at = text.find(word, at + max(len(word), _ERROR_STRIDE))

@@ -11,13 +11,13 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from watcher.model.log import Cursor
-from watcher.observe.logs.reading.source import Source, opened
+from watcher.observe.logs.reading.source import FileSource, opened
 from watcher.support.errors import WatcherError
 from watcher.support.files import open_regular
 
 _UNPACKERS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _PACKED = (*_UNPACKERS, ".zst", ".lz4", ".zip", ".Z")
-_TAG = r"[._-](\d[\d._T:-]{0,40}|old|bak)"
+_TAG = r"[._-](\d[\d._T:-]{0,40}|old|bak)"  # .1, -20261231, _2026-12-31T23:00 or .old
 _LONGEST_NUMBER = 3  # digits; a longer tag is a date
 _MOST_FILES = 50
 _CLOCK_GRAIN = 2  # seconds
@@ -26,10 +26,34 @@ _MOST_UNPACKED = 256 * 1024 * 1024
 _CHUNK = 1024 * 1024
 
 
-class Trail(Struct):
-    origin: Source | None = None  # the file that the cursor was in
-    later: list[Source] = []  # files that were begun and rotated away since, oldest first
-    whole: bool = True  # nothing is known to be missing between them
+class Rotated(Struct):
+    origin: FileSource | None  # the file that the cursor was in
+    later: list[FileSource]  # files that were begun and rotated away since, oldest first
+    complete: bool  # nothing is known to be missing between them
+
+
+class _Sibling(Struct):
+    """A file beside the log whose name begins like the log's."""
+
+    path: Path
+    modified: float
+    tag: str  # empty if its name is not that of a rotated log
+
+    @property
+    def is_packed(self) -> bool:
+        return self.path.name.endswith(_PACKED)
+
+    @property
+    def number(self) -> int:
+        """The 3 of train.log.3, and 0 where the tag is a date or a word."""
+        return int(self.tag) if self._is_numbered() else 0
+
+    def age(self) -> tuple[int, str]:
+        """Sorts the oldest first: a number grows with each rotation, but a date stays."""
+        return -self.number, "" if self._is_numbered() else self.tag
+
+    def _is_numbered(self) -> bool:
+        return self.tag.isdecimal() and len(self.tag) <= _LONGEST_NUMBER
 
 
 def tag_of(name: str, log: Path) -> str | None:
@@ -42,85 +66,93 @@ def tag_of(name: str, log: Path) -> str | None:
 
 
 def has_been_rotated(log: Path) -> bool:
-    return any(tag_of(path.name, log) for path in _siblings(log, since=0))
+    return any(sibling.tag for sibling in _siblings(log, since=0))
 
 
-def follow(cursor: Cursor, besides: list[Source], stack: ExitStack) -> Trail:
+def follow(cursor: Cursor, besides: list[FileSource], stack: ExitStack) -> Rotated:
     """`besides` are the files that are read anyway. The others stay open as long as the stack."""
-    log = Path(cursor.path)
     opener = _Opener(stack, besides)
-    siblings = _siblings(log, since=cursor.modified - _CLOCK_GRAIN)
-    trail = Trail()
-    for path in sorted(siblings, key=lambda path: (path.name.endswith(_PACKED), path))[:_MOST_FILES]:
-        if cursor.offset and (source := opener.open(path)) and source.continues(cursor):
-            trail.origin = source
-            break
-    tags = {path: tag for path in siblings if (tag := tag_of(path.name, log))}
-    later = [path for path in tags if _is_later(path, tags, siblings[path], cursor, trail.origin)]
-    later.sort(key=lambda path: _age(tags[path]))
-    sources = [opener.open(path) for path in later[-_MOST_FILES:]]
-    trail.later = [source for source in sources if source]
-    unread = [path for path in later if not opener.covers(path)]
-    trail.whole = not unread and not _has_gap(trail.origin, tags)
-    return trail
+    siblings = _siblings(Path(cursor.path), since=cursor.modified - _CLOCK_GRAIN)
+    origin = _find_origin(cursor, siblings, opener)
+    rotated = [sibling for sibling in siblings if sibling.tag]
+    later = sorted(_written_since(cursor, origin, rotated), key=_Sibling.age)
+    sources = opener.open_all(later[-_MOST_FILES:])
+    if not origin:
+        return Rotated(None, sources, opener.could_open(later))
+    return Rotated(opener.open(origin.path), sources, opener.could_open(later) and not _has_gap(origin, rotated))
 
 
-def _siblings(log: Path, since: float) -> dict[Path, float]:
-    """The files whose names begin like the log's, each with the time of its last change."""
-    found = {}
+def _siblings(log: Path, since: float) -> list[_Sibling]:
+    found = []
     with suppress(OSError):
         for path in [log.parent / name for name in os.listdir(log.parent) if name.startswith(log.stem)]:
             with suppress(OSError):
-                found[path] = path.stat().st_mtime
-    return {path: modified for path, modified in found.items() if modified >= since}
+                found.append(_Sibling(path, path.stat().st_mtime, tag_of(path.name, log) or ""))
+    return [sibling for sibling in found if sibling.modified >= since]
 
 
-def _age(tag: str) -> tuple[int, str]:
-    """Sorts the oldest first: a number grows with each rotation, but a date stays."""
-    if tag.isdecimal() and len(tag) <= _LONGEST_NUMBER:
-        return -int(tag), ""
-    return 0, tag
+def _find_origin(cursor: Cursor, siblings: list[_Sibling], opener: "_Opener") -> _Sibling | None:
+    """The file that the cursor fits. A cursor at offset 0 fits every file, and so finds none."""
+    if not cursor.offset:
+        return None
+    plain_first = sorted(siblings, key=lambda sibling: (sibling.is_packed, sibling.path))
+    for sibling in plain_first[:_MOST_FILES]:
+        source = opener.open(sibling.path)
+        if source and source.continues(cursor):
+            sibling.modified = source.modified  # the job may have written since the folder was listed
+            return sibling
+    return None
 
 
-def _is_later(path: Path, tags: dict[Path, str], modified: float, cursor: Cursor, origin: Source | None) -> bool:
-    if not origin or origin.path not in tags:
-        return modified > cursor.modified and not (origin and origin.path == path)
+def _written_since(cursor: Cursor, origin: _Sibling | None, rotated: list[_Sibling]) -> list[_Sibling]:
+    if origin and origin.tag:
+        return [sibling for sibling in rotated if _is_later(sibling, origin)]
+    return [sibling for sibling in rotated if sibling.modified > cursor.modified]
+
+
+def _is_later(sibling: _Sibling, origin: _Sibling) -> bool:
+    if sibling.tag == origin.tag:
+        return False  # the origin itself, or its copy that is being packed
     # Some schemes count upwards. A packed file's time may be that of its packing, and so shows nothing.
-    written_later = modified > origin.modified and not path.name.endswith(_PACKED)
-    is_twin = tags[path] == tags[origin.path]  # it is being packed
-    return not is_twin and (written_later or _age(tags[path]) > _age(tags[origin.path]))
+    written_later = sibling.modified > origin.modified and not sibling.is_packed
+    return written_later or sibling.age() > origin.age()
 
 
-def _has_gap(origin: Source | None, tags: dict[Path, str]) -> bool:
-    """From train.log.3, rotation has left a train.log.2 and a train.log.1."""
-    if not origin or origin.path not in tags:
-        return False
-    number, _ = _age(tags[origin.path])
-    return not {str(newer) for newer in range(1, -number)} <= {tag.lstrip("0") for tag in tags.values()}
+def _has_gap(origin: _Sibling, rotated: list[_Sibling]) -> bool:
+    """If the origin is train.log.3, there must be a train.log.2 and a train.log.1."""
+    tags = {sibling.tag.lstrip("0") for sibling in rotated}
+    return any(str(number) not in tags for number in range(1, origin.number))
 
 
 class _Opener:
     """Opens each file once, and unpacks within one budget of time and space."""
 
-    def __init__(self, stack: ExitStack, besides: list[Source]) -> None:
+    def __init__(self, stack: ExitStack, besides: list[FileSource]) -> None:
         self._stack, self._besides = stack, {source.identity for source in besides}
-        self._sources: dict[Path, Source | None] = {}
+        self._sources: dict[Path, FileSource | None] = {}
         self._deadline, self._room = time.monotonic() + _UNPACK_SECONDS, _MOST_UNPACKED
 
-    def open(self, path: Path) -> Source | None:
+    def open(self, path: Path) -> FileSource | None:
         """None for a file that cannot be read, or is read anyway."""
         if path not in self._sources:
             self._sources[path] = None
             with suppress(OSError, WatcherError):
-                is_packed = path.suffix in _UNPACKERS
-                self._sources[path] = self._unpack(path) if is_packed else self._stack.enter_context(opened(path))
+                self._sources[path] = self._open(path)
         source = self._sources[path]
         return source if source and source.identity not in self._besides else None
 
-    def covers(self, path: Path) -> bool:
-        return self._sources.get(path) is not None
+    def open_all(self, siblings: list[_Sibling]) -> list[FileSource]:
+        return [source for sibling in siblings if (source := self.open(sibling.path))]
 
-    def _unpack(self, path: Path) -> Source:
+    def could_open(self, siblings: list[_Sibling]) -> bool:
+        return all(self._sources.get(sibling.path) for sibling in siblings)
+
+    def _open(self, path: Path) -> FileSource:
+        if path.suffix in _UNPACKERS:
+            return self._unpack(path)
+        return self._stack.enter_context(opened(path))
+
+    def _unpack(self, path: Path) -> FileSource:
         import tempfile
 
         plain = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 (the stack closes it)
@@ -129,7 +161,7 @@ class _Opener:
                 self._copy(importlib.import_module(_UNPACKERS[path.suffix]).open(file), plain)
             except Exception as error:  # each format has errors of its own, and Python may lack its module
                 raise WatcherError(f"{path}: it cannot be unpacked") from error
-            source = Source(path, plain.fileno())
+            source = FileSource(path, plain.fileno())
             source.modified, source.unpacked = os.fstat(file.fileno()).st_mtime, True
         return source
 

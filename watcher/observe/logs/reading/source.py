@@ -1,9 +1,10 @@
-"""Finds and opens a log, and reads parts of it."""
+"""Where a log's bytes come from: what every source offers, and the source that is a file."""
 
 import errno
 import glob
 import os
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,28 +24,38 @@ _UNREADABLE = {
     b"\xff\xfe": "in UTF-16",
     b"\xfe\xff": "in UTF-16",
 }
+_SNIFFED = 64  # bytes that show a file's format
+_SHORTEST_UTF_16 = 8
+_FINGERPRINTED = 512  # bytes at each end
 _NUL_CHUNK = 256 * 1024
-_MOST_NUL_CHUNKS = 2048  # read in one go, where the NULs are really stored
+_MOST_NUL_CHUNKS = 2048  # that one search reads, where the NULs are really stored
 
 
-class Source:
-    """An open log, as long as it was when it was opened."""
+class Source(ABC):
+    """A log's bytes, as they were at one moment. A new kind of source implements `read`."""
 
-    def __init__(self, path: Path, descriptor: int) -> None:
-        self.path, self._descriptor = path, descriptor
-        status = os.fstat(descriptor)
-        self.size, self.modified, self.changed = status.st_size, status.st_mtime, status.st_ctime
-        self.inode, self.identity = status.st_ino, (status.st_dev, status.st_ino)
-        self.unpacked = False  # it is a passing copy of a compressed file
+    def __init__(self, name: str, size: int, modified: float, inode: int = 0) -> None:
+        self.name = name  # the same at each check; a cursor holds it
+        self.size = size
+        self.modified = modified  # when the job last wrote
+        self.inode = inode  # 0 unless it is a file
 
+    @abstractmethod
     def read(self, start: int, end: int) -> bytes:
-        return os.pread(self._descriptor, max(0, min(end, self.size) - start), start)
+        """The bytes between two offsets. `end` may be past the size, or before `start`."""
+
+    @property
+    def short_name(self) -> str:
+        return self.name
 
     def fingerprint(self, offset: int) -> int:
-        """Of the content up to an offset. Unlike an inode, it notices a file that was rewritten in place."""
-        return zlib.crc32(self.read(0, min(offset, 512)) + self.read(max(0, offset - 512), offset))
+        """A checksum of the content up to an offset. Unlike an inode, it notices a log that was rewritten in place."""
+        first = self.read(0, min(offset, _FINGERPRINTED))
+        last = self.read(max(0, offset - _FINGERPRINTED), offset)
+        return zlib.crc32(first + last)
 
     def continues(self, cursor: Cursor) -> bool:
+        """Does it begin with the text that was read up to the cursor?"""
         return cursor.offset <= self.size and self.fingerprint(cursor.offset) == cursor.fingerprint
 
     def data_from(self, offset: int) -> int:
@@ -52,7 +63,7 @@ class Source:
         if self.read(offset, offset + len(HOLE)) != HOLE:
             return offset
         for _ in range(_MOST_NUL_CHUNKS):
-            offset = self._seek(offset, os.SEEK_DATA, otherwise=offset)
+            offset = self._stored_from(offset)
             chunk = self.read(offset, offset + _NUL_CHUNK)
             if not chunk or chunk != bytes(len(chunk)):
                 return offset + len(chunk) - len(chunk.lstrip(b"\0"))
@@ -71,10 +82,40 @@ class Source:
             offset -= len(chunk)
         return offset
 
+    def _stored_from(self, offset: int) -> int:
+        """Where the next stored byte is. Only a sparse file has bytes that are not stored."""
+        return offset
+
     def _stored_before(self, offset: int) -> int:
-        """Where the last part of a sparse file that is stored ends. The system only seeks forwards."""
+        """Where the stored bytes before an offset end."""
+        return offset
+
+
+class FileSource(Source):
+    """An open file. What is appended after it was opened is left for the next check."""
+
+    def __init__(self, path: Path, descriptor: int) -> None:
+        status = os.fstat(descriptor)
+        super().__init__(str(path), status.st_size, status.st_mtime, status.st_ino)
+        self.path, self._descriptor = path, descriptor
+        self.changed = status.st_ctime
+        self.identity = (status.st_dev, status.st_ino)
+        self.unpacked = False  # it is a temporary copy of a compressed file
+
+    def read(self, start: int, end: int) -> bytes:
+        return os.pread(self._descriptor, max(0, min(end, self.size) - start), start)
+
+    @property
+    def short_name(self) -> str:
+        return self.path.name
+
+    def _stored_from(self, offset: int) -> int:
+        return self._seek(offset, os.SEEK_DATA, otherwise=offset)
+
+    def _stored_before(self, offset: int) -> int:
+        """The system only seeks forwards, so this walks the stored parts from the top."""
         end = 0
-        while end < offset and (start := self._seek(end, os.SEEK_DATA, otherwise=end)) < offset:
+        while end < offset and (start := self._stored_from(end)) < offset:
             end = max(start + 1, self._seek(start, os.SEEK_HOLE, otherwise=offset))
         return min(end, offset)
 
@@ -83,6 +124,10 @@ class Source:
             return min(os.lseek(self._descriptor, offset, whence), self.size)
         except OSError as error:
             return self.size if error.errno == errno.ENXIO else otherwise
+
+
+def gap_note(name: str) -> str:
+    return f"{name} was rotated, truncated or replaced, and some lines since the last check may not have been read"
 
 
 def resolve(pattern: str) -> Path:
@@ -99,14 +144,24 @@ def resolve(pattern: str) -> Path:
 
 
 @contextmanager
-def opened(path: Path, through: Path | None = None) -> Iterator[Source]:
+def opened(path: Path, through: Path | None = None) -> Iterator[FileSource]:
     """`through` is where the log that was at `path` can be reached now."""
     with open_regular(through or path) as file:
-        source = Source(path, file.fileno())
-        head = source.read(0, 64)
-        kind = next((kind for magic, kind in _UNREADABLE.items() if head.startswith(magic)), None)
-        if len(head) > 7 and any(head[:2]) and {any(head[::2]), any(head[1::2])} == {True, False}:
-            kind = "in UTF-16"
-        if kind:
+        source = FileSource(path, file.fileno())
+        if kind := _unreadable_format(source.read(0, _SNIFFED)):
             raise WatcherError(f"{path}: it is {kind}, and only plain text can be read")
         yield source
+
+
+def _unreadable_format(head: bytes) -> str | None:
+    if _is_utf_16(head):
+        return "in UTF-16"
+    return next((kind for magic, kind in _UNREADABLE.items() if head.startswith(magic)), None)
+
+
+def _is_utf_16(head: bytes) -> bool:
+    """For a file with no byte order mark: every second byte is NUL."""
+    if len(head) < _SHORTEST_UTF_16 or head.startswith(b"\0\0"):
+        return False
+    even, odd = head[::2], head[1::2]
+    return any(even) != any(odd)

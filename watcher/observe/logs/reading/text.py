@@ -9,22 +9,30 @@ from watcher.support.redact import MASK
 LONGEST = 4096  # a longer line is read in pieces, so that no pattern ever meets much text at once
 HOLE = bytes(16)  # so many NULs stand where text has been lost
 
+# Colours and cursor moves (ESC[32m, ESC[A), a window's title (ESC]0;title BEL), a character set (ESC(B) and ESC7.
 _ESCAPES = r"\x1b(?:\[[0-9;:?]*[ -/]?[@-~]|\][^\x07\x1b]{0,500}(?:\x07|\x1b\\)|\([A-Z]|[=>78M])"
 _CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f\ufeff]+"
+# 30/1000 [00:30<16:10, 1.0it/s, loss=2.1]Traceback (most recent call last):
 _BAR_END = re.compile(r"(?:/s|s/\w{2,8})(?:, [^\]]{0,500})?\](?= *[^\s\]])")
 _PREFIX = (
-    r"^(?:\[[\w ,]{0,12}\d\](?:<\w+>)?: ?|[\w.-]{0,30}\d(?:: | +\| )|\[pod/[\w/.-]+\] "
-    r"|\d{4}-\d\d-\d\d[T ][\d:.,+]{8,24}Z? )"
+    r"^(?:\[[\w ,]{0,12}\d\](?:<\w+>)?: ?"  # [rank0]: step 1, or [1,0]<stdout>:step 1
+    r"|[\w.-]{0,30}\d(?:: | +\| )"  # node-3: step 1, or trainer-1  | step 1
+    r"|\[pod/[\w/.-]+\] "  # [pod/train-x7k2p/main] step 1
+    r"|\d{4}-\d\d-\d\d[T ][\d:.,+]{8,24}Z? )"  # 2026-01-01T12:00:00.123Z step 1
 )
-_VARYING = b"0123456789 .-+#=>\xe2\x94\x95\x96" + bytes(range(0x80, 0x90)) + b"\xb8\xba"  # with bar glyphs
+_BAR_GLYPHS = b"\xe2\x94\x95\x96\xb8\xba" + bytes(range(0x80, 0x90))  # the bytes of █, ▎, ━ and the like in UTF-8
+_VARYING = b"0123456789 .-+#=>" + _BAR_GLYPHS
+_GAPS = (b", ", b" - ", b" | ", b" ", b",")  # where a long line is cut, best first: a key should keep its value
 _BLANK = b"\x7f"  # takes the place of text without moving what follows, and `clean` drops it
-_WORD = bytes(byte for byte in range(33, 127) if byte not in b"\"'(),;<>[]{}|")  # what a token or a URL is made of
+_VISIBLE = range(ord("!"), ord("~") + 1)
+_WORD = bytes(byte for byte in _VISIBLE if byte not in b"\"'(),;<>[]{}|")  # what a token or a URL is made of
 _LONGEST_WORD = 256
-_LAST_PIECE = 2 * _LONGEST_WORD
+_SHORTEST_LAST_PIECE = 2 * _LONGEST_WORD
 _SHORTEST_SECRET = 8
-_SHORTEST_FRAGMENT = 4
+_SHORTEST_WORD_SECRET = 16  # of letters only
+_SHORTEST_HALF_SECRET = 4
 
-Line = tuple[int, bytes]  # where it starts in the file, and its bytes
+Line = tuple[int, bytes]  # where it starts in the log, and its bytes
 
 
 def split(data: bytes, start: int = 0) -> list[Line]:
@@ -33,20 +41,37 @@ def split(data: bytes, start: int = 0) -> list[Line]:
     if max(map(len, pieces), default=0) > LONGEST:
         pieces = [piece for line in pieces for piece in _wrap(line)]
     offsets = accumulate(map(len, pieces), initial=start)
-    return [line for line in zip(offsets, pieces, strict=False) if not line[1].isspace()]
+    return [(offset, piece) for offset, piece in zip(offsets, pieces, strict=False) if not piece.isspace()]
+
+
+def last_break(data: bytes, start: int = 0, end: int | None = None) -> int:
+    """The index of the last \\n or \\r, or -1."""
+    return max(data.rfind(b"\n", start, end), data.rfind(b"\r", start, end))
 
 
 def _wrap(line: bytes) -> list[bytes]:
-    pieces, at = [], 0
-    while len(line) - at > LONGEST:
-        # Between two pairs if possible, so that a key keeps its value.
-        cuts = (line.rfind(gap, at + LONGEST // 2, at + LONGEST) for gap in (b", ", b" - ", b" | ", b" ", b","))
-        end = next((cut for cut in cuts if cut > 0), at + LONGEST)
-        if len(line) - end < _LAST_PIECE:
-            end = line.rfind(b" ", at + 1, end - _LAST_PIECE) + 1 or end - _LAST_PIECE
-        pieces.append(cut(line, at, end))
-        at = end
-    return [*pieces, cut(line, at, len(line))]
+    pieces, start = [], 0
+    while len(line) - start > LONGEST:
+        end = _end_of_piece(line, start)
+        pieces.append(cut(line, start, end))
+        start = end
+    return [*pieces, cut(line, start, len(line))]
+
+
+def _end_of_piece(line: bytes, start: int) -> int:
+    end = _best_gap(line, start + LONGEST // 2, start + LONGEST)
+    if len(line) - end >= _SHORTEST_LAST_PIECE:
+        return end
+    earlier = end - _SHORTEST_LAST_PIECE
+    space = line.rfind(b" ", start + 1, earlier)
+    return space + 1 if space >= 0 else earlier
+
+
+def _best_gap(line: bytes, start: int, end: int) -> int:
+    for gap in _GAPS:
+        if (found := line.rfind(gap, start, end)) >= 0:
+            return found
+    return end
 
 
 def cut(data: bytes, start: int, end: int) -> bytes:
@@ -66,21 +91,28 @@ def _is_inside_word(data: bytes, at: int) -> bool:
 
 
 def maskable(secrets: Iterable[str]) -> list[bytes]:
-    """A short word is left for the report to mask: it may also be one that the log is understood by."""
+    """The secrets to mask while reading, longest first. A short one may be a word like `loss`: the report masks it."""
     encoded = [secret.encode(errors="replace") for secret in secrets]
     long_enough = [secret for secret in encoded if len(secret) >= _SHORTEST_SECRET]
-    plain_words = [secret for secret in long_enough if secret.isalpha() and len(secret) < 2 * _SHORTEST_SECRET]
+    plain_words = [secret for secret in long_enough if secret.isalpha() and len(secret) < _SHORTEST_WORD_SECRET]
     return sorted(set(long_enough) - set(plain_words), key=len, reverse=True)
 
 
-def masked(data: bytes, secrets: list[bytes], ends_file: bool) -> bytes:
-    """The same number of bytes, without the secrets. The job may be in the middle of writing one."""
+def masked(data: bytes, secrets: list[bytes], ends_log: bool) -> bytes:
+    """The same number of bytes, without the secrets."""
     for secret in secrets:
         data = data.replace(secret, _mask(len(secret)))
-    for secret in secrets if ends_file else ():
-        written = next((n for n in range(len(secret), _SHORTEST_FRAGMENT - 1, -1) if data.endswith(secret[:n])), 0)
-        if written:
-            data = data[:-written] + _mask(written)
+    if ends_log:
+        for secret in secrets:
+            data = _without_half_written(data, secret)
+    return data
+
+
+def _without_half_written(data: bytes, secret: bytes) -> bytes:
+    """The job may be in the middle of writing a secret."""
+    for length in reversed(range(_SHORTEST_HALF_SECRET, len(secret) + 1)):
+        if data.endswith(secret[:length]):
+            return data[:-length] + _mask(length)
     return data
 
 
@@ -96,12 +128,11 @@ def without_holes(data: bytes) -> bytes:
 
 
 def clean(raw: bytes) -> str:
-    try:
-        text = raw.decode()
-    except UnicodeDecodeError:
-        text = raw.decode("utf-8", "replace")
-    text = text.rstrip()
-    return text if text.isprintable() else re.sub(_CONTROLS, "", re.sub(_ESCAPES, "", text)).rstrip()
+    """Decoded, and without colours or control characters."""
+    text = raw.decode(errors="replace").rstrip()
+    if text.isprintable():
+        return text
+    return re.sub(_CONTROLS, "", re.sub(_ESCAPES, "", text)).rstrip()
 
 
 def unprefixed(text: str) -> str:
@@ -110,9 +141,10 @@ def unprefixed(text: str) -> str:
 
 
 def unglue(text: str) -> list[str]:
-    """A progress bar ends in no newline, so the next print continues its line."""
-    end = _BAR_END.search(text) if "]" in text else None
-    return [text[: end.end()], text[end.end() :]] if end else [text]
+    """Parts a progress bar from the text after it. A bar has no newline, so the next print continues its line."""
+    if "]" in text and (bar := _BAR_END.search(text)):
+        return [text[: bar.end()], text[bar.end() :]]
+    return [text]
 
 
 def shape(raw: bytes) -> bytes:
