@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from watcher.notifiers import Message, chats, pagers
-from watcher.notifiers.channel import Channel
+from watcher.notifiers.sender import ServiceSender
 from watcher.notifiers.service import Service
 
-_SENDERS: dict[str, Callable[[Service], Channel | pagers.Pager]] = {
+_SENDERS: dict[str, Callable[[Service], ServiceSender | pagers.Pager]] = {
     "Discord": chats.Discord,
     "Slack": chats.Slack,
     "Telegram": chats.Telegram,
@@ -31,11 +31,13 @@ class Apprise:
     def __init__(self, options: Mapping[str, Any]) -> None:
         service = Service(options["url"])
         is_slack_workflow = service.name == "Slack" and service.plugin.workflow_path  # it takes no blocks
-        self._sender = Channel(service) if is_slack_workflow else _SENDERS.get(service.name, Channel)(service)
+        self._sender = (
+            ServiceSender(service) if is_slack_workflow else _SENDERS.get(service.name, ServiceSender)(service)
+        )
 
     def send(self, message: Message) -> None:
         self._sender.send(message)
 
     def send_picture_later(self, png: bytes) -> None:
-        if isinstance(self._sender, Channel):
+        if isinstance(self._sender, ServiceSender):
             self._sender.send_picture_later(png)

@@ -7,7 +7,7 @@ from typing import Any
 import apprise
 
 from watcher.notifiers import Message, dialects
-from watcher.notifiers.channel import Channel
+from watcher.notifiers.sender import ServiceSender
 from watcher.notifiers.service import Service, attachment
 from watcher.support.errors import WatcherError
 from watcher.support.files import scratch_file
@@ -16,7 +16,7 @@ from watcher.support.redact import clip
 _UPLOAD_SECONDS = 12
 
 
-class _TextThenPicture(Channel):
+class _TextThenPicture(ServiceSender):
     template: str
     markup: str
     limit: int
@@ -52,7 +52,7 @@ def _silently(send_media: Callable[..., bool], *arguments: Any, payload: Any = N
     return send_media(*arguments, payload={**(payload or {}), "disable_notification": "true"}, **options)
 
 
-class Slack(Channel):
+class Slack(ServiceSender):
     def __init__(self, service: Service) -> None:
         super().__init__(service)
         self._is_bot = self.plugin.mode == "bot"

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from watcher.model.page import Page
 from watcher.notifiers import Message, dialects
-from watcher.notifiers.channel import Channel
+from watcher.notifiers.sender import ServiceSender
 from watcher.notifiers.service import Service
 from watcher.support.redact import clip
 
@@ -43,11 +43,11 @@ class Pager:
     def __init__(self, service: Service) -> None:
         self.service = service
         self.plugin = service.plugin
-        self.channel = self.make_channel()
+        self.sender = self.make_sender()
         self.controls = _CONTROLS.get(service.name, Controls())
 
-    def make_channel(self) -> Channel:
-        return Channel(self.service)
+    def make_sender(self) -> ServiceSender:
+        return ServiceSender(self.service)
 
     def send(self, message: Message) -> None:
         message = replace(message, png=None, image_url=None)
@@ -74,7 +74,7 @@ class Pager:
     def act(self, action: str, key: str, message: Message) -> None:
         self.plugin.action = action
         setattr(self.plugin, self.controls.key, key)
-        self.channel.send(message)
+        self.sender.send(message)
 
 
 def _about(page: Page, message: Message) -> Message:
@@ -83,7 +83,7 @@ def _about(page: Page, message: Message) -> Message:
     return replace(message, title=message.title if leads else page.title, severity=page.severity)
 
 
-class _SummaryAndDetails(Channel):
+class _SummaryAndDetails(ServiceSender):
     def send_worded(self, message: Message) -> None:
         self.plugin.details["report"] = clip(message.body, _LONGEST_DETAILS)
         self.service.notify(clip(message.title, dialects.LONGEST_TITLE), "text", message.severity)
@@ -93,7 +93,7 @@ class _SummaryAndDetails(Channel):
 
 
 class PagerDuty(Pager):
-    def make_channel(self) -> Channel:
+    def make_sender(self) -> ServiceSender:
         return _SummaryAndDetails(self.service)
 
     def note(self, message: Message) -> None:
@@ -156,7 +156,7 @@ class Signl4(Pager):
         self.plugin.status = None  # one in the URL would overrule each action
 
 
-class BetterStack(Channel):
+class BetterStack(ServiceSender):
     """Its incidents have no key, so none can be resolved. What is no alert calls nobody."""
 
     def __init__(self, service: Service) -> None:

@@ -18,7 +18,7 @@ _OWN_LIMITS = {"ntfy": 3900, TEAMS: 8000}  # in bytes
 _WITHOUT_MENTIONS = (*OWN_HOOKS, "ntfy", "E-Mail")
 
 
-class Channel:
+class ServiceSender:
     def __init__(self, service: Service) -> None:
         self.service = service
         self.plugin = service.plugin
