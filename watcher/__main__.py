@@ -8,7 +8,7 @@ from typing import NoReturn
 
 
 def main() -> NoReturn:
-    # A tick lives for a fifth of a second. Collecting garbage during its imports, and taking the
+    # A check lives for a fifth of a second. Collecting garbage during its imports, and taking the
     # interpreter apart at its end, would add a third to that.
     gc.disable()
     from watcher.cli.main import run

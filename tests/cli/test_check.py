@@ -102,10 +102,11 @@ def test_a_log_on_a_hung_mount_costs_only_its_own_job(user):
     user.job(NAN, file="b.yaml")
     # A FUSE mount whose server never answers, in a mount namespace of its own.
     mount = "exec 7<>/dev/fuse && mount -i -t fuse -o fd=7,rootmode=40000,user_id=0,group_id=0 none hung"
-    script = f"{mount} && watcher check a.yaml b.yaml --json"
+    script = f"{mount} && touch mounted && watcher check a.yaml b.yaml --json"
     done = subprocess.run(["unshare", "-m", "sh", "-c", script], capture_output=True, text=True, timeout=200)
-    if not done.stdout:
+    if not (user.folder / "mounted").exists():
         pytest.skip(f"no FUSE mount can be made here: {done.stderr}")
+    assert (done.returncode, done.stderr) == (2, "")
     hung, other = map(json.loads, done.stdout.splitlines())
     assert (hung["alerts"][-1]["summary"], rules(other)) == ("cannot read the log", {"nan": "critical"})
     assert hung["state"] == "gone"
@@ -133,22 +134,39 @@ def test_a_template_of_ones_own_and_one_that_fails(user):
     assert "mine.j2:2" in printed
 
 
-def test_a_healthy_tick_loads_nothing_heavy(user):
-    user.job(notify="json://127.0.0.1:1")
-    command = [sys.executable, "-c", PRINT_IMPORTS, "check", "job.yaml", "--state", user.state]
-    subprocess.run(command, check=True, capture_output=True)
-    loaded = set((user.folder / "imports").read_text().split())
-    assert {"jinja2", "pynvml"} <= loaded
-    assert not loaded & {"apprise", "httpx", "matplotlib", "crontab", "importlib.metadata"}
-
-
-PRINT_IMPORTS = """
+# An audit hook would miss `import_module`, by which runners and notifiers are loaded.
+RECORD_IMPORTS = """
 import sys
-record = open("imports", "a", buffering=1)  # forked probes write to it too
-sys.addaudithook(lambda event, details: event == "import" and record.write(details[0] + "\\n"))
+
+class Recorder:
+    file = open("imports", "w", buffering=1)  # forked probes write to it too
+
+    def find_spec(self, name, *_):
+        print(name, file=self.file)
+
+sys.meta_path.insert(0, Recorder())
 from watcher.__main__ import main
 main()
 """
+
+
+def imported_by_a_check(user, *flags):
+    subprocess.run([sys.executable, "-c", RECORD_IMPORTS, "check", "job.yaml", *flags], check=True, capture_output=True)
+    return set((user.folder / "imports").read_text().split())
+
+
+def test_a_healthy_check_loads_nothing_heavy_and_no_other_runner(user):
+    user.job(notify="json://127.0.0.1:1")
+    loaded = imported_by_a_check(user, "--state", user.state)
+    assert {"jinja2", "pynvml", "watcher.observe.runners.process"} <= loaded
+    assert not loaded & {"apprise", "httpx", "matplotlib", "crontab", "importlib.metadata", "watcher.notifiers"}
+    assert not loaded & {"watcher.doctor", "watcher.scheduling"}
+    assert [name for name in loaded if "slurm" in name] == []
+
+
+def test_a_healthy_check_from_cron_loads_no_templates(user):
+    user.job(notify="json://127.0.0.1:1")
+    assert "jinja2" not in imported_by_a_check(user, "--state", user.state, "--quiet")
 
 
 def test_prometheus(user):

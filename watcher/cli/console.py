@@ -1,4 +1,4 @@
-"""One small module for each command, each with `run(arguments) -> exit code`."""
+"""What a command gives back to the shell: masked text, and an exit code."""
 
 import os
 import sys
@@ -6,6 +6,13 @@ from contextlib import suppress
 from typing import TextIO
 
 from watcher.support.redact import redact
+
+_SIGNAL_EXIT_BASE = 128
+
+
+def killed_by(signal_number: int) -> int:
+    """The exit code that a shell gives a process which this signal ended."""
+    return _SIGNAL_EXIT_BASE + signal_number
 
 
 def say(text: str) -> None:

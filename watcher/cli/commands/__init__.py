@@ -1,1 +1,1 @@
-"""One module for each command, each with `run(arguments) -> exit code`."""
+"""One small module for each command, each with `run(arguments) -> exit code`."""

@@ -2,50 +2,45 @@
 
 import json
 from argparse import Namespace
+from pathlib import Path
 
 import msgspec
 
 from watcher.cli.console import warn
+from watcher.cli.outcomes import exit_code, print_errors, remove_finished_entries
 from watcher.deliver.outcome import Outcome
 from watcher.jobfile.finder import load_all
-from watcher.model.severity import EXIT_CODE, worst
+from watcher.model.severity import EXIT_CODE
 from watcher.support import files
 from watcher.tick import Options, tick
 
+_READABLE_BY_ALL = 0o644  # node_exporter runs as another user
+
 
 def run(arguments: Namespace) -> int:
-    options = Options(arguments.notify, arguments.state, arguments.quiet, arguments.wait_for_lock)
+    options = Options(
+        notify=arguments.notify,
+        state=arguments.state,
+        unattended=arguments.quiet,
+        wait_for_lock=arguments.wait_for_lock,
+    )
     outcomes = tick(load_all(arguments.jobs, arguments.config), options)
-    tidy(outcomes)
-    complain(outcomes, unattended=arguments.quiet or bool(arguments.output))
+    remove_finished_entries(outcomes)
+    print_errors(outcomes, unattended=arguments.quiet or bool(arguments.output))
     if arguments.output:
-        try:
-            files.replace(arguments.output, _format(outcomes, arguments.format).encode(), mode=0o644)
-        except OSError as error:
-            warn(f"the report could not be written: {error.filename}: {error.strerror}")
-            return exit_code(outcomes) or EXIT_CODE["unknown"]
-    elif not arguments.quiet:
+        return _write(outcomes, arguments.format, arguments.output)
+    if not arguments.quiet:
         print(_format(outcomes, arguments.format), end="")
     return exit_code(outcomes)
 
 
-def exit_code(outcomes: list[Outcome]) -> int:
-    troubled = any(outcome.troubles for outcome in outcomes)
-    return EXIT_CODE[worst([*(outcome.report.status for outcome in outcomes), "unknown" if troubled else "ok"])]
-
-
-def complain(outcomes: list[Outcome], unattended: bool) -> None:
-    """Print where the watcher itself failed. `unattended`: no report will show it."""
-    for outcome in outcomes:
-        for trouble in (outcome.blind_spots if unattended else []) + outcome.troubles:
-            warn(f"{outcome.report.job}: {trouble}")
-
-
-def tidy(outcomes: list[Outcome]) -> None:
-    if any(outcome.job.launched or outcome.job.errors for outcome in outcomes):
-        from watcher.scheduling import schedule
-
-        schedule.remove_finished_entries(outcomes)
+def _write(outcomes: list[Outcome], form: str, path: Path) -> int:
+    try:
+        files.replace(path, _format(outcomes, form).encode(), mode=_READABLE_BY_ALL)
+    except OSError as error:
+        warn(f"the report could not be written: {error.filename}: {error.strerror}")
+        return exit_code(outcomes) or EXIT_CODE["unknown"]
+    return exit_code(outcomes)
 
 
 def _format(outcomes: list[Outcome], form: str) -> str:
