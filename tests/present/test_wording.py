@@ -42,7 +42,7 @@ def test_a_reminder_says_still_and_keeps_the_evidence_and_the_advice():
     assert (reminder.body, "Try: " in reminder.body) == (first.body, True)
 
 
-def test_a_recovery_names_its_subject_wherever_it_is_told():
+def test_a_recovery_names_its_subject_in_every_kind_of_message():
     gone = incident("temperature", "GPU 1", resolved=True)
     recovery = event("recovery", gone)
     assert worded(recovery).title == "RECOVERED sft: temperature (GPU 1) cleared; running"
@@ -217,3 +217,16 @@ def test_any_bytes_in_a_log_are_worded_in_every_dialect_without_the_fallback():
         json.dumps(message.report, allow_nan=False)
         for line in render.prometheus([report]).splitlines():
             assert line.startswith("#") or re.search(r"\} (-?[\d.]+(e[+-]\d+)?|NaN|[+-]Inf)$", line), seed
+
+
+@pytest.mark.parametrize(
+    ("details", "line"),
+    [
+        ({"nodes": "n[1-2]", "limit_seconds": 14400}, "  Slurm     4821 RUNNING on n[1-2], limit 4h"),
+        ({}, "  Slurm     4821 RUNNING"),
+    ],
+)
+def test_a_runners_line_needs_only_an_id_and_a_state(details, line):
+    report = alert().report
+    report.slurm = {"id": "4821", "state": "RUNNING", **details}
+    assert line in render.report_text(report).splitlines()

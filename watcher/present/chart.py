@@ -15,11 +15,19 @@ from watcher.support.redact import shorten
 WIDTH, HEIGHT = 800, 400
 COLOURS = ("#2563eb", "#d97706", "#059669", "#7c3aed")
 ALARM = "#dc2626"
+MOST_X_LABELS = 8
 _LONGEST_URL = 1990
 _POINT_COUNTS = (48, 40, 32, 24, 18, 12, 8, 4)
 _LARGEST = 1e300  # beyond it, an axis cannot be scaled
 _LOGARITHMIC_RATIO = 200
+_LONGEST_TITLE = 40
+_LONGEST_CURVE_NAME = 24
+_SHORT_INTEGER = 1e6
+_DASH_PIXELS = 6
+_LEFT_AXIS, _RIGHT_AXIS = "a", "b"  # short, to save room in the URL
+_SPARKLINE_WIDTH = 12
 _BLOCKS = "▁▂▃▄▅▆▇█"
+_UNDRAWABLE = "×"
 
 
 class Curve(Struct):
@@ -54,23 +62,30 @@ def _sampled(job: Job, numbers: Numbers, nan_position: int | None, count: int) -
     names = [name for name in job.curves if name in numbers.series][: len(COLOURS)]
     leading = numbers.series[names[0]].points
     onset = _nearest(leading, nan_position) if nan_position is not None else None
-    points = sorted({*spread(leading, count), *([onset] if onset else [])}, key=lambda point: point.position)
+    chosen = set(spread(leading, count))
+    if onset:
+        chosen.add(onset)
+    points = sorted(chosen, key=_position)
     curves = [_curve(job, name, numbers.series[name], points, onset) for name in names]
     curves[0].logarithmic = _needs_logarithm(curves[0])
     unit, labels = _axis(points, numbers)
-    return Chart(shorten(job.name, 40), unit, labels, curves, points.index(onset) if onset else None)
+    nan_at = points.index(onset) if onset else None
+    return Chart(shorten(job.name, _LONGEST_TITLE), unit, labels, curves, nan_at)
 
 
 def _curve(job: Job, name: str, series: Series, places: list[Point], onset: Point | None) -> Curve:
     points = [_nearest(series.points, place.position) for place in places]
     values = [None if name == "loss" and _hides_nan(point, onset) else _rounded(point.value) for point in points]
-    if name != "alpha":
-        return Curve(shorten(series.name, 24), values)
-    return Curve(shorten(series.name, 24) if job.names.alpha else "α", values, job.thresholds.alpha)
+    curve = Curve(shorten(series.name, _LONGEST_CURVE_NAME), values)
+    if name == "alpha":
+        curve.limit = job.thresholds.alpha
+        if not job.names.alpha:
+            curve.name = "α"
+    return curve
 
 
 def _hides_nan(loss: Point, onset: Point | None) -> bool:
-    """Where Trainer hides NaN, the zero that it logs is no loss."""
+    """Trainer logs a loss of zero in place of NaN. That zero is not drawn."""
     return onset is not None and loss.position >= onset.position and not loss.value
 
 
@@ -86,12 +101,18 @@ def spread(points: list[Point], count: int) -> list[Point]:
     if len(points) <= count // 2:
         return points
     first, span = points[0].position, points[-1].position - points[0].position
-    return list(dict.fromkeys(_nearest(points, first + span * index // (count - 1)) for index in range(count)))
+    positions = [first + span * index // (count - 1) for index in range(count)]
+    return list(dict.fromkeys(_nearest(points, position) for position in positions))
+
+
+def _position(point: Point) -> int:
+    return point.position
 
 
 def _nearest(points: list[Point], position: int) -> Point:
-    at = bisect_left(points, position, key=lambda point: point.position)
-    return min(points[max(0, at - 1) : at + 1], key=lambda point: abs(point.position - position))
+    after = bisect_left(points, position, key=_position)
+    neighbours = points[max(0, after - 1) : after + 1]
+    return min(neighbours, key=lambda point: abs(point.position - position))
 
 
 def _is_drawable(value: float) -> bool:
@@ -106,20 +127,34 @@ def _axis(points: list[Point], numbers: Numbers) -> tuple[str, list[str]]:
     if not numbers.pacing.per_epoch and all(point.step is not None for point in points):
         return "step", [str(point.step) for point in points]
     if any(point.epoch is not None for point in points):
-        return "epoch", ["" if point.epoch is None else f"{point.epoch:.4g}" for point in points]
+        return "epoch", [_epoch_label(point) for point in points]
+    return "% of the log", _percent_labels(points)
+
+
+def _epoch_label(point: Point) -> str:
+    return "" if point.epoch is None else f"{point.epoch:.4g}"
+
+
+def _percent_labels(points: list[Point]) -> list[str]:
     first, span = points[0].position, points[-1].position - points[0].position
-    return "% of the log", [str(100 * (point.position - first) // (span or 1)) for point in points]
+    return [str(100 * (point.position - first) // (span or 1)) for point in points]
 
 
-def sparkline(points: list[Point], width: int = 12) -> str:
-    values = [point.value for point in (spread(points, width) if len(points) > width else points)]
-    finite = [value for value in values if _is_drawable(value)]
-    if len(values) < 2:
+def sparkline(points: list[Point], width: int = _SPARKLINE_WIDTH) -> str:
+    if len(points) > width:
+        points = spread(points, width)
+    if len(points) < 2:
         return ""
-    low, high = min(finite, default=0), max(finite, default=0)
-    return "".join(
-        _BLOCKS[round((value - low) / (high - low or 1) * 7)] if value in finite else "×" for value in values
-    )
+    drawable = [point.value for point in points if _is_drawable(point.value)]
+    low, high = min(drawable, default=0), max(drawable, default=0)
+    return "".join(_block(point.value, low, high) for point in points)
+
+
+def _block(value: float, low: float, high: float) -> str:
+    if not _is_drawable(value):
+        return _UNDRAWABLE
+    height = (value - low) / (high - low or 1)
+    return _BLOCKS[round(height * (len(_BLOCKS) - 1))]
 
 
 def configuration(chart: Chart) -> dict[str, Any]:
@@ -136,7 +171,7 @@ def configuration(chart: Chart) -> dict[str, Any]:
 
 
 def _axis_id(index: int) -> str:
-    return "b" if index else "a"
+    return _RIGHT_AXIS if index else _LEFT_AXIS
 
 
 def _dataset(index: int, curve: Curve) -> dict[str, Any]:
@@ -152,11 +187,13 @@ def _dataset(index: int, curve: Curve) -> dict[str, Any]:
 
 def _shortest(value: float | None) -> float | None:
     """`2` takes less of the URL than `2.0`."""
-    return int(value) if value is not None and value.is_integer() and abs(value) < 1e6 else value
+    if value is not None and value.is_integer() and abs(value) < _SHORT_INTEGER:
+        return int(value)
+    return value
 
 
 def _limit_line(index: int, curve: Curve) -> dict[str, Any]:
-    style = {"borderColor": COLOURS[index], "borderDash": [6]}
+    style = {"borderColor": COLOURS[index], "borderDash": [_DASH_PIXELS]}
     return {"mode": "horizontal", "scaleID": _axis_id(index), "value": curve.limit, **style}
 
 
@@ -166,10 +203,15 @@ def _nan_line(place: int | str) -> dict[str, Any]:
 
 
 def _scales(chart: Chart) -> dict[str, Any]:
-    across = {"id": "x", "scaleLabel": {"display": True, "labelString": chart.unit}, "ticks": {"maxTicksLimit": 8}}
-    left = {"id": "a", "type": "logarithmic"} if chart.curves[0].logarithmic else {"id": "a"}
-    right = {"id": "b", "position": "right", "gridLines": {"display": False}}
-    return {"xAxes": [across], "yAxes": [left, right] if len(chart.curves) > 1 else [left]}
+    unit = {"display": True, "labelString": chart.unit}
+    x_axis = {"id": "x", "scaleLabel": unit, "ticks": {"maxTicksLimit": MOST_X_LABELS}}
+    left: dict[str, Any] = {"id": _LEFT_AXIS}
+    if chart.curves[0].logarithmic:
+        left["type"] = "logarithmic"
+    y_axes = [left]
+    if len(chart.curves) > 1:
+        y_axes.append({"id": _RIGHT_AXIS, "position": "right", "gridLines": {"display": False}})
+    return {"xAxes": [x_axis], "yAxes": y_axes}
 
 
 def url(chart: Chart, server: str) -> str:

@@ -10,13 +10,16 @@ from watcher.support import units
 from watcher.support.redact import clip
 
 _LARGEST = 1e300
+_NEARLY_DONE = 0.99
+_GIB = 2**30
+_LINE_WIDTH = 100
 
 
 def clock(seconds: float) -> str:
     return datetime.fromtimestamp(seconds).astimezone().strftime("%b %d %H:%M %Z")
 
 
-def wrap(text: str, indent: int, width: int = 100) -> str:
+def wrap(text: str, indent: int, width: int = _LINE_WIDTH) -> str:
     import textwrap
 
     lines = textwrap.wrap(text, width - indent, break_long_words=False, break_on_hyphens=False)
@@ -47,8 +50,9 @@ def _place(known: Mapping[str, Any]) -> str:
 def _percent(fraction: float | None) -> str:
     if fraction is None:
         return ""
-    rounding = 0.5 if fraction < 0.99 else 0  # a run that is not over never shows 100%
-    return f"({int(fraction * 100 + rounding)}%)"
+    if fraction >= _NEARLY_DONE:  # rounded down, so that a run which is not over never shows 100%
+        return f"({int(fraction * 100)}%)"
+    return f"({int(fraction * 100 + 0.5)}%)"
 
 
 def _pace(seconds_per_step: float | None) -> str:
@@ -67,23 +71,31 @@ def process(known: Mapping[str, Any], state: str) -> str:
         how, preposition = "has ended", "after"
     else:
         how, preposition = f"exited with status {known['exit_code']}", "after"
-    age = f" {preposition} {units.duration(known['seconds'])}" if known["seconds"] else ""
-    return f"{known['pid'] or ''} {how}{age}".strip()
+    text = f"{known['pid'] or ''} {how}".strip()
+    if known["seconds"]:
+        text += f" {preposition} {units.duration(known['seconds'])}"
+    return text
 
 
-def allocation(job: Mapping[str, Any]) -> str:
-    """`4821 RUNNING on n[1-2], limit 4h`"""
-    limit = f", limit {units.duration(job['limit_seconds'])}" if job["limit_seconds"] else ""
-    return f"{job['id']} {job['state']}" + (f" on {job['nodes']}" if job["nodes"] else "") + limit
+def allocation(details: Mapping[str, Any]) -> str:
+    """`4821 RUNNING on n[1-2], limit 4h`, from any runner's details. Only `id` and `state` are required."""
+    text = f"{details['id']} {details['state']}"
+    if details.get("nodes"):
+        text += f" on {details['nodes']}"
+    if details.get("limit_seconds"):
+        text += f", limit {units.duration(details['limit_seconds'])}"
+    return text
 
 
 def gpu(card: Mapping[str, Any]) -> str:
     """`RTX 2080 Ti, 0.3 of 11.0 GiB, 41 °C`"""
     parts = [(card["name"] or "not readable").removeprefix("NVIDIA ").removeprefix("GeForce ")]
     if card["total_bytes"] and card["used_bytes"] is not None:
-        parts.append(f"{card['used_bytes'] / 2**30:.1f} of {card['total_bytes'] / 2**30:.1f} GiB")
-    parts += [f"{card['utilization']}% busy"] if card["utilization"] is not None else []
-    parts += [f"{card['temperature']} °C"] if card["temperature"] is not None else []
+        parts.append(f"{card['used_bytes'] / _GIB:.1f} of {card['total_bytes'] / _GIB:.1f} GiB")
+    if card["utilization"] is not None:
+        parts.append(f"{card['utilization']}% busy")
+    if card["temperature"] is not None:
+        parts.append(f"{card['temperature']} °C")
     return ", ".join(parts)
 
 
@@ -98,6 +110,7 @@ def fence(text: str) -> str:
 
 
 def unmarkdown(text: str) -> str:
+    """Escape what Markdown would read as formatting."""
     return re.sub(r"([\\`*_~|\[\]<>#])", r"\\\1", text)
 
 
@@ -112,7 +125,7 @@ def label(text: str) -> str:
     return text.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
 
 
-_OWN = (clock, wrap, progress, process, allocation, gpu, markup, fence, unmarkdown, json_text, label)
+_DEFINED_HERE = (clock, wrap, progress, process, allocation, gpu, markup, fence, unmarkdown, json_text, label)
 FILTERS: dict[str, Callable[..., str]] = {
-    function.__name__: function for function in (*_OWN, clip, units.size, units.duration, units.number)
+    function.__name__: function for function in (*_DEFINED_HERE, clip, units.size, units.duration, units.number)
 }

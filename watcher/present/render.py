@@ -1,4 +1,4 @@
-"""Words a report through the Jinja templates. Whatever fails, the headline is left."""
+"""Turns a report into text with the Jinja templates. If all else fails, the headline is still there."""
 
 import re
 from collections import defaultdict
@@ -10,12 +10,10 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import msgspec
 
-from watcher import templates
 from watcher.judge.rules import RULE_IDS, RULES
 from watcher.model.run import State
 from watcher.model.severity import EXIT_CODE
-from watcher.present.filters import FILTERS
-from watcher.present.report import Report
+from watcher.present.report import Report, runner_details
 from watcher.support import isolate
 from watcher.support.errors import WatcherError, describe
 from watcher.support.files import read_small
@@ -31,21 +29,14 @@ _OWN_TEMPLATE_SECONDS = 5
 _LARGEST_TEMPLATE = 256 * 1024
 _LONGEST_TEXT = 1_000_000
 _LONGEST_REASON = 300
+_LONGEST_JOB_NAME = 60
+_ESSENTIAL_FIELDS = ("job", "file", "status", "state", "alerts", "checked_at")
 
 
-@cache
 def _environment() -> "jinja2.Environment":
-    import jinja2  # here, so that a broken one costs the wording and not the message
+    from watcher.present.engine import ENVIRONMENT  # here, so that a broken Jinja costs the wording and not the message
 
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(templates.__file__).parent),
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-        optimized=False,  # a template is compiled far more often than it is used twice
-    )
-    environment.filters.update(FILTERS)
-    return environment
+    return ENVIRONMENT
 
 
 def template(name: str, **variables: object) -> str:
@@ -60,7 +51,9 @@ def precompile() -> None:
 
 @cache
 def compile_own(path: str) -> "jinja2.Template":
-    return _environment().from_string(read_small(Path(path), _LARGEST_TEMPLATE).decode("utf-8-sig", "replace"))
+    """A template of the user's."""
+    source = read_small(Path(path), _LARGEST_TEMPLATE).decode("utf-8-sig", "replace")
+    return _environment().from_string(source)
 
 
 def explain(path: str, error: Exception) -> str:
@@ -68,50 +61,62 @@ def explain(path: str, error: Exception) -> str:
 
     if isinstance(error, TemplateSyntaxError):
         return f"{path}:{error.lineno}: {error.message}"
-    return describe(error) if path in describe(error) else f"{path}: {describe(error)}"
+    reason = describe(error)
+    if path in reason:
+        return reason
+    return f"{path}: {reason}"
 
 
 def headline(report: Report, kind: str | None = None, recovered: Sequence[str] = ()) -> str:
-    """The line that must do on a lock screen."""
-    word = (report.alerts[0].severity if report.alerts else report.status).upper()
-    summary = report.summary
+    """The first line, which is all that a lock screen shows. `kind` is that of the message."""
     if kind == "recovery":
         still = "still: " if report.alerts else ""
-        word, summary = "RECOVERED", f"{', '.join(recovered)} cleared; {still}{summary}"
-    elif kind == "restart":
-        word, summary = "REQUEUED", f"it starts again; {summary}"
-    elif kind == "reminder":
-        word = f"STILL {word}"
-    return title(word, report.job, summary)
+        return title("RECOVERED", report.job, f"{', '.join(recovered)} cleared; {still}{report.summary}")
+    if kind == "restart":
+        return title("REQUEUED", report.job, f"it starts again; {report.summary}")
+    severity = report.alerts[0].severity if report.alerts else report.status
+    if kind == "reminder":
+        return title(f"STILL {severity.upper()}", report.job, report.summary)
+    return title(severity.upper(), report.job, report.summary)
 
 
 def title(word: str, job: str, summary: str) -> str:
-    return f"{word} {clip(job, 60)}: {summary}"
+    return f"{word} {clip(job, _LONGEST_JOB_NAME)}: {summary}"
 
 
 def report_text(report: Report, own: str | None = None, **event: Any) -> str:
-    """`own` is the user's template. The built-in one stands in for it, and plain lines for that. Each says so."""
+    """`own` is the user's template. If it fails, the built-in one is used, and then plain text. Each says why."""
     [text] = report_texts([(report, own)], **event)
     return text
 
 
 def report_texts(reports: Sequence[tuple[Report, str | None]], **event: Any) -> list[str]:
     """Many at once, each with its own template. One that hangs is waited for once, however many share it."""
-    users: dict[str, list[Report]] = defaultdict(list)
+    by_template: dict[str, list[Report]] = defaultdict(list)
     for report, own in reports:
         if own:
-            users[own].append(report)
-    own_texts = _own_texts(users, event)
-    texts = []
-    for report, own in reports:
-        text = next(own_texts[own]) if own else None
-        texts.append(text if isinstance(text, str) else _built_in_text(report, event, text))
-    return texts
+            by_template[own].append(report)
+    own_texts = _own_texts(by_template, event)
+
+    def text_of(report: Report, own: str | None) -> str:
+        if not own:
+            return _built_in_text(report, event, own_failure=None)
+        result = next(own_texts[own])
+        if isinstance(result, WatcherError):
+            return _built_in_text(report, event, own_failure=result)
+        return result
+
+    return [text_of(report, own) for report, own in reports]
 
 
 def _variables(report: Report, event: Mapping[str, Any]) -> dict[str, Any]:
-    shows_processes = any(alert.rule in _SHOW_PROCESSES for alert in report.alerts)
-    extras = {"event": None, "chat": False, "headline": headline(report), "shows_processes": shows_processes}
+    extras = {
+        "event": None,
+        "chat": False,
+        "headline": headline(report),
+        "shows_processes": any(alert.rule in _SHOW_PROCESSES for alert in report.alerts),
+        "runner_details": runner_details(report),
+    }
     return {**extras, **msgspec.to_builtins(report), **event}
 
 
@@ -139,18 +144,24 @@ def _other_news(report: Report, event: dict[str, Any] | None) -> list[str]:
     return news
 
 
-def _own_texts(users: Mapping[str, list[Report]], event: Mapping[str, Any]) -> dict[str, Iterator[str | WatcherError]]:
+def _own_texts(
+    by_template: Mapping[str, list[Report]], event: Mapping[str, Any]
+) -> dict[str, Iterator[str | WatcherError]]:
     """Each template runs in a child, since it may loop without end or lie on a hung disk."""
-    tasks = {path: partial(_fill_own, path, reports, event) for path, reports in users.items()}
+    tasks = {path: partial(_fill_own, path, reports, event) for path, reports in by_template.items()}
     results: dict[str, list[str | WatcherError]] = defaultdict(list)
     for path, result in isolate.stream(tasks, _OWN_TEMPLATE_SECONDS):
         if isinstance(result, isolate.Failed):
-            why = f"it did not end within {_OWN_TEMPLATE_SECONDS} s" if result.hung else result.why
-            results[path].append(WatcherError(f"{path}: {why}"))
-        else:
-            results[path].append(result)
+            result = _child_failure(path, result)
+        results[path].append(result)
     # The failure that ended a child holds for the reports that it did not reach.
     return {path: chain(texts, repeat(texts[-1])) for path, texts in results.items()}
+
+
+def _child_failure(path: str, failure: isolate.Failed) -> WatcherError:
+    if failure.hung:
+        return WatcherError(f"{path}: it did not end within {_OWN_TEMPLATE_SECONDS} s")
+    return WatcherError(f"{path}: {failure.why}")
 
 
 def _fill_own(path: str, reports: Iterable[Report], event: Mapping[str, Any]) -> Iterator[str | WatcherError]:
@@ -175,7 +186,7 @@ def _printed(pieces: Iterable[str]) -> str:
 
 
 def prometheus(reports: Sequence[Report]) -> str:
-    """A job whose values cannot be written keeps its state and its alerts, and costs the others nothing."""
+    """If a job's values cannot be written, its state and its alerts still are, and so are the other jobs."""
     try:
         return _metrics(reports)
     except Exception:
@@ -191,6 +202,5 @@ def _writable(report: Report) -> Report:
     try:
         _metrics([report])
     except Exception:
-        kept = ("job", "file", "status", "state", "alerts", "checked_at")
-        return Report(**{name: getattr(report, name) for name in kept})
+        return Report(**{name: getattr(report, name) for name in _ESSENTIAL_FIELDS})
     return report

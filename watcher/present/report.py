@@ -6,21 +6,22 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct, field
 
-from watcher.jobfile.schema import Job
+from watcher.jobfile.schema import RUNNER_KEYS, Job
 from watcher.model.gpu import Gpu
 from watcher.model.process import Member
 from watcher.model.run import State
 from watcher.model.series import Numbers, Progress
 from watcher.model.severity import Severity
 from watcher.model.snapshot import Snapshot
-from watcher.model.verdict import Verdict
+from watcher.model.verdict import Alert, Verdict
 from watcher.present import chart as charts
 from watcher.support.errors import describe
 from watcher.support.redact import redact, shorten
 
 LONGEST_TEXT = 400
-_ALWAYS = ("loss", "alpha", "grad_norm")
-_OWN_WORDS = ("status", "state", "severity", "rule", "cause")
+_ALWAYS_LISTED = ("loss", "alpha", "grad_norm")
+_NEVER_MASKED = ("status", "state", "severity", "rule", "cause")  # their values are our own words, which programs read
+_TIME_DIGITS = 3
 
 T = TypeVar("T")
 
@@ -34,7 +35,7 @@ class AlertReport(Struct):
     advice: list[str]
 
 
-class Child(Struct):
+class ChildReport(Struct):
     pid: int
     role: str
     command: str
@@ -44,7 +45,7 @@ class Child(Struct):
 class ProcessReport(Struct):
     pid: int | None = None
     exit_code: int | None = None
-    children: list[Child] = []
+    children: list[ChildReport] = []
     command: str | None = None
     seconds: float | None = None
 
@@ -71,14 +72,14 @@ class Report(Struct, kw_only=True):
     status: Severity
     state: State
     summary: str = ""
-    evidence: list[str] = []  # of a good end
+    evidence: list[str] = []  # that the job finished well
     alerts: list[AlertReport] = []
     progress: Progress = field(default_factory=Progress)
-    metrics: dict[str, float | str | None] = field(default_factory=lambda: dict.fromkeys(_ALWAYS))
+    metrics: dict[str, float | str | None] = field(default_factory=lambda: dict.fromkeys(_ALWAYS_LISTED))
     sparkline: str = ""
     alpha_limit: float | None = None
     process: ProcessReport = field(default_factory=ProcessReport)
-    slurm: dict[str, Any] | None = None  # a runner's details stand under its name
+    slurm: dict[str, Any] | None = None  # a runner that gives details has a field of its name
     gpus: list[GpuReport] = []
     tail: list[str] = []
     chart_url: str | None = None
@@ -86,6 +87,12 @@ class Report(Struct, kw_only=True):
     delivery: list[Delivery] = []
     file: str = ""
     checked_at: float = 0
+
+
+def runner_details(report: Report) -> dict[str, dict[str, Any]]:
+    """The details of the job's runner, by its name. Empty if it gives none."""
+    fields = {name: getattr(report, name, None) for name in RUNNER_KEYS}
+    return {name: details for name, details in fields.items() if details and isinstance(details, dict)}
 
 
 def build_or_outline(job: Job, snapshot: Snapshot, verdict: Verdict) -> tuple[Report, charts.Chart | None]:
@@ -104,7 +111,8 @@ def build(job: Job, snapshot: Snapshot, verdict: Verdict) -> tuple[Report, chart
     report.gpus = [_gpu(card, snapshot) for card in snapshot.gpus]
     if snapshot.runner and snapshot.runner.details:
         setattr(report, job.runner, snapshot.runner.details)
-    report.tail = snapshot.log.tail if snapshot.log else []
+    if snapshot.log:
+        report.tail = snapshot.log.tail
     _add_numbers(report, snapshot.numbers, verdict)
     report = _made_safe(report, job)
     nan_position = next((alert.position for alert in verdict.alerts if alert.position is not None), None)
@@ -121,17 +129,22 @@ def _outline(job: Job, snapshot: Snapshot, verdict: Verdict) -> Report:
         state=verdict.job_status.state,
         summary=verdict.alerts[0].summary if verdict.alerts else verdict.job_status.summary,
         evidence=verdict.job_status.evidence if verdict.job_status.state == "finished" else [],
-        alerts=[AlertReport(a.rule, a.severity, a.cause, a.summary, a.evidence, a.advice) for a in verdict.alerts],
+        alerts=[_alert(alert) for alert in verdict.alerts],
         alpha_limit=job.thresholds.alpha,
         notes=verdict.notes,
-        checked_at=round(snapshot.now, 3),
+        checked_at=round(snapshot.now, _TIME_DIGITS),
     )
+
+
+def _alert(alert: Alert) -> AlertReport:
+    return AlertReport(alert.rule, alert.severity, alert.cause, alert.summary, alert.evidence, alert.advice)
 
 
 def _add_numbers(report: Report, numbers: Numbers, verdict: Verdict) -> None:
     report.progress = msgspec.structs.replace(numbers.progress, eta_seconds=verdict.time_left)
     report.metrics |= {name: _number(series.last.value) for name, series in numbers.series.items()}
-    report.sparkline = charts.sparkline(numbers.series["loss"].points) if "loss" in numbers.series else ""
+    if "loss" in numbers.series:
+        report.sparkline = charts.sparkline(numbers.series["loss"].points)
 
 
 def _gpu(card: Gpu, snapshot: Snapshot) -> GpuReport:
@@ -146,22 +159,39 @@ def _made_safe(report: Report, job: Job) -> Report:
 
 
 def _number(value: float | None) -> float | str | None:
-    return value if value is None or math.isfinite(value) else str(value)
+    """JSON has no NaN and no infinity, so those become text."""
+    if value is None or math.isfinite(value):
+        return value
+    return str(value)
 
 
 def _process(snapshot: Snapshot) -> ProcessReport:
-    def child(member: Member) -> Child:
-        return Child(member.identity.pid, member.role, member.command, member.depth)
+    report = ProcessReport(exit_code=snapshot.exit_code, seconds=_seconds_run(snapshot))
+    if process := snapshot.process:
+        report.pid = process.pid
+        report.children = [_child(member) for member in process.members[1:] + process.survivors]
+        if process.members:
+            report.command = process.members[0].command
+    return report
 
-    process, ended = snapshot.process, snapshot.runner.ended if snapshot.runner else None
-    until = snapshot.now if snapshot.live else ended or (snapshot.log.modified if snapshot.log else None)
-    return ProcessReport(
-        pid=process.pid if process else None,
-        exit_code=snapshot.exit_code,
-        children=[child(member) for member in process.members[1:] + process.survivors] if process else [],
-        command=process.members[0].command if process and process.members else None,
-        seconds=round(max(0, until - snapshot.started)) if snapshot.started and until else None,
-    )
+
+def _child(member: Member) -> ChildReport:
+    return ChildReport(member.identity.pid, member.role, member.command, member.depth)
+
+
+def _seconds_run(snapshot: Snapshot) -> int | None:
+    until = _last_known_alive(snapshot)
+    if not snapshot.started or not until:
+        return None
+    return round(max(0, until - snapshot.started))
+
+
+def _last_known_alive(snapshot: Snapshot) -> float | None:
+    if snapshot.live:
+        return snapshot.now
+    if snapshot.runner and snapshot.runner.ended:
+        return snapshot.runner.ended
+    return snapshot.log.modified if snapshot.log else None
 
 
 def masked(value: T, job: Job) -> T:
@@ -175,11 +205,12 @@ def _masked(value: Any, secrets: list[str]) -> Any:
     if isinstance(value, list):
         return [_masked(item, secrets) for item in value]
     if isinstance(value, dict):
-        return {key: item if key in _OWN_WORDS else _masked(item, secrets) for key, item in value.items()}
+        return {key: item if key in _NEVER_MASKED else _masked(item, secrets) for key, item in value.items()}
     return value
 
 
 def _without_login(address: str) -> str:
+    """`https://ann:secret@charts.example/a` becomes `https://charts.example/a`."""
     scheme, _, rest = address.partition("://")
     host, slash, path = rest.partition("/")
     return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
