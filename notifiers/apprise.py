@@ -29,11 +29,7 @@ _SENDERS: dict[str, Callable[[Service], ServiceSender | pagers.Pager]] = {
 
 class Apprise:
     def __init__(self, options: Mapping[str, Any]) -> None:
-        service = Service(options["url"])
-        is_slack_workflow = service.name == "Slack" and service.plugin.workflow_path  # it takes no blocks
-        self._sender = (
-            ServiceSender(service) if is_slack_workflow else _SENDERS.get(service.name, ServiceSender)(service)
-        )
+        self._sender = _sender_for(Service(options["url"]))
 
     def send(self, message: Message) -> None:
         self._sender.send(message)
@@ -41,3 +37,9 @@ class Apprise:
     def send_picture_later(self, png: bytes) -> None:
         if isinstance(self._sender, ServiceSender):
             self._sender.send_picture_later(png)
+
+
+def _sender_for(service: Service) -> ServiceSender | pagers.Pager:
+    if service.name == "Slack" and service.plugin.workflow_path:  # a workflow takes no blocks
+        return ServiceSender(service)
+    return _SENDERS.get(service.name, ServiceSender)(service)

@@ -8,7 +8,7 @@ import apprise
 
 from watcher.notifiers import Message, dialects
 from watcher.notifiers.sender import ServiceSender
-from watcher.notifiers.service import Service, attachment
+from watcher.notifiers.service import PICTURE_NAME, Service, attachment
 from watcher.support.errors import WatcherError
 from watcher.support.files import scratch_file
 from watcher.support.redact import clip
@@ -33,11 +33,15 @@ class _TextThenPicture(ServiceSender):
 
 
 class Discord(_TextThenPicture):
-    template, markup, limit = "discord.j2", "markdown", 1990
+    template = "discord.j2"
+    markup = "markdown"
+    limit = 1990
 
 
 class Telegram(_TextThenPicture):
-    template, markup, limit = "telegram.j2", "html", 4096
+    template = "telegram.j2"
+    markup = "html"
+    limit = 4096
 
     def __init__(self, service: Service) -> None:
         super().__init__(service)
@@ -48,7 +52,7 @@ class Telegram(_TextThenPicture):
 
 
 def _silently(send_media: Callable[..., bool], *arguments: Any, payload: Any = None, **options: Any) -> bool:
-    """One buzz is enough, and apprise's own flag holds only for texts."""
+    """The text has already made the phone ring. Apprise's own flag for silence applies only to texts."""
     return send_media(*arguments, payload={**(payload or {}), "disable_notification": "true"}, **options)
 
 
@@ -68,12 +72,14 @@ class Slack(ServiceSender):
 
     def send_worded(self, message: Message) -> None:
         with scratch_file(dialects.slack(message).encode()) as blocks:
-            self.plugin.template, self.plugin.use_blocks = apprise.AppriseAttachment(str(blocks)), True
+            self.plugin.template = apprise.AppriseAttachment(str(blocks))
+            self.plugin.use_blocks = True
             answers = self.service.notify(clip(message.title, dialects.LONGEST_TITLE), "text", message.severity)
         self._channel_ids = [answer.fields["channel"] for answer in answers if "channel" in answer.fields]
 
     def send_plain(self, message: Message, remark: str) -> None:
-        self.plugin.template, self.plugin.use_blocks = None, False
+        self.plugin.template = None
+        self.plugin.use_blocks = False
         super().send_plain(message, remark)
 
     def send_picture_later(self, png: bytes) -> None:
@@ -84,11 +90,13 @@ class Slack(ServiceSender):
             self._upload(png, channel_id)
 
     def _upload(self, png: bytes, channel_id: str) -> None:
-        api, size = self.plugin.api_url.format, {"filename": "chart.png", "length": len(png)}
+        api = self.plugin.api_url.format
+        size = {"filename": PICTURE_NAME, "length": len(png)}
         place = self._request(api("files.getUploadURLExternal"), {}, http_method="get", params=size)
         self._request(place["upload_url"], {}, attach=attachment(png))
-        files = [{"id": place["file_id"], "title": "chart.png"}]
+        files = [{"id": place["file_id"], "title": PICTURE_NAME}]
         self._request(api("files.completeUploadExternal"), {"files": files, "channel_id": channel_id})
 
     def _request(self, url: str, payload: dict[str, Any], **options: Any) -> dict[str, Any]:
-        return self.service.call(partial(self.plugin._send, url, payload, **options))[-1].fields
+        answers = self.service.call(partial(self.plugin._send, url, payload, **options))
+        return answers[-1].fields

@@ -28,6 +28,8 @@ class Command:
         with scratch_file(b"") as errors, errors.open("wb") as sink:
             report = json.dumps(message.report).encode() + b"\n"
             status = subprocess.run(self.words, input=report, stderr=sink, check=False).returncode
-            said = errors.read_text(errors="replace").strip().rpartition("\n")[2]
-        if status:
-            raise WatcherError(f"{self.words[0]} exited with status {status}" + (f": {said}" if said else ""))
+            last_line = errors.read_text(errors="replace").strip().split("\n")[-1]
+        if not status:
+            return
+        failure = f"{self.words[0]} exited with status {status}"
+        raise WatcherError(f"{failure}: {last_line}" if last_line else failure)

@@ -11,7 +11,9 @@ from watcher.present.filters import markup
 from watcher.support.redact import clip
 
 LONGEST_TITLE = 250
-_SLACK_HEADER, _SLACK_SECTION, _SLACK_BLOCKS = 150, 2900, 45
+_LONGEST_SLACK_HEADER = 150
+_LONGEST_SLACK_SECTION = 2900
+_MOST_SLACK_SECTIONS = 45
 _COLOURS = {"ok": "#2eb67d", "unknown": "#868686", "warning": "#ecb22e", "critical": "#e01e5a"}
 # @channel  @**all**  <!here>  <@U123>  <users/all>  <at>Ann</at>
 _MENTION = re.compile(r"@|<(?=[!@]|users/|at\b)", re.IGNORECASE)
@@ -27,7 +29,7 @@ def paragraphs(body: str) -> list[Paragraph]:
 
 
 def without_mentions(text: str) -> str:
-    """A zero-width space breaks each, in whichever chat's spelling."""
+    """Put a zero-width space into each mention, so that it notifies nobody."""
     return _MENTION.sub("\\g<0>\u200b", text)
 
 
@@ -42,27 +44,39 @@ def fitted(name: str, message: Message, limit: int) -> str:
 
 
 def slack(message: Message) -> str:
-    header = _longest(message.title, lambda text: len(markup(text)) <= _SLACK_HEADER)
-    parts = paragraphs(message.body) if header == message.title else [(message.title, False), *paragraphs(message.body)]
+    header = _longest(message.title, _fits_slack_header)
+    parts = paragraphs(message.body)
+    if header != message.title:
+        parts.insert(0, (message.title, False))
+    sections = [(_longest(text, _fits_slack_section), is_code) for text, is_code in parts[:_MOST_SLACK_SECTIONS]]
     return render.template(
         "slack.j2",
         title=clip(message.title, LONGEST_TITLE),
         header=header,
         colour=_COLOURS[message.severity],
-        paragraphs=[
-            (_longest(text, lambda text: len(markup(text)) + text.count("`") <= _SLACK_SECTION), is_code)
-            for text, is_code in parts[:_SLACK_BLOCKS]
-        ],
+        paragraphs=sections,
         image_url=message.image_url,
     )
+
+
+def _fits_slack_header(text: str) -> bool:
+    return len(markup(text)) <= _LONGEST_SLACK_HEADER
+
+
+def _fits_slack_section(text: str) -> bool:
+    """In code, each backtick may gain a zero-width space."""
+    return len(markup(text)) + text.count("`") <= _LONGEST_SLACK_SECTION
 
 
 def _longest(text: str, fits: Callable[[str], bool]) -> str:
     """The text, or the longest clip of it that fits."""
     if fits(text):
         return text
-    low, high = 1, len(text)
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if fits(clip(text, middle)) else (low, middle)
-    return clip(text, low)
+    fitting, too_long = 1, len(text)
+    while too_long - fitting > 1:
+        middle = (fitting + too_long) // 2
+        if fits(clip(text, middle)):
+            fitting = middle
+        else:
+            too_long = middle
+    return clip(text, fitting)

@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from http import HTTPStatus
 from typing import Any
 
 import requests
@@ -31,9 +32,8 @@ class Answer(Struct, frozen=True):
     def denies(self) -> bool:
         """Slack, DingTalk and Splunk refuse with status 200: `{"ok": false, "error": "not_in_channel"}`."""
         fields = self.fields
-        return (
-            fields.get("ok") is False or fields.get("result") == "failure" or fields.get("errcode", 0) not in (0, "0")
-        )
+        has_error_code = fields.get("errcode", 0) not in (0, "0")
+        return has_error_code or fields.get("ok") is False or fields.get("result") == "failure"
 
     @property
     def words(self) -> str:
@@ -41,7 +41,9 @@ class Answer(Struct, frozen=True):
         fields = self.fields
         said = ": ".join(str(fields[name]) for name in _ERROR_FIELDS if fields.get(name)) or self.text.strip()
         is_web_page = said.startswith("<")
-        return "" if is_web_page or len(said) > _LONGEST_QUOTED else " ".join(said.split())
+        if is_web_page or len(said) > _LONGEST_QUOTED:
+            return ""
+        return " ".join(said.split())
 
 
 class Exchange(logging.Handler):
@@ -62,7 +64,8 @@ class Exchange(logging.Handler):
 @contextmanager
 def recorded() -> Iterator[Exchange]:
     """It changes `requests` for the whole process, which serves this one target."""
-    exchange, request = Exchange(), requests.Session.request
+    exchange = Exchange()
+    request = requests.Session.request
 
     def record(*arguments: Any, **options: Any) -> requests.Response:
         try:
@@ -87,4 +90,5 @@ def recorded() -> Iterator[Exchange]:
 
 def _lost_in_redirect(response: requests.Response) -> bool:
     """After `301 Moved Permanently`, a POST is repeated as a GET without its body."""
-    return any(step.status_code == 301 and step.request.method == "POST" for step in response.history)
+    moves = [step for step in response.history if step.status_code == HTTPStatus.MOVED_PERMANENTLY]
+    return any(step.request.method == "POST" for step in moves)

@@ -19,6 +19,7 @@ from watcher.support.redact import clip
 
 _NO_INCIDENT = "watcher-note"  # a key that is never opened
 _LONGEST_DETAILS = 10_000
+_CALL_NOBODY: dict[str, Any] = {"alert": [], "policy": None, "team_wait": None}  # Better Stack's settings
 
 
 class Controls(Struct, frozen=True):
@@ -79,8 +80,9 @@ class Pager:
 
 def _about(page: Page, message: Message) -> Message:
     """A message may hold several alerts. Its title, which a template may have worded, is the leading one's."""
-    leads = page.action == "open" and page.title.endswith(message.report["summary"])
-    return replace(message, title=message.title if leads else page.title, severity=page.severity)
+    if page.action == "open" and page.title.endswith(message.report["summary"]):
+        return replace(message, severity=page.severity)
+    return replace(message, title=page.title, severity=page.severity)
 
 
 class _SummaryAndDetails(ServiceSender):
@@ -157,13 +159,14 @@ class Signl4(Pager):
 
 
 class BetterStack(ServiceSender):
-    """Its incidents have no key, so none can be resolved. What is no alert calls nobody."""
+    """Its incidents have no key, so none can be resolved. A message that is not an alert calls nobody."""
 
     def __init__(self, service: Service) -> None:
         super().__init__(service)
-        self._calling = (self.plugin.alert, self.plugin.policy, self.plugin.team_wait)
+        self._calling = {name: getattr(self.plugin, name) for name in _CALL_NOBODY}
 
     def send(self, message: Message) -> None:
         opens = any(page.action == "open" for page in message.pages)
-        self.plugin.alert, self.plugin.policy, self.plugin.team_wait = self._calling if opens else ([], None, None)
+        for name, value in (self._calling if opens else _CALL_NOBODY).items():
+            setattr(self.plugin, name, value)
         super().send(message)

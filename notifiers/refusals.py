@@ -1,6 +1,7 @@
 """Why a service did not take a message, in its own words and with the fix."""
 
 import re
+from http import HTTPStatus
 
 import requests
 
@@ -69,20 +70,27 @@ class Refused(WatcherError):
 
     @property
     def may_be_the_picture(self) -> bool:
-        """After a time-out the text may have arrived, and a 429 asks for patience."""
+        """After a time-out the text may have arrived, and a 429 asks for fewer requests."""
         return not (self.reason.startswith((NO_ANSWER, "HTTP 429")) or self.reason.endswith("timed out"))
 
 
 def of_exchange(service: str, exchange: Exchange) -> Refused:
-    refusing = [answer for answer in exchange.answers if answer.status >= 300 or answer.denies]
+    refusing = [answer for answer in exchange.answers if answer.status >= HTTPStatus.MULTIPLE_CHOICES or answer.denies]
     if refusing:
         return of_answer(service, refusing[-1])
     for kind, reason, fix in _BROKEN:
         if isinstance(exchange.broken, kind):
             return Refused(reason, fix)
-    said = [text.rstrip(".") for text in (*exchange.warnings[-1:], exchange.socket_error) if text]
-    said += [answer.words for answer in exchange.answers[-1:] if answer.words]
-    return _with_fix(service, ": ".join(said) or "the service did not accept the message")
+    return _with_fix(service, _last_words(exchange) or "the service did not accept the message")
+
+
+def _last_words(exchange: Exchange) -> str:
+    """What apprise, the socket and the service said last."""
+    warning = exchange.warnings[-1] if exchange.warnings else ""
+    said = [text.rstrip(".") for text in (warning, exchange.socket_error) if text]
+    if exchange.answers and exchange.answers[-1].words:
+        said.append(exchange.answers[-1].words)
+    return ": ".join(said)
 
 
 def of_answer(service: str, answer: Answer) -> Refused:

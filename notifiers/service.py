@@ -1,10 +1,11 @@
-"""One apprise plug-in, held to the rule that "sent" means that a request was made and accepted."""
+"""One apprise plug-in. A message counts as sent only if a request was made and accepted."""
 
 import logging
 import re
 import sys
 from collections.abc import Callable
 from functools import partial
+from http import HTTPStatus
 from typing import Any, cast
 
 import apprise
@@ -16,6 +17,7 @@ from watcher.notifiers.refusals import Refused
 from watcher.notifiers.terms import ANSWER_SECONDS
 from watcher.support.errors import WatcherError
 
+PICTURE_NAME = "chart.png"
 _TYPES = {"ok": "success", "unknown": "warning", "warning": "warning", "critical": "failure"}
 _CONNECT_SECONDS = 10
 OWN_HOOKS = ("JSON", "XML", "Form")  # the user's own programs, whose answers can mean anything
@@ -71,9 +73,13 @@ class Service:
         last = exchange.answers[-1]
         if last.lost_in_redirect:
             raise Refused("HTTP 301: the address has moved", "put the new one into the URL; it may need TLS")
-        if self.name not in OWN_HOOKS and all(answer.status >= 400 or answer.denies for answer in exchange.answers):
+        if self.name not in OWN_HOOKS and all(_is_refusal(answer) for answer in exchange.answers):
             raise refusals.of_answer(self.name, last)
 
 
+def _is_refusal(answer: Answer) -> bool:
+    return answer.status >= HTTPStatus.BAD_REQUEST or answer.denies
+
+
 def attachment(png: bytes) -> AttachMemory:
-    return AttachMemory(content=png, name="chart.png", mimetype="image/png")  # type: ignore[no-untyped-call]
+    return AttachMemory(content=png, name=PICTURE_NAME, mimetype="image/png")  # type: ignore[no-untyped-call]

@@ -4,7 +4,7 @@ from typing import Protocol, runtime_checkable
 
 ANSWER_SECONDS = 30  # how long a service may take over one request
 NO_ANSWER = "no answer"  # how the error begins when it takes longer
-BEFORE_FIX = ". Fix: "  # parts an error from its fix
+BEFORE_FIX = ". Fix: "  # separates an error from its fix
 
 
 @runtime_checkable

@@ -182,13 +182,13 @@ def test_a_refusal_that_apprise_overlooks_is_not_sent(chat):
     assert send(SLACK_BOT, [alert()]) == "HTTP 200: NOT OK"
 
 
-def test_a_media_server_with_nobody_to_tell_is_not_sent(chat, monkeypatch):
+def test_a_media_server_with_nobody_to_notify_is_not_sent(chat, monkeypatch):
     monkeypatch.setitem(HANDLERS, "hook", lambda request: {"AccessToken": "t", "Id": "me"})
     monkeypatch.setattr(NotifyEmby, "sessions", lambda self: {})
     assert "no Emby sessions" in send(f"emby://me:secret@127.0.0.1:{chat.port}", [alert()])
 
 
-def test_a_slow_channel_gets_the_message_once(user, chat):
+def test_a_slow_target_gets_the_message_once(user, chat):
     chat.slow("/hook", 5)
     user.job(steps() + NAN, chart="off", notify=f"json://127.0.0.1:{chat.port}/hook")
     user.tick()

@@ -72,7 +72,7 @@ def test_pagerduty_gets_a_title_for_each_incident_and_other_news_as_change_event
     ]
 
 
-def test_better_stack_calls_nobody_for_what_is_no_alert(chat):
+def test_better_stack_calls_somebody_only_for_an_alert(chat):
     assert send("betterstack://token12345abcdef", [event("status")], [alert()]) is None
     assert [request.fields.get("call") for request in chat.delivered()] == [False, None]
 
