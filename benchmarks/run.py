@@ -1,4 +1,4 @@
-"""Measures what a tick costs, as ratios within one run: whole-process CPU time, children included.
+"""Measures what a check costs, as ratios within one run: whole-process CPU time, children included.
 
     python benchmarks/run.py [--runmedic PATH] [--rounds 31]
 
@@ -14,12 +14,40 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 WATCHER = str(Path(sys.executable).with_name("watcher"))
 FLOOR = [sys.executable, "-c", "import yaml, psutil, jinja2, pynvml"]
 TOTAL = 10_000_000
 MB = 10**6
+LINES_PER_WRITE = 1000
+FLEET_SIZE = 100
+PROSE = "the of a model said that river when green information finance under between quickly was it"
+
+MOST_TIMES_THE_FLOOR = 1.6
+MOST_MIB = 40
+
+
+class Cost(NamedTuple):
+    seconds: float  # of CPU
+    mib: float  # the peak memory of the largest process
+
+
+class Figure(NamedTuple):
+    what: str
+    value: float
+    target: float
+    higher_is_better: bool = False
+
+    @property
+    def is_met(self) -> bool:
+        return self.value >= self.target if self.higher_is_better else self.value <= self.target
+
+    def __str__(self) -> str:
+        bound = "at least" if self.higher_is_better else "at most"
+        return f"{self.what:50} {self.value:8.2f}   {bound} {self.target}{'' if self.is_met else '  MISSED'}"
 
 
 def trainer_line(step: int) -> str:
@@ -35,25 +63,7 @@ def trainer_line(step: int) -> str:
 
 
 def prose_line(_step: int) -> str:
-    words = [
-        "the",
-        "of",
-        "a",
-        "model",
-        "said",
-        "that",
-        "river",
-        "when",
-        "green",
-        "information",
-        "finance",
-        "under",
-        "between",
-        "quickly",
-        "was",
-        "it",
-    ]
-    return " ".join(random.choices(words, k=14)) + ".\n"
+    return " ".join(random.choices(PROSE.split(), k=14)) + ".\n"
 
 
 def append(path: Path, line, first: int, size: float = math.inf, steps: float = math.inf) -> int:
@@ -61,19 +71,18 @@ def append(path: Path, line, first: int, size: float = math.inf, steps: float = 
     with path.open("a") as log:
         start, step = log.tell(), first
         while log.tell() - start < size and step - first < steps:
-            log.write("".join(map(line, range(step, step + 1000))))
-            step += 1000
+            log.write("".join(map(line, range(step, step + LINES_PER_WRITE))))
+            step += LINES_PER_WRITE
     return step
 
 
-def measure(command: list[str], env: dict[str, str]) -> tuple[float, float]:
-    """CPU seconds, and the peak memory of the largest process in MiB."""
+def measure(command: list[str], env: dict[str, str]) -> Cost:
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=env)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode and command[0] == WATCHER:
         sys.exit(f"the job should be healthy, but {command[:3]} exited with {process.returncode}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
 class Bench:
@@ -92,13 +101,17 @@ class Bench:
         job.write_text(f"pid: {self.pid}\nlog: {self.folder / log}\nthresholds: {{stall: off, startup: off}}\n")
         return [WATCHER, "check", str(job)]
 
-    def compare(self, commands: dict[str, list[str]], rounds: int) -> dict[str, tuple[float, float]]:
+    def compare(self, commands: dict[str, list[str]], rounds: int) -> dict[str, Cost]:
         """Medians, with the commands taking turns so that noise falls on all alike."""
-        runs = [{name: measure(command, self.env) for name, command in commands.items()} for _ in range(rounds + 1)]
-        return {name: (statistics.median(run[name][0] for run in runs[1:]), runs[-1][name][1]) for name in commands}
+        for command in commands.values():  # to warm the caches
+            measure(command, self.env)
+        runs = [{name: measure(command, self.env) for name, command in commands.items()} for _ in range(rounds)]
+        return {
+            name: Cost(statistics.median(run[name].seconds for run in runs), runs[-1][name].mib) for name in commands
+        }
 
     def catch_up(self, name: str, line, size: float) -> tuple[float, float]:
-        """MB for each CPU second of the whole tick, and its peak memory."""
+        """MB for each CPU second of the whole check, and its peak memory."""
         log = self.folder / f"{name}.log"
         step = append(log, trainer_line, 1, MB)
         command = [*self.check(name, log.name), "--state", str(self.folder / "state")]
@@ -107,38 +120,58 @@ class Bench:
         seconds, memory = measure(command, self.env)
         [kept] = (self.folder / "state").glob(f"{name}-*.json")
         if json.loads(kept.read_text())["past"]["cursors"][0]["offset"] != log.stat().st_size:
-            sys.exit("the tick did not catch up")
+            sys.exit("the check did not catch up")
         return size / MB / seconds, memory
 
 
-def figures(bench: Bench, runmedic: str | None, rounds: int):
-    """Yields what was measured, its value, its target, and whether that is an upper bound."""
+def one_job(bench: Bench, rounds: int) -> Iterator[Figure]:
     append(bench.folder / "small.log", trainer_line, 1, MB)
-    append(bench.folder / "steps.log", trainer_line, 1, steps=50_000)
-    last = append(bench.folder / "large.log", trainer_line, 1, 1000 * MB) - 1
-    for index in range(100):
-        bench.check(f"fleet/{index}", "large.log")
-    commands = {name: bench.check(name, f"{name}.log") for name in ("small", "large", "steps")}
-    report = json.loads(subprocess.check_output([*commands["large"], "--json"], env=bench.env))
-    if "labels%22:%5B1," not in report["chart_url"] or f",{last}%5D" not in report["chart_url"]:
+    last_step = append(bench.folder / "large.log", trainer_line, 1, 1000 * MB) - 1
+    small, large = bench.check("small", "small.log"), bench.check("large", "large.log")
+    report = json.loads(subprocess.check_output([*large, "--json"], env=bench.env))
+    if "labels%22:%5B1," not in report["chart_url"] or f",{last_step}%5D" not in report["chart_url"]:
         sys.exit("the chart does not cover the whole run")
 
-    cost = bench.compare({**commands, "floor": FLOOR}, rounds)
-    print(f"floor {cost['floor'][0] * 1000:.0f} ms, a tick on 1 GB {cost['large'][0] * 1000:.0f} ms\n")
-    yield "1 GB log, against the floor (×)", cost["large"][0] / cost["floor"][0], 1.6, True
-    yield "1 GB log, against a 1 MB log (×)", cost["large"][0] / cost["small"][0], 1.15, True
-    yield "peak memory (MiB)", cost["large"][1], 40, True
-    fleet = bench.compare({"one": commands["large"], "all": [WATCHER, "check", str(bench.folder / "fleet")]}, 5)
-    yield "100 jobs, against one (×)", fleet["all"][0] / fleet["one"][0], 15, True
+    from_cron = [*large, "--state", str(bench.folder / "state"), "--quiet"]
+    cost = bench.compare({"small": small, "large": large, "cron": from_cron, "floor": FLOOR}, rounds)
+    floor, seconds = cost["floor"].seconds, cost["large"].seconds
+    print(f"floor {floor * 1000:.0f} ms, a check on 1 GB {seconds * 1000:.0f} ms\n")
+    yield Figure("1 GB log, against the floor (×)", seconds / floor, MOST_TIMES_THE_FLOOR)
+    yield Figure("  with --state --quiet, as from cron (×)", cost["cron"].seconds / floor, MOST_TIMES_THE_FLOOR)
+    yield Figure("1 GB log, against a 1 MB log (×)", seconds / cost["small"].seconds, target=1.15)
+    yield Figure("peak memory (MiB)", cost["large"].mib, MOST_MIB)
+
+
+def many_jobs(bench: Bench) -> Figure:
+    """They all read the large log of `one_job`."""
+    for index in range(FLEET_SIZE):
+        bench.check(f"fleet/{index}", "large.log")
+    commands = {"one": bench.check("large", "large.log"), "all": [WATCHER, "check", str(bench.folder / "fleet")]}
+    cost = bench.compare(commands, rounds=5)
+    return Figure(f"{FLEET_SIZE} jobs, against one (×)", cost["all"].seconds / cost["one"].seconds, target=15)
+
+
+def against_runmedic(bench: Bench, runmedic: str) -> Figure:
+    log = bench.folder / "steps.log"
+    append(log, trainer_line, 1, steps=50_000)
+    cost = bench.compare({"ours": bench.check("steps", log.name), "theirs": [runmedic, "diagnose", str(log)]}, rounds=3)
+    ratio = cost["theirs"].seconds / cost["ours"].seconds
+    return Figure("cheaper than runmedic on 50,000 steps (×)", ratio, target=10, higher_is_better=True)
+
+
+def catching_up(bench: Bench, name: str, line, size: int, target: float) -> Iterator[Figure]:
+    speed, mib = bench.catch_up(name, line, size)
+    yield Figure(f"catching up on {name} (MB/s)", speed, target, higher_is_better=True)
+    yield Figure("  its peak memory (MiB)", mib, MOST_MIB)
+
+
+def figures(bench: Bench, runmedic: str | None, rounds: int) -> Iterator[Figure]:
+    yield from one_job(bench, rounds)
+    yield many_jobs(bench)
     if runmedic:
-        pair = bench.compare(
-            {"we": commands["steps"], "peer": [runmedic, "diagnose", str(bench.folder / "steps.log")]}, 3
-        )
-        yield "cheaper than runmedic on 50,000 steps (×)", pair["peer"][0] / pair["we"][0], 10, False
-    for name, line, size, target in (("Trainer", trainer_line, 200 * MB, 150), ("prose", prose_line, 30 * MB, 10)):
-        speed, memory = bench.catch_up(name, line, size)
-        yield f"catching up on {name} (MB/s)", speed, target, False
-        yield "  its peak memory (MiB)", memory, 40, True
+        yield against_runmedic(bench, runmedic)
+    yield from catching_up(bench, "Trainer", trainer_line, size=200 * MB, target=150)
+    yield from catching_up(bench, "prose", prose_line, size=30 * MB, target=10)
 
 
 def main() -> int:
@@ -150,11 +183,9 @@ def main() -> int:
     job = subprocess.Popen(["sleep", "3600"])
     try:
         with tempfile.TemporaryDirectory() as folder:
-            for what, value, target, is_most in figures(Bench(Path(folder), job.pid), options.runmedic, options.rounds):
-                met = value <= target if is_most else value >= target
-                missed |= not met
-                bound = f"at {'most' if is_most else 'least'} {target}"
-                print(f"{what:45} {value:8.2f}   {bound}{'' if met else '  MISSED'}")
+            for figure in figures(Bench(Path(folder), job.pid), options.runmedic, options.rounds):
+                print(figure)
+                missed |= not figure.is_met
     finally:
         job.kill()
     return int(missed)
