@@ -220,13 +220,16 @@ def test_any_bytes_in_a_log_are_worded_in_every_dialect_without_the_fallback():
 
 
 @pytest.mark.parametrize(
-    ("details", "line"),
+    ("details", "expected"),
     [
-        ({"nodes": "n[1-2]", "limit_seconds": 14400}, "  Slurm     4821 RUNNING on n[1-2], limit 4h"),
-        ({}, "  Slurm     4821 RUNNING"),
+        ({"id": "48", "state": "RUNNING", "nodes": "n1", "limit_seconds": 14400}, ["48 RUNNING on n1, limit 4h"]),
+        ({"id": 48}, ["48"]),
+        ({"queue": "long"}, []),
     ],
 )
-def test_a_runners_line_needs_only_an_id_and_a_state(details, line):
+def test_a_runners_line_shows_whichever_details_it_knows(details, expected):
     report = alert().report
-    report.slurm = {"id": "4821", "state": "RUNNING", **details}
-    assert line in render.report_text(report).splitlines()
+    report.slurm = details
+    text = render.report_text(report)
+    assert WORDING_FAILED not in text
+    assert re.findall(r"(?m)^  Slurm     (.*)", text) == expected

@@ -78,13 +78,13 @@ def process(known: Mapping[str, Any], state: str) -> str:
 
 
 def allocation(details: Mapping[str, Any]) -> str:
-    """`4821 RUNNING on n[1-2], limit 4h`, from any runner's details. Only `id` and `state` are required."""
-    text = f"{details['id']} {details['state']}"
+    """`4821 RUNNING on n[1-2], limit 4h`, from any runner's details. Each of the keys may be missing."""
+    text = " ".join(str(details[key]) for key in ("id", "state") if details.get(key))
     if details.get("nodes"):
         text += f" on {details['nodes']}"
     if details.get("limit_seconds"):
         text += f", limit {units.duration(details['limit_seconds'])}"
-    return text
+    return text.lstrip(", ")
 
 
 def gpu(card: Mapping[str, Any]) -> str:
