@@ -6,17 +6,18 @@ from watcher.cli.console import say, warn
 from watcher.jobfile import loader
 from watcher.jobfile.schema import Job
 from watcher.scheduling import cron, schedule
+from watcher.scheduling.cron_entry import CronEntry
 from watcher.state import store
 from watcher.support import units
 
 
-def prepare(job: Job, config: Path | None, every: float, state: Path | None) -> cron.Entry:
+def prepare(job: Job, config: Path | None, every: float, state: Path | None) -> CronEntry:
     """The job's entry. Raises if the job could not be checked from cron."""
     schedule.require_usable(job)
     return schedule.entry_for(job, config, every, state)
 
 
-def install(job: Job, entry: cron.Entry) -> None:
+def install(job: Job, entry: CronEntry) -> None:
     cron.install(entry)
     state_file = store.StateFile(job, entry.state)
     state_file.save()  # the state file's age shows `list` that cron has never run the check

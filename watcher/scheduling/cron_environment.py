@@ -10,7 +10,8 @@ from pathlib import Path
 from watcher.jobfile.schema import Job
 from watcher.observe import runners
 from watcher.observe.hub import HUB, hub_token
-from watcher.scheduling import cron
+from watcher.scheduling.cron_entry import CronEntry
+from watcher.scheduling.own_program import why_not_starting
 from watcher.support import files
 from watcher.support.errors import WatcherError
 from watcher.support.redact import redact
@@ -68,13 +69,13 @@ def left_behind(job: Job, variables: Mapping[str, str]) -> Iterator[str]:
         yield "`expect` asks the Hub, and its token (HF_TOKEN) is set only in this shell"
 
 
-def broken_programs(entries: Iterable[cron.Entry]) -> dict[Path, str]:
+def broken_programs(entries: Iterable[CronEntry]) -> dict[Path, str]:
     """By job file: why an entry's program does not start. Each program is tried once."""
     tried: dict[tuple[str, ...], str | None] = {(): None}
     broken = {}
     for entry in entries:
         if entry.program not in tried:
-            tried[entry.program] = cron.why_not_starting(entry.program, under_cron(entry.variables))
+            tried[entry.program] = why_not_starting(entry.program, under_cron(entry.variables))
         if why := tried[entry.program]:
             broken[entry.job] = why
     return broken

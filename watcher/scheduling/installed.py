@@ -13,6 +13,7 @@ from watcher.model.series import Progress
 from watcher.model.severity import Severity
 from watcher.present.report import Report
 from watcher.scheduling import cron, cron_environment
+from watcher.scheduling.cron_entry import CronEntry
 from watcher.state import store
 from watcher.tick import Options, tick
 
@@ -52,7 +53,7 @@ def rows(check: bool) -> list[Row]:
     return found
 
 
-def _reports(jobs: list[Job], entries: list[cron.Entry]) -> dict[Path, Report]:
+def _reports(jobs: list[Job], entries: list[CronEntry]) -> dict[Path, Report]:
     reports: dict[Path, Report] = {}
     for folder in {entry.state for entry in entries}:
         alike = [job for job, entry in zip(jobs, entries, strict=True) if entry.state == folder]
@@ -60,7 +61,7 @@ def _reports(jobs: list[Job], entries: list[cron.Entry]) -> dict[Path, Report]:
     return reports
 
 
-def _row(job: Job, entry: cron.Entry, daemon_runs: bool) -> Row:
+def _row(job: Job, entry: CronEntry, daemon_runs: bool) -> Row:
     state, since = _stored(entry)
     overdue = not daemon_runs
     if since:
@@ -78,7 +79,7 @@ def _row(job: Job, entry: cron.Entry, daemon_runs: bool) -> Row:
     )
 
 
-def _stored(entry: cron.Entry) -> tuple[store.JobState, float | None]:
+def _stored(entry: CronEntry) -> tuple[store.JobState, float | None]:
     """The job's state, and the time of its last check, or else of its installation."""
     if not entry.state or not os.path.exists(file := store.file_for(entry.state, entry.job)):
         return store.JobState(), None

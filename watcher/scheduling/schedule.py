@@ -12,6 +12,8 @@ from watcher.deliver.outcome import Outcome
 from watcher.jobfile import loader
 from watcher.jobfile.schema import Job
 from watcher.scheduling import cron
+from watcher.scheduling.cron_entry import CronEntry
+from watcher.scheduling.own_program import own_command, why_not_starting
 from watcher.support import isolate
 from watcher.support.errors import WatcherError
 
@@ -22,11 +24,11 @@ _STARTS_PYTHON = ("LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE
 _TRIAL_SECONDS = 60
 
 
-def entry_for(job: Job, config: Path | None, every: float, state: Path | None, text: str | None = None) -> cron.Entry:
+def entry_for(job: Job, config: Path | None, every: float, state: Path | None, text: str | None = None) -> CronEntry:
     """`text` is the job file that `launch` is about to write."""
     from watcher.scheduling import cron_environment
 
-    program = cron.own_command()
+    program = own_command()
     variables = cron_environment.carried(job)
     variables |= _needed_to_start(program, cron_environment.under_cron(variables))
     environment = cron_environment.under_cron(variables)
@@ -41,15 +43,15 @@ def entry_for(job: Job, config: Path | None, every: float, state: Path | None, t
             + "\n  ".join(lost)
             + f"\nWrite them as NAME=value lines into {env_file} (chmod 600), and {fix}."
         )
-    return cron.Entry(job.path, every, state, config, variables, launched=bool(text), program=program)
+    return CronEntry(job.path, every, state, config, variables, launched=bool(text), program=program)
 
 
 def _needed_to_start(program: tuple[str, ...], environment: Mapping[str, str]) -> dict[str, str]:
     """A Python from `module load`, for one, finds its own library through a variable."""
     variables = {name: os.environ[name] for name in _STARTS_PYTHON if os.environ.get(name)}
-    if variables.items() <= environment.items() or not cron.why_not_starting(program, environment):
+    if variables.items() <= environment.items() or not why_not_starting(program, environment):
         return {}
-    if why := cron.why_not_starting(program, {**environment, **variables}):
+    if why := why_not_starting(program, {**environment, **variables}):
         raise WatcherError(f"watcher would not start under cron: {why}\nInstall it with `uv tool install` or pipx.")
     return variables
 

@@ -6,7 +6,7 @@ from argparse import Namespace
 
 import msgspec
 
-from watcher.doctor import channels, gpus, machine, scheduling, scripts, torch_build
+from watcher.doctor import gpus, machine, scheduling, scripts, targets, torch_build
 from watcher.jobfile import loader
 from watcher.model.severity import EXIT_CODE, worst
 from watcher.observe.gpu.driver import read_driver
@@ -24,7 +24,7 @@ def run(arguments: Namespace) -> int:
         torch_build.examine(torch, driver, cards),
         *machine.disks(),
         *scheduling.examine(),
-        *channels.examine(defaults, arguments.config or loader.default_config(), arguments.send),
+        *targets.examine(defaults, arguments.config or loader.default_config(), arguments.send),
         *scripts.examine(arguments.files, len(cards)),
     ]
     for finding in findings:

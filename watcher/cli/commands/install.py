@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from watcher.cli.installing import install, prepare
 from watcher.jobfile.finder import load_all
-from watcher.scheduling import cron
+from watcher.scheduling.cron_entry import line_for
 from watcher.state import store
 from watcher.support.errors import WatcherError
 
@@ -17,7 +17,7 @@ def run(arguments: Namespace) -> int:
     entries = [prepare(job, arguments.config, arguments.every, state) for job in jobs]
     for job, entry in zip(jobs, entries, strict=True):
         if arguments.print:
-            print(cron.line_for(entry))
+            print(line_for(entry))
         else:
             install(job, entry)
     return 0

@@ -22,10 +22,12 @@ from watcher.model.severity import EXIT_CODE
 from watcher.observe.gpu.driver import read_driver
 from watcher.observe.logs.reading.source import opened
 from watcher.observe.tree import writers
-from watcher.scheduling import cron, schedule
+from watcher.scheduling import schedule
+from watcher.scheduling.cron_entry import CronEntry
 from watcher.scheduling.launch import launch_files, signals, supervisor
 from watcher.scheduling.launch.launch_files import Claim, Paths, Wish
 from watcher.scheduling.launch.launcher import Launched
+from watcher.scheduling.own_program import own_command
 from watcher.state import store
 from watcher.support import files
 from watcher.support.errors import WatcherError, describe
@@ -136,7 +138,7 @@ def _variable(command: list[str], name: str) -> str | None:
 
 def _plan(command: list[str], claim: Claim, settings: dict[str, Any], arguments: Namespace) -> supervisor.Plan:
     paths, state = claim.paths, store.default_folder()
-    check = [*cron.own_command(), "check", str(paths.job), "--json", "--state", str(state), "--wait-for-lock", "120"]
+    check = [*own_command(), "check", str(paths.job), "--json", "--state", str(state), "--wait-for-lock", "120"]
     if arguments.config:
         check += ["--config", str(arguments.config)]
     text = _text(paths, settings)
@@ -153,7 +155,7 @@ def _plan(command: list[str], claim: Claim, settings: dict[str, Any], arguments:
     )
 
 
-def _entry(job: Job, text: str, config: Path | None, state: Path) -> cron.Entry | None:
+def _entry(job: Job, text: str, config: Path | None, state: Path) -> CronEntry | None:
     try:
         return schedule.entry_for(job, config, supervisor.EVERY, state, text)
     except (WatcherError, OSError) as error:

@@ -26,6 +26,7 @@ from watcher.jobfile.schema import Job
 from watcher.model.run import ENDED
 from watcher.observe.tree import shell_status
 from watcher.scheduling import cron
+from watcher.scheduling.cron_entry import CronEntry
 from watcher.scheduling.launch import launch_files, signals
 from watcher.state import store
 from watcher.support.errors import WatcherError, describe
@@ -52,7 +53,7 @@ class Plan(Struct, frozen=True):
     keys: dict[str, Any]  # of the job file
     check: list[str]  # the command that checks the job
     state: Path
-    entry: cron.Entry | None
+    entry: CronEntry | None
     keep_entry: bool  # after the last message
     inherited: signals.Inherited
 
@@ -236,7 +237,7 @@ class _Supervisor:
         return "", ""
 
 
-def _install(entry: cron.Entry | None) -> None:
+def _install(entry: CronEntry | None) -> None:
     try:
         if entry:
             cron.install(entry)
