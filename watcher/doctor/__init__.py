@@ -1,6 +1,6 @@
 """Is this machine, and this script, ready to train?"""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from watcher.model.severity import Severity
 
@@ -9,4 +9,4 @@ class Finding(Struct):
     check: str
     severity: Severity
     summary: str
-    mend: str | None = None
+    fix: str | None = field(default=None, name="mend")  # its name in `doctor --json`

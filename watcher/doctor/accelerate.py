@@ -38,7 +38,7 @@ def runs_one_process(command: list[str], gpu_count: int) -> bool:
 
 
 def _options(command: list[str]) -> dict[str, str]:
-    """Those before the script, each with the word after it: --num-processes 1, --num_processes=1."""
+    """The options before the script, with their values: --num-processes 1, --num_processes=1."""
     options = {}
     for word, following in zip(command, [*command[1:], ""], strict=True):
         if word.endswith(".py"):

@@ -8,23 +8,23 @@ from msgspec import Struct
 
 from watcher.doctor import removed, traps
 from watcher.doctor.environment import Environment
-from watcher.doctor.traps import Found
+from watcher.doctor.traps import TrapAtLine
 
 # YAML 1.1, which PyYAML follows, wants a point in the mantissa and a sign in the exponent.
-_STRING_NUMBER = re.compile(r"[-+]?(?:\d+[eE][-+]?|\d+\.\d*[eE])\d{1,2}")
+_STRING_NUMBER = re.compile(r"[-+]?(?:\d+[eE][-+]?|\d+\.\d*[eE])\d{1,2}")  # 2e-5 or 1.0e5
 _TRL_KEYS = ("dataset_text_field", "packing")
 _GENERATING_KEYS = ("num_generations", "max_completion_length", "reward_funcs")
 _AXOLOTL_KEY = "base_model"  # Axolotl has names of its own, and translates old ones
 
 
 class _Scalar(Struct):
-    key: str  # the last one before it
+    key: str  # the nearest key before it
     text: str
     line: int
     bare: bool  # with neither quotes nor a tag
 
 
-def find(text: str, environment: Environment, is_yaml: bool) -> Iterator[Found]:
+def find(text: str, environment: Environment, is_yaml: bool) -> Iterator[TrapAtLine]:
     try:
         scalars = list(_scalars(text if is_yaml else text.replace("\t", " ")))
     except yaml.YAMLError as error:
@@ -39,7 +39,7 @@ def find(text: str, environment: Environment, is_yaml: bool) -> Iterator[Found]:
     yield from _push_traps(settings, environment.has_token)
 
 
-def _removed_keys(settings: dict[str, _Scalar], environment: Environment) -> Iterator[Found]:
+def _removed_keys(settings: dict[str, _Scalar], environment: Environment) -> Iterator[TrapAtLine]:
     if (strategy := settings.get("evaluation_strategy")) and _AXOLOTL_KEY not in settings:
         yield from ((strategy.line, trap) for trap in removed.EVALUATION_STRATEGY.traps(environment))
     # Transformers' own scripts still take max_seq_length, so other keys must show that TRL is meant.
@@ -52,7 +52,7 @@ def _removed_keys(settings: dict[str, _Scalar], environment: Environment) -> Ite
         yield from ((length.line, trap) for trap in removed.MAX_SEQ_LENGTH.traps(environment))
 
 
-def _push_traps(settings: dict[str, _Scalar], has_token: bool) -> Iterator[Found]:
+def _push_traps(settings: dict[str, _Scalar], has_token: bool) -> Iterator[TrapAtLine]:
     push = settings.get("push_to_hub")
     if not push or push.text.lower() not in ("true", "yes", "on"):
         return
@@ -64,11 +64,11 @@ def _push_traps(settings: dict[str, _Scalar], has_token: bool) -> Iterator[Found
 
 def _scalars(text: str) -> Iterator[_Scalar]:
     """Read from tokens, which expand no aliases."""
-    key, before = "", None
+    key, previous = "", None
     for token in yaml.scan(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
-        if isinstance(token, yaml.ScalarToken) and isinstance(before, yaml.KeyToken):
+        if isinstance(token, yaml.ScalarToken) and isinstance(previous, yaml.KeyToken):
             key = token.value
         elif isinstance(token, yaml.ScalarToken):
-            bare = token.plain and not isinstance(before, yaml.TagToken)
+            bare = token.plain and not isinstance(previous, yaml.TagToken)
             yield _Scalar(key, token.value, token.start_mark.line + 1, bare)
-        before = token
+        previous = token

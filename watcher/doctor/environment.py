@@ -1,4 +1,4 @@
-"""The environment that the user would train in, which is not ours."""
+"""The Python environment that the user trains in. It is separate from watcher's own."""
 
 import json
 import os
@@ -47,8 +47,8 @@ def find_python() -> str | None:
 
 
 def ask(python: str, program: str) -> Any:
-    """The JSON that the program prints last. If there is none, the error is its last complaint."""
-    # From the root folder, so that no file of the user's can stand in for a module.
+    """Runs a program, and returns the JSON on its last line. Otherwise it raises the last line of its stderr."""
+    # It runs in /, so that a file in the user's folder cannot shadow a module.
     done = subprocess.run(
         [python, "-c", program], capture_output=True, errors="replace", timeout=PYTHON_SECONDS, cwd="/", check=False
     )

@@ -1,4 +1,4 @@
-"""Whether the GPUs are ready. `doctor` and `launch` both judge by it."""
+"""Whether the GPUs are ready. Both `doctor` and `launch` use this."""
 
 import os
 from collections.abc import Iterator
@@ -23,12 +23,16 @@ def visible(driver: Driver, devices: str | None, order: str | None = None) -> Se
 
 
 def why_not_ready(driver: Driver, devices: str | None, need: int, order: str | None = None) -> str | None:
-    """Every card that the job may get must be free. `order` is CUDA_DEVICE_ORDER, if not our own."""
+    """Every card that the job may get must be free. `order` is the job's own CUDA_DEVICE_ORDER, if it sets one."""
     if driver.unread:
         return driver.unread
     selection = visible(driver, devices, order)
     if driver.gpus and not selection.cards and devices not in _NO_GPU_WANTED:
-        return f"CUDA_VISIBLE_DEVICES={devices} names no GPU of this machine's: {_why_invalid(selection)}"
+        return f"CUDA_VISIBLE_DEVICES={devices} names no GPU on this machine: {_why_invalid(selection)}"
+    return _why_not_free(selection, need)
+
+
+def _why_not_free(selection: Selection, need: int) -> str | None:
     reasons = [obstacle for gpu in selection.cards for obstacle in _obstacles(gpu, need)]
     if reasons and selection.ambiguous:
         free = _free_cards(selection.cards, need)
@@ -37,7 +41,7 @@ def why_not_ready(driver: Driver, devices: str | None, need: int, order: str | N
 
 
 def _why_invalid(selection: Selection) -> str:
-    return f"`{selection.invalid}` is repeated or names no one card, and CUDA reads no further"
+    return f"`{selection.invalid}` is repeated or does not name exactly one card, and CUDA reads no further"
 
 
 def _uuid_advice(cards: list[Gpu]) -> str:
@@ -46,7 +50,7 @@ def _uuid_advice(cards: list[Gpu]) -> str:
 
 
 def _free_cards(cards: list[Gpu], need: int) -> list[Gpu]:
-    """Those that can be recommended, with any that are slowed down last."""
+    """The cards that can be recommended. Those that are slowed down come last."""
     free = [gpu for gpu in cards if not _obstacles(gpu, need) and not gpu.unread]
     return sorted(free, key=lambda gpu: bool(gpu.throttled or gpu.power_brake))
 
@@ -62,7 +66,7 @@ def _faults(gpu: Gpu) -> Iterator[str]:
     if gpu.ecc_errors:
         yield "has uncorrected ECC errors"
     if gpu.remap_failed:
-        yield "has failed to remap a bad row of its memory"
+        yield "has failed to remap a bad row of its VRAM"
 
 
 def _load(gpu: Gpu, need: int) -> Iterator[str]:
@@ -75,6 +79,7 @@ def _load(gpu: Gpu, need: int) -> Iterator[str]:
 
 
 def _is_desktop(user: Occupant) -> bool:
+    """Desktop programs do not count as using the GPU."""
     path, _, _ = (user.command or "").partition(" ")
     program = os.path.basename(path).lower()
     return program.startswith(_DESKTOP) or (user.graphics and "python" not in program)
@@ -92,7 +97,7 @@ def _describe_occupant(user: Occupant) -> str:
 
 
 def examine(driver: Driver, devices: str | None, need: int, other_gpu: bool = False) -> Iterator[Finding]:
-    """`other_gpu`: torch has found another maker's."""
+    """`other_gpu` says that torch has found a GPU that is not NVIDIA's."""
     yield _examine_driver(driver, other_gpu)
     if not driver.present or driver.unread:
         return

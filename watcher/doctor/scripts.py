@@ -5,7 +5,7 @@ from pathlib import Path
 
 from watcher.doctor import Finding, configs, environment, python, shell
 from watcher.doctor.environment import Environment
-from watcher.doctor.traps import Found
+from watcher.doctor.traps import TrapAtLine
 from watcher.jobfile.document import decode
 from watcher.support.errors import WatcherError, describe
 from watcher.support.files import absolute, read_small
@@ -18,8 +18,8 @@ def examine(names: Sequence[str], gpu_count: int = 1) -> Iterator[Finding]:
     """The clean files share one line, so that the report stays one screen."""
     if not names:
         return
-    around = environment.read(gpu_count)
-    findings = {name: _examine_one(name, around) for name in names}
+    training_environment = environment.read(gpu_count)
+    findings = {name: _examine_one(name, training_environment) for name in names}
     yield from (finding for found in findings.values() for finding in found)
     clean = [name for name, found in findings.items() if not found]
     if len(clean) > _MAX_NAMED:
@@ -28,26 +28,26 @@ def examine(names: Sequence[str], gpu_count: int = 1) -> Iterator[Finding]:
         yield Finding("file", "ok", f"no known trap in {', '.join(clean)}")
 
 
-def _examine_one(name: str, around: Environment) -> list[Finding]:
+def _examine_one(name: str, training_environment: Environment) -> list[Finding]:
     path = absolute(name)
     try:
         text = decode(read_small(path, _MAX_BYTES))
     except (OSError, WatcherError) as error:
         return [Finding("file", "unknown", describe(error), "check the path")]
-    found = _find_traps(path, text, around)
+    found = _find_traps(path, text, training_environment)
     if found is None:
-        return [Finding("file", "unknown", f"{name} is not Python, YAML, JSON or shell", "give it its usual ending")]
+        return [Finding("file", "unknown", f"{name} is not Python, YAML, JSON or shell", "give it its usual extension")]
     in_order = sorted({(line, trap.summary, trap.severity, trap.fix) for line, trap in found})
     return [Finding("file", severity, f"{name}:{line}: {summary}", fix) for line, summary, severity, fix in in_order]
 
 
-def _find_traps(path: Path, text: str, around: Environment) -> Iterator[Found] | None:
+def _find_traps(path: Path, text: str, training_environment: Environment) -> Iterator[TrapAtLine] | None:
     first_line, _, _ = text.partition("\n")
     suffix = path.suffix.lower()
     if suffix == ".py" or (first_line.startswith("#!") and "python" in first_line):
-        return python.find(text, around)
+        return python.find(text, training_environment)
     if suffix in (".yaml", ".yml", ".json"):
-        return configs.find(text, around, is_yaml=suffix != ".json")
+        return configs.find(text, training_environment, is_yaml=suffix != ".json")
     if suffix in (".sh", ".bash", ".zsh", ".sbatch", ".slurm") or first_line.startswith("#!"):
-        return shell.find(text, around)
+        return shell.find(text, training_environment)
     return None

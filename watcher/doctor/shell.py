@@ -1,50 +1,50 @@
 """Traps in the way that a shell script starts training."""
 
+import os
 import re
-import shlex
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import groupby, takewhile
+from itertools import takewhile
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from watcher.doctor import accelerate, removed, traps
+from watcher.doctor import accelerate, removed, shell_syntax, traps
 from watcher.doctor.environment import Environment
-from watcher.doctor.traps import Found, Trap
+from watcher.doctor.traps import Trap, TrapAtLine
 
 _LAUNCHERS = ("torchrun", "deepspeed", "accelerate", "accelerate-launch", "trl", "llamafactory-cli")
-_PREFIXES = (
-    "nohup",
-    "setsid",
-    "nice",
-    "env",
-    "time",
-    "exec",
-    "srun",
-    "stdbuf",
-    "sudo",
-    "uv",
-    "timeout",
-    "conda",
-    "poetry",
-    "then",
-    "do",
-    "if",
-)
-_TRAINS = re.compile(r"train|finetun|distill|(?<![a-z])(?:tune|sft|dpo|grpo|ppo|main|fit)(?![a-z])|^run(?![a-z])")
+_WRAPPERS = ("nohup", "setsid", "nice", "env", "time", "exec", "srun", "stdbuf", "sudo", "timeout")
+_PACKAGE_MANAGERS = ("uv", "conda", "poetry")  # uv run python train.py
+_KEYWORDS = ("then", "do", "if")
+_NOT_A_RUN = {"--help", "-h", "--version", "env", "config"}  # accelerate config
+_PYTHON = r"python[\d.]*"  # python or python3.11
+_UNBUFFERED_FLAG = r"-[A-Za-z]*u[A-Za-z]*"  # -u or -Bu
+# train.py, finetune_llama.py, sft.py or run_glue.py, but not profit.py
+_TRAINING_SCRIPT = r"train|finetun|distill|(?<![a-z])(?:tune|sft|dpo|grpo|ppo|main|fit)(?![a-z])|^run(?![a-z])"
 
 
-def find(text: str, environment: Environment) -> Iterator[Found]:
-    for line, words in _commands(text):
-        for pipeline in _split(words, (";", "&&", "||", "&", "(", ")")):
-            stages = [_program(stage) for stage in _split(pipeline, ("|", "|&"))]
-            for position, (wrappers, command) in enumerate(stages):
-                if _is_training(command):
-                    readers = [later[0] for _, later in stages[position + 1 :] if later]
-                    found = [*_start_traps(wrappers, readers), *_removed_flags(command, environment)]
-                    if _is_captured(wrappers, command, readers, text) and "PYTHONUNBUFFERED" not in text:
-                        found += _buffering_traps(command, environment)
-                    yield from ((line, trap) for trap in found)
+class _Stage(Struct):
+    """One command of a pipeline."""
+
+    wrappers: list[str]  # the words in front of the program: nohup, its options, or A=1
+    command: list[str]  # the program, without its folder, and its arguments
+
+
+def find(text: str, environment: Environment) -> Iterator[TrapAtLine]:
+    for line, commands in shell_syntax.pipelines(text):
+        for trap in _pipeline_traps([_stage(words) for words in commands], text, environment):
+            yield line, trap
+
+
+def _pipeline_traps(stages: list[_Stage], text: str, environment: Environment) -> Iterator[Trap]:
+    for position, stage in enumerate(stages):
+        if not _is_training(stage.command):
+            continue
+        readers = [later.command[0] for later in stages[position + 1 :]]
+        yield from _start_traps(stage.wrappers, readers)
+        yield from _removed_flags(stage.command, environment)
+        if _is_captured(stage, readers, text) and "PYTHONUNBUFFERED" not in text:
+            yield from _buffering_traps(stage.command, environment)
 
 
 def _start_traps(wrappers: list[str], readers: list[str]) -> Iterator[Trap]:
@@ -65,10 +65,10 @@ def _removed_flags(command: list[str], environment: Environment) -> list[Trap]:
     return [replace(trap, severity="warning") for trap in removed.EVALUATION_STRATEGY.traps(environment)]
 
 
-def _is_captured(wrappers: list[str], command: list[str], readers: list[str], text: str) -> bool:
-    """On a terminal, Python flushes each line anyway."""
-    redirected = any(word.startswith((">", "&>")) for word in command)
-    return redirected or bool(readers) or "nohup" in wrappers or "#SBATCH" in text
+def _is_captured(stage: _Stage, readers: list[str], text: str) -> bool:
+    """Does the output go to a file or a pipe? On a terminal, Python flushes each line anyway."""
+    redirected = any(word.startswith((">", "&>")) for word in stage.command)
+    return redirected or bool(readers) or "nohup" in stage.wrappers or "#SBATCH" in text
 
 
 def _buffering_traps(command: list[str], environment: Environment) -> Iterator[Trap]:
@@ -79,47 +79,49 @@ def _buffering_traps(command: list[str], environment: Environment) -> Iterator[T
         yield traps.ACCELERATE_BUFFERED
 
 
-def _commands(text: str) -> Iterator[tuple[int, list[str]]]:
-    """Each logical line's words, with the number of its first line."""
-    number = 1
-    # A here-document, from <<EOF to EOF, becomes empty lines.
-    text = re.sub(
-        r"""(?ms)(<<-? ?['"]?(\w+)[^\n]*)(.*?^\s*\2$)""", lambda here: here[1] + "\n" * here[3].count("\n"), text
-    )
-    for line in re.findall(r"(?:\\\r?\n|[^\n])*\n?", text):
-        lexer = shlex.shlex(re.sub(r"\\\r?\n", " ", line), posix=True, punctuation_chars=True)
-        lexer.whitespace_split = True
-        with suppress(ValueError):  # a quote that spans lines
-            yield number, list(lexer)
-        number += line.count("\n")
+def _stage(words: list[str]) -> _Stage:
+    names = [_without_folder(word) for word in words]
+    start = _program_position(names)
+    return _Stage(wrappers=names[:start], command=[names[start], *words[start + 1 :]])
 
 
-def _split(words: list[str], separators: tuple[str, ...]) -> list[list[str]]:
-    return [list(group) for is_separator, group in groupby(words, separators.__contains__) if not is_separator]
+def _without_folder(word: str) -> str:
+    if "=" in word:  # DATA=/mnt/data
+        return word
+    return os.path.basename(word)
 
 
-def _program(words: list[str]) -> tuple[list[str], list[str]]:
-    """The wrappers, their options and the assignments in front; then the command itself."""
-    names = [word.rpartition("/")[2] if "=" not in word else word for word in words]
-    at = next((at for at, name in enumerate(names) if name in _LAUNCHERS or re.fullmatch(r"python[\d.]*", name)), 0)
-    if at and names[0] not in _PREFIXES and "=" not in names[0]:
-        at = 0  # only an argument, as in `which python`
-    return names[:at], names[at : at + 1] + words[at + 1 :]
+def _program_position(names: list[str]) -> int:
+    """Where Python or a launcher is, behind any wrappers. In `which python`, it is only an argument."""
+    first = names[0]
+    if first not in (*_WRAPPERS, *_PACKAGE_MANAGERS, *_KEYWORDS) and "=" not in first:
+        return 0
+    for position, name in enumerate(names):
+        if name in _LAUNCHERS or re.fullmatch(_PYTHON, name):
+            return position
+    return 0
 
 
 def _is_training(command: list[str]) -> bool:
-    if not command or {"--help", "-h", "--version", "env", "config"}.intersection(command[1:]):
+    program, *arguments = command
+    if _NOT_A_RUN.intersection(arguments):
         return False
-    if accelerate.is_launch(command):
+    if accelerate.is_launch(command) or program in _LAUNCHERS:
         return True
-    if not re.fullmatch(r"python[\d.]*", command[0]):
-        return command[0] in _LAUNCHERS
-    target = next((word for word in command[1:] if not word.startswith("-")), "")
-    return "-c" not in command[1:3] and bool(_TRAINS.search(target.rpartition("/")[2]) or "distributed" in target)
+    return bool(re.fullmatch(_PYTHON, program)) and _python_trains(arguments)
+
+
+def _python_trains(arguments: list[str]) -> bool:
+    if "-c" in arguments[:2]:  # python -c CODE, or python -u -c CODE
+        return False
+    script = next((word for word in arguments if not word.startswith("-")), "")
+    return bool(re.search(_TRAINING_SCRIPT, os.path.basename(script))) or "distributed" in script
 
 
 def _is_buffered(command: list[str]) -> bool:
-    """torchrun and its kin pass -u themselves."""
-    options = takewhile(lambda word: word.startswith("-"), command[1:])
-    has_flag = any(re.fullmatch(r"-[A-Za-z]*u[A-Za-z]*", option) for option in options)
-    return command[0].startswith("python") and not has_flag and not any("torch.distributed" in word for word in command)
+    """Launchers such as torchrun pass -u themselves."""
+    program, *arguments = command
+    if not program.startswith("python") or any("torch.distributed" in word for word in command):
+        return False
+    options = takewhile(lambda word: word.startswith("-"), arguments)
+    return not any(re.fullmatch(_UNBUFFERED_FLAG, option) for option in options)

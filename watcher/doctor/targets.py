@@ -1,4 +1,4 @@
-"""Whether the user's default channels work."""
+"""Whether the user's default targets work."""
 
 import os
 import time
@@ -16,15 +16,17 @@ from watcher.notifiers.terms import BEFORE_FIX
 from watcher.present.chart import Chart, Curve
 from watcher.present.report import Report
 
+_CHECK = "channel"  # its id in `doctor --json`
+
 
 def examine(defaults: Job, config: Path, send: bool) -> Iterator[Finding]:
     if problems := list(defaults.errors) or sending.unusable_targets(defaults):
-        yield from (Finding("channel", "critical", problem, f"fix {config}") for problem in problems)
+        yield from (Finding(_CHECK, "critical", problem, f"fix {config}") for problem in problems)
     elif not defaults.notify:
-        yield Finding("channel", "warning", "no channel is set", f"put `notify: tgram://TOKEN/CHAT` into {config}")
+        yield Finding(_CHECK, "warning", "no target is set", f"put `notify: tgram://TOKEN/CHAT` into {config}")
     elif not send:
         names = ", ".join(target.label for target in defaults.notify)
-        yield Finding("channel", "ok", f"{names} (--send tries a message)")
+        yield Finding(_CHECK, "ok", f"{names} (--send tries a message)")
     else:
         yield from map(_finding, _send_test(defaults))
 
@@ -34,12 +36,12 @@ def _finding(shipment: Shipment) -> Finding:
     if shipment.error:
         reason, _, fix = shipment.error.partition(BEFORE_FIX)
         summary = f"not delivered to {target}: {reason}"
-        return Finding("channel", "critical", summary, fix or "check its URL, its token and the network")
+        return Finding(_CHECK, "critical", summary, fix or "check its URL, its token and the network")
     if shipment.picture_error:
         reason, _, fix = shipment.picture_error.partition(BEFORE_FIX)
         summary = f"a test message went to {target}, but its picture did not: {reason}"
-        return Finding("channel", "warning", summary, fix or "fix that, or do without pictures by `chart: off`")
-    return Finding("channel", "ok", f"a test message went to {target}")
+        return Finding(_CHECK, "warning", summary, fix or "fix that, or turn pictures off with `chart: off`")
+    return Finding(_CHECK, "ok", f"a test message went to {target}")
 
 
 def _send_test(defaults: Job) -> list[Shipment]:

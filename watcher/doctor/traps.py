@@ -11,7 +11,7 @@ class Trap(Struct, frozen=True):
     fix: str
 
 
-Found = tuple[int, Trap]  # with its line
+TrapAtLine = tuple[int, Trap]
 
 NO_EVAL_DATASET = Trap(
     "critical", "eval_strategy is on, but the trainer gets no eval_dataset", 'pass one, or set eval_strategy="no"'

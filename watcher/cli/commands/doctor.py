@@ -30,9 +30,10 @@ def run(arguments: Namespace) -> int:
     for finding in findings:
         finding.summary = redact(finding.summary, defaults.secrets)
     status = worst(finding.severity for finding in findings)
+    fields = msgspec.to_builtins(findings)
     if arguments.json:
         ready = status in ("ok", "warning")
-        print(json.dumps({"schema": 1, "status": status, "ready": ready, "findings": msgspec.to_builtins(findings)}))
+        print(json.dumps({"schema": 1, "status": status, "ready": ready, "findings": fields}))
     else:
-        print(render.template("doctor.j2", status=status, findings=findings), end="")
+        print(render.template("doctor.j2", status=status, findings=fields), end="")
     return EXIT_CODE[status]
