@@ -60,7 +60,7 @@ def test_a_real_cron_daemon_delivers_and_has_nothing_to_mail(user, crontab):
     )
 
 
-def test_a_variable_that_cron_would_lack_is_refused_with_the_mend(user, crontab, monkeypatch):
+def test_a_variable_that_cron_would_lack_is_refused_with_the_fix(user, crontab, monkeypatch):
     monkeypatch.setenv("TOKEN", TELEGRAM_TOKEN)
     user.job(notify="tgram://${TOKEN}/4242")
     done = user.run("install", "job.yaml")
@@ -112,7 +112,7 @@ def test_list_and_uninstall_ended(user, crontab):
     assert [
         (row["job"], row["state"], row["progress"]["step"], row["overdue"], row["undelivered"]) for row in rows
     ] == [("live", "running", 30, True, 0), ("dead", "finished", 1000, False, 0)]
-    assert "cron is not ticking" in user.run("list").stdout.splitlines()[1]
+    assert "cron is not running the check" in user.run("list").stdout.splitlines()[1]
     user.run("uninstall", "--ended")
     assert (b"live.yaml" in crontab(), crontab().count(b"\n")) == (True, 1)
 

@@ -41,7 +41,7 @@ def go(user, code):
     user.write("going", code).rename("go")
 
 
-def test_a_crash_is_told_after_the_terminal_has_closed_and_the_entry_goes(user, crontab):
+def test_a_crash_is_reported_after_the_terminal_has_closed_and_the_entry_is_removed(user, crontab):
     terminal, inside = pty.openpty()
     shell = user.start(
         "setsid",
@@ -64,7 +64,7 @@ def test_a_crash_is_told_after_the_terminal_has_closed_and_the_entry_goes(user, 
     until(lambda: not crontab())
 
 
-def test_the_job_outlives_its_parent_and_a_later_tick_judges_it(user):
+def test_the_job_outlives_its_parent_and_a_later_check_judges_it(user):
     user.run("launch", "--no-install", *COMMAND)
     job, file = launched(user)
     job.parent().kill()
@@ -87,7 +87,7 @@ def test_wait_gives_the_jobs_status_and_passes_signals_on(user, ending, status, 
     assert (waiting.wait(100), [rules(message) for message in user.inbox()]) == (status, [alerts])
 
 
-def test_a_trainer_that_exits_0_when_told_to_stop_has_not_finished(user):
+def test_a_trainer_that_exits_0_when_asked_to_stop_has_not_finished(user):
     user.write("train.py", "import signal; signal.signal(15, lambda *_: exit())" + TRAIN)
     waiting = user.start("watcher", "launch", "--wait", *COMMAND, log=False)
     launched(user)
@@ -130,7 +130,7 @@ def test_signals_reach_a_trainer_behind_a_shell_and_it_may_finish_saving(user):
     assert waiting.wait(100) == 143
 
 
-def test_an_older_run_in_the_same_log_is_kept_and_is_no_evidence(user):
+def test_an_older_run_in_the_same_log_is_kept_and_ignored(user):
     user.write("old.log", "step 1/9 loss=nan\n")
     done = user.run(
         "launch",
@@ -176,14 +176,14 @@ def test_it_checks_before_it_starts_anything(user, monkeypatch, scenario, device
     assert (refusal or "") in done.stderr
 
 
-def test_with_no_channel_and_no_cron_it_says_so_and_goes_on(user):
+def test_with_no_target_and_no_cron_it_says_so_and_goes_on(user):
     user.configure()
     user.program("crontab", "echo not allowed >&2; exit 1")
     done = user.run("launch", "--wait", "--", "true")
-    assert (done.returncode, "nobody will be told" in done.stderr, "not allowed" in done.stderr) == (0, True, True)
+    assert (done.returncode, "nobody will be notified" in done.stderr, "not allowed" in done.stderr) == (0, True, True)
 
 
-def test_no_command_signals_a_process_of_the_users(user):
+def test_no_command_signals_any_of_the_users_processes(user):
     """The bystander is at once the job, a broken run and the occupant of a full GPU."""
     catcher = "from signal import *; pthread_sigmask(0, all := valid_signals()); print(flush=True); sigwait(all)"
     bystander = user.start(sys.executable, "-c", catcher)

@@ -20,12 +20,12 @@ def prepare(job: Job, config: Path | None, every: float, state: Path | None) -> 
 def install(job: Job, entry: CronEntry) -> None:
     cron.install(entry)
     state_file = store.StateFile(job, entry.state)
-    state_file.save()  # the state file's age shows `list` that cron has never run the check
+    state_file.save()  # from the file's age, `list` sees whether the first check is overdue
     state_file.close()
     targets = ", ".join(target.label for target in job.notify)
-    notified = f", told to {targets}" if targets else ""
+    notified = f", with messages to {targets}" if targets else ""
     say(f"Installed {job.name}: checked every {units.duration(entry.every)}{notified}.")
     if not job.notify:
-        warn(schedule.NO_CHANNEL.format(config=entry.config or loader.default_config()))
+        warn(schedule.NO_TARGET.format(config=entry.config or loader.default_config()))
     if not cron.daemon_runs():
         warn(schedule.NO_DAEMON)

@@ -1,4 +1,4 @@
-"""Our own lines in the user's crontab. Every other byte of it stays as it was."""
+"""Reads and edits watcher's lines in the user's crontab. Every other byte of it stays as it was."""
 
 import fcntl
 import os
@@ -16,6 +16,10 @@ from watcher.support.files import scratch_file
 
 _ANSWER_SECONDS = 20
 _LOCK_SECONDS = 60
+_LOCK_RETRY_SECONDS = 0.02
+_OWNER_ONLY = 0o600
+# `no crontab for alice`, or BusyBox's `can't open 'alice': No such file or directory`
+_NO_TABLE = "no crontab for|can't open.*No such file"
 _DAEMONS = ("cron", "crond", "fcron", "cronie")
 
 
@@ -34,15 +38,15 @@ def remove(unwanted: Callable[[CronEntry], bool]) -> None:
 def _edit(unwanted: Callable[[CronEntry], bool], new_line: bytes) -> None:
     with _locked():
         before = _read()
-        after = _spliced(before, unwanted, new_line)
+        after = _replace_lines(before, unwanted, new_line)
         if after != before:
             _write(after)
 
 
-def _spliced(table: bytes, unwanted: Callable[[CronEntry], bool], new_line: bytes) -> bytes:
+def _replace_lines(table: bytes, unwanted: Callable[[CronEntry], bool], new_line: bytes) -> bytes:
     """The new line takes the place of the first unwanted one, or else goes last."""
     kept = []
-    for line in re.findall(rb"[^\n]*\n|[^\n]+", table):
+    for line in re.findall(rb"[^\n]*\n|[^\n]+", table):  # each with its line break
         if (entry := parse_line(line)) and unwanted(entry):
             kept.append(new_line)
             new_line = b""
@@ -56,14 +60,14 @@ def _spliced(table: bytes, unwanted: Callable[[CronEntry], bool], new_line: byte
 
 @contextmanager
 def _locked() -> Iterator[None]:
-    """Concurrent writers lose each other's lines. Like the crontab, the lock is one user's on one machine."""
+    """Concurrent writers lose each other's lines. Like the crontab, the lock is per user and per machine."""
     path = f"/tmp/watcher-crontab-{os.getuid()}.lock"
-    with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600), "r+b") as lock:
+    with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, _OWNER_ONLY), "r+b") as lock:
         deadline = time.monotonic() + _LOCK_SECONDS
         while not _try_lock(lock.fileno()):
             if time.monotonic() > deadline:
                 raise WatcherError(f"another watcher is stuck while it edits the crontab, and holds {path}")
-            time.sleep(0.02)
+            time.sleep(_LOCK_RETRY_SECONDS)
         yield
 
 
@@ -75,23 +79,23 @@ def _try_lock(descriptor: int) -> bool:
 
 
 def _read() -> bytes:
-    status, table, complaint = _crontab("-l", b"")
+    status, table, error = _crontab("-l", b"")
     if not status:
         return table
-    # Any other failure must not pass for an empty table, or the next write would wipe the real one.
-    if re.search("no crontab for|can't open.*No such file", complaint):
+    # Any other failure must not be read as an empty table, or the next write would wipe the real one.
+    if re.search(_NO_TABLE, error):
         return b""
-    raise WatcherError(f"`crontab -l` failed: {complaint or f'status {status}'}")
+    raise WatcherError(f"`crontab -l` failed: {error or f'status {status}'}")
 
 
 def _write(table: bytes) -> None:
-    status, _, complaint = _crontab("-", table)
+    status, _, error = _crontab("-", table)
     if status:
-        raise WatcherError(f"`crontab -` failed: {complaint or f'status {status}'}")
+        raise WatcherError(f"`crontab -` failed: {error or f'status {status}'}")
 
 
 def _crontab(flag: str, table: bytes) -> tuple[int, bytes, str]:
-    """Its status, its output and its complaint."""
+    """Runs `crontab`, and returns its exit status, its output and its error message."""
     try:
         # A file, not a pipe: if we were killed half-way, `crontab` would install half a table.
         with scratch_file(table) as path, path.open("rb") as source:

@@ -13,22 +13,24 @@ from watcher.jobfile.schema import job_key
 from watcher.scheduling.own_program import AS_MODULE
 from watcher.support.errors import WatcherError
 
+DEFAULT_INTERVAL = 300
+
 _LONGEST_COMMAND = 998
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400
 # */5 * * * * TZ=UTC /opt/bin/watcher check /work/job.yaml --quiet # watcher:0123456789abcdef launched
-_OURS = re.compile(
+_OWN_LINE = re.compile(
     rb"^(?!\s*#)(?P<schedule>(?:\S+ +){5}|@\w+ +)(?P<command>.*) # watcher:[0-9a-f]{16}(?P<launched> launched)?\s*$"
 )
-_CANNOT_BE_CARRIED = re.compile(r"[\\\x00-\x1f\x7f\ud800-\udfff]")
+_UNSAFE_IN_CRON = re.compile(r"[\\\x00-\x1f\x7f\ud800-\udfff]")
 
 
 class CronEntry(Struct, frozen=True):
     job: Path
-    every: float = 300
+    every: float = DEFAULT_INTERVAL
     state: Path | None = None
     config: Path | None = None
     variables: Mapping[str, str] = {}
-    launched: bool = False  # it goes away by itself
+    launched: bool = False  # written by `launch`, and removed after the last message
     program: tuple[str, ...] = ()  # empty where the user has edited the line beyond recognition
 
 
@@ -57,10 +59,10 @@ def _command(entry: CronEntry) -> str:
     if entry.config:
         words += ["--config", str(entry.config)]
     awkward = "a backslash, a line break or bytes that are not UTF-8"
-    if any(map(_CANNOT_BE_CARRIED.search, words)):
+    if any(map(_UNSAFE_IN_CRON.search, words)):
         raise WatcherError(f"cron cannot carry a path with {awkward}; rename it")
     for name, value in entry.variables.items():
-        if _CANNOT_BE_CARRIED.search(value):
+        if _UNSAFE_IN_CRON.search(value):
             raise WatcherError(f"cron cannot carry {name}, which has {awkward}; copy it into an `env_file`")
     assignments = [f"{name}={shlex.quote(value)}" for name, value in entry.variables.items()]
     return " ".join([*assignments, shlex.join(words)])
@@ -69,18 +71,18 @@ def _command(entry: CronEntry) -> str:
 def _schedule(seconds: float) -> str:
     if seconds == _DAY:
         return "0 0 * * *"
-    if not seconds % _HOUR and not _DAY % seconds:
+    if seconds % _HOUR == 0 and _DAY % seconds == 0:
         return f"0 */{seconds / _HOUR:.0f} * * *"
-    if not seconds % _MINUTE and not _HOUR % seconds:
+    if seconds % _MINUTE == 0 and _HOUR % seconds == 0:
         return f"*/{seconds / _MINUTE:.0f} * * * *"
     raise WatcherError(
-        "cron keeps only intervals of whole minutes that divide an hour (1m, 5m, 15m), or of hours that divide a day; "
+        "cron takes only intervals of whole minutes that divide an hour (1m, 5m, 15m), or of hours that divide a day; "
         "`watcher watch --every` takes any"
     )
 
 
 def parse_line(line: bytes) -> CronEntry | None:
-    if not (match := _OURS.match(line)):
+    if not (match := _OWN_LINE.match(line)):
         return None
     try:
         words = shlex.split(os.fsdecode(match["command"]).replace("\\%", "%"))
@@ -94,19 +96,26 @@ def parse_line(line: bytes) -> CronEntry | None:
         every=_interval(match["schedule"].decode(errors="replace")),
         state=flags.get("--state"),
         config=flags.get("--config"),
-        variables=dict(word.split("=", 1) for word in takewhile(re.compile(r"\w+=").match, words)),
+        variables=_leading_variables(words),
         launched=bool(match["launched"]),
         program=_program(words[:check]),
     )
 
 
+def _leading_variables(words: list[str]) -> dict[str, str]:
+    assignments = takewhile(lambda word: re.match(r"\w+=", word), words)  # TZ=UTC
+    return dict(word.split("=", 1) for word in assignments)
+
+
 def _program(words: list[str]) -> tuple[str, ...]:
-    """Of the words before `check`, which may begin with variables, or with a `nice` that the user added."""
+    """Takes the words before `check`. They may begin with variables, or with a `nice` that the user added."""
     length = 1
     if tuple(words[-len(AS_MODULE) :]) == AS_MODULE:
         length += len(AS_MODULE)
     program = tuple(words[-length:])
-    return program if program and os.path.isabs(program[0]) else ()
+    if not program or not os.path.isabs(program[0]):
+        return ()
+    return program
 
 
 def _interval(schedule: str) -> float:

@@ -19,7 +19,7 @@ from watcher.support.redact import redact
 _CRON_FOLDERS = ("/usr/bin", "/bin")
 _LARGEST_SCRIPT = 64 * 1024
 
-# These say where things are, and are written into the entry unless a value holds a credential.
+# These are written into the entry, unless a value holds a credential.
 _FOR_EVERY_JOB = ("TZ", "TZDIR", "XDG_CONFIG_HOME", "XDG_CACHE_HOME")
 _FOR_THE_HUB = ("HF_HOME", "HF_ENDPOINT", "HF_TOKEN_PATH")
 _FOR_THE_NETWORK = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "OPENSSL_CONF", "NETRC")
@@ -30,6 +30,11 @@ _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")  # in either c
 _DESKTOP_TARGETS = ("dbus", "gio", "glib", "gnome", "kde", "qt")
 _SET_BY_THE_SHELL = ("PWD", "OLDPWD", "SHLVL", "TERM", "_")
 _NAMES_A_PATH = re.compile(r"XDG_.*|.*(_FILE|_DIR|_BUNDLE|_CONF|_HOME|_PATH)|NETRC|TZDIR")
+_BARE_WORD = r"(?<![\w/.-])\w[\w.+-]*"  # curl in `curl -s ./hook.json`: it may name a program on the PATH
+_READS_VARIABLE = r"""(?:\$|\$\{(?=\w+\})|environ\[['"])([A-Za-z_]\w*)"""  # $HOOK, ${HOOK} or os.environ["HOOK"]
+_SETS_VARIABLE = r"(\w+)="  # HOOK=https://example.com
+_SOURCES_A_FILE = r"(?m)(?:^|[;&])\s*(?:\.|source) "  # . ~/.secrets
+_COMMENT_LINE = r"(?m)^[ \t]*#(?!!).*"  # but not #!/bin/sh
 
 
 def carried(job: Job) -> dict[str, str]:
@@ -38,7 +43,7 @@ def carried(job: Job) -> dict[str, str]:
     for name in _wanted(job):
         value = os.environ[name]
         if not _comes_from_env_file(job, name) and not _holds_credential(name, value):
-            variables[name] = _usable_from_anywhere(name, value)
+            variables[name] = _with_absolute_paths(name, value)
     if folders := _program_folders(job):
         variables["PATH"] = ":".join([*folders, *_CRON_FOLDERS])
     if folder := _driver_folder():
@@ -53,12 +58,10 @@ def under_cron(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def left_behind(job: Job, variables: Mapping[str, str]) -> Iterator[str]:
-    """What the job needs of this shell, and would get neither from its entry nor from its `env_file`."""
+    """A sentence for each variable that the job needs, and would get neither from its entry nor its `env_file`."""
     available = {**job.environment, **under_cron(variables)}
-    proxies = {name.lower() for name in available}.intersection(_PROXIES)
-    for name in _wanted(job):
-        if name not in available and name.lower() not in proxies:
-            yield f"{name} holds a credential, which must not stand in the crontab"
+    for name in _withheld(job, available):
+        yield f"{name} holds a credential, which must not be written into the crontab"
     for name in _read_by_commands(job):
         if name not in available:
             yield f"a `command` target reads {name}, which is set only in this shell"
@@ -69,9 +72,14 @@ def left_behind(job: Job, variables: Mapping[str, str]) -> Iterator[str]:
         yield "`expect` asks the Hub, and its token (HF_TOKEN) is set only in this shell"
 
 
+def _withheld(job: Job, available: Mapping[str, str]) -> list[str]:
+    proxies = {name.lower() for name in available}.intersection(_PROXIES)  # either case will do
+    return [name for name in _wanted(job) if name not in available and name.lower() not in proxies]
+
+
 def broken_programs(entries: Iterable[CronEntry]) -> dict[Path, str]:
-    """By job file: why an entry's program does not start. Each program is tried once."""
-    tried: dict[tuple[str, ...], str | None] = {(): None}
+    """Why an entry's program does not start, by job file. Each program is tried once."""
+    tried: dict[tuple[str, ...], str | None] = {(): None}  # an unknown program is not tried
     broken = {}
     for entry in entries:
         if entry.program not in tried:
@@ -82,7 +90,7 @@ def broken_programs(entries: Iterable[CronEntry]) -> dict[Path, str]:
 
 
 def _wanted(job: Job) -> list[str]:
-    """The names, of those that this shell has."""
+    """The names of this shell's variables that the job's check may use."""
     names: list[str] = [*_FOR_EVERY_JOB, *runners.load(job.runner).CRON_NEEDS.variables]
     if _asks_hub(job):
         names += _FOR_THE_HUB
@@ -116,7 +124,7 @@ def _holds_credential(name: str, value: str) -> bool:
     return is_address and ("@" in value or "?" in value or redact(value) != value)
 
 
-def _usable_from_anywhere(name: str, value: str) -> str:
+def _with_absolute_paths(name: str, value: str) -> str:
     """Cron starts in the home folder, where a relative path means something else."""
     if not value or not (name == "PYTHONPATH" or _NAMES_A_PATH.fullmatch(name)):
         return value
@@ -125,7 +133,7 @@ def _usable_from_anywhere(name: str, value: str) -> str:
 
 def _program_folders(job: Job) -> list[str]:
     """The folders of this shell's PATH, in its order, that hold a program which the check will run."""
-    names = {word for text in _command_texts(job) for word in re.findall(r"(?<![\w/.-])\w[\w.+-]*", text)}
+    names = {word for text in _command_texts(job) for word in re.findall(_BARE_WORD, text)}
     names.update(runners.load(job.runner).CRON_NEEDS.programs)
     if job.launched:
         names.add("crontab")
@@ -140,12 +148,11 @@ def _driver_folder() -> str | None:
 
 
 def _read_by_commands(job: Job) -> list[str]:
-    """The shell's variables that a `command` target plainly reads: `curl "$HOOK"`, `os.environ["HOOK"]`."""
+    """The variables of this shell that a `command` target reads, as far as its text shows."""
     text = "\n".join(_command_texts(job))
-    read = re.findall(r"""(?:\$|\$\{(?=\w+\})|environ\[['"])([A-Za-z_]\w*)""", text)
-    assigned = re.findall(r"(\w+)=", text)
-    if re.search(r"(?m)(?:^|[;&])\s*(?:\.|source) ", text):  # it loads variables of its own: `. ~/.secrets`
+    if re.search(_SOURCES_A_FILE, text):  # then it may set any variable itself
         return []
+    read, assigned = re.findall(_READS_VARIABLE, text), re.findall(_SETS_VARIABLE, text)
     return sorted(set(read).intersection(os.environ).difference(assigned, _SET_BY_THE_SHELL))
 
 
@@ -160,12 +167,12 @@ def _command_texts(job: Job) -> Iterator[str]:
 
 
 def _script(program: str, folder: Path) -> str:
-    """The code of a script of the user's, without its comments. Empty for any other program."""
+    """The code of the user's own script, without its comments. Empty for any other program."""
     path = files.absolute(program, folder) if "/" in program else Path(shutil.which(program) or "/")
     if str(path.parent) in _CRON_FOLDERS:
         return ""
     with suppress(OSError, WatcherError):
         text = files.read_small(path, _LARGEST_SCRIPT).decode(errors="replace")
         if text.startswith("#!"):
-            return re.sub(r"(?m)^[ \t]*#(?!!).*", "", text)
+            return re.sub(_COMMENT_LINE, "", text)
     return ""

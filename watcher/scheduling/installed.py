@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from watcher.jobfile import loader
 from watcher.jobfile.schema import Job
@@ -18,11 +18,11 @@ from watcher.state import store
 from watcher.tick import Options, tick
 
 _MISSED_CHECKS = 2
-_SLACK_SECONDS = 60
+_GRACE_SECONDS = 60
 
 
-class Row(Struct, kw_only=True):
-    """Its fields, but for `notified`, are those of `list --json`."""
+class InstalledJob(Struct, kw_only=True):
+    """`list --json` prints all of these fields except `notified`."""
 
     job: str
     file: str
@@ -30,52 +30,53 @@ class Row(Struct, kw_only=True):
     status: Severity = "unknown"
     progress: Progress
     every_seconds: float
-    last_tick: float | None
+    last_check: float | None = field(name="last_tick")
     overdue: bool  # cron has not run the check
     undelivered: int
     program_error: str | None = None  # why the entry's program does not start
-    notified: bool  # no message is pending, or would be due for the job's end
+    notified: bool  # no message is pending, and none is still due for the job's end
 
 
-def rows(check: bool) -> list[Row]:
+def installed_jobs(check: bool) -> list[InstalledJob]:
     """`check`: take each job's state from a fresh, read-only check."""
     entries = cron.entries()
     jobs = [loader.load(entry.job, entry.config, {**os.environ, **entry.variables}) for entry in entries]
     daemon_runs = cron.daemon_runs()
-    found = [_row(job, entry, daemon_runs) for job, entry in zip(jobs, entries, strict=True)]
+    found = [_installed_job(job, entry, daemon_runs) for job, entry in zip(jobs, entries, strict=True)]
     if not check:
         return found
     reports, broken = _reports(jobs, entries), cron_environment.broken_programs(entries)
-    for row in found:
-        row.program_error = broken.get(Path(row.file))
-        if report := reports.get(Path(row.file)):
-            row.state, row.status, row.progress = report.state, report.status, report.progress
+    for installed in found:
+        installed.program_error = broken.get(Path(installed.file))
+        if report := reports.get(Path(installed.file)):
+            installed.state, installed.status, installed.progress = report.state, report.status, report.progress
     return found
 
 
 def _reports(jobs: list[Job], entries: list[CronEntry]) -> dict[Path, Report]:
     reports: dict[Path, Report] = {}
     for folder in {entry.state for entry in entries}:
-        alike = [job for job, entry in zip(jobs, entries, strict=True) if entry.state == folder]
-        reports |= {outcome.job.path: outcome.report for outcome in tick(alike, Options("never", folder))}
+        sharing_folder = [job for job, entry in zip(jobs, entries, strict=True) if entry.state == folder]
+        reports |= {outcome.job.path: outcome.report for outcome in tick(sharing_folder, Options("never", folder))}
     return reports
 
 
-def _row(job: Job, entry: CronEntry, daemon_runs: bool) -> Row:
+def _installed_job(job: Job, entry: CronEntry, daemon_runs: bool) -> InstalledJob:
     state, since = _stored(entry)
     overdue = not daemon_runs
     if since:
-        overdue = time.time() - since > _MISSED_CHECKS * entry.every + _SLACK_SECONDS
-    end_is_known = not entry.state or not job.notify or bool(state.past.ending or job.errors)
-    return Row(
+        overdue = time.time() - since > _MISSED_CHECKS * entry.every + _GRACE_SECONDS
+    sends_messages = bool(entry.state and job.notify)
+    end_is_unreported = sends_messages and not state.past.ending and not job.errors
+    return InstalledJob(
         job=job.name,
         file=str(entry.job),
         progress=Progress(),
         every_seconds=entry.every,
-        last_tick=state.checked_at,
+        last_check=state.checked_at,
         overdue=overdue,
         undelivered=state.undelivered,
-        notified=end_is_known and not state.undelivered,
+        notified=not end_is_unreported and not state.undelivered,
     )
 
 

@@ -9,13 +9,14 @@ from pathlib import Path
 from watcher.support.errors import describe
 from watcher.support.redact import shorten
 
-AS_MODULE = ("-I", "-m", "watcher")  # -I: a folder called watcher in the home is not us
+AS_MODULE = ("-I", "-m", "watcher")  # -I: do not import a folder called watcher from the user's home
 
 _ANSWER_SECONDS = 20
+_LONGEST_ERROR = 200
 
 
 def own_command() -> tuple[str, ...]:
-    """How to run this very installation, with no PATH."""
+    """The command that runs this installation of watcher, without the help of PATH."""
     script = Path(sys.argv[0])
     if script.name == "watcher" and os.access(script, os.X_OK):
         return (str(script.absolute()),)
@@ -43,5 +44,5 @@ def why_not_starting(program: Sequence[str], environment: Mapping[str, str]) -> 
         return f"{program[0]} does not answer"
     if not done.returncode:
         return None
-    last_line = done.stderr.strip().rpartition("\n")[2]
-    return f"{program[0]} fails: {shorten(last_line, 200) or f'status {done.returncode}'}"
+    _, _, last_line = done.stderr.strip().rpartition("\n")
+    return f"{program[0]} fails: {shorten(last_line, _LONGEST_ERROR) or f'status {done.returncode}'}"

@@ -17,11 +17,12 @@ from watcher.scheduling.own_program import own_command, why_not_starting
 from watcher.support import isolate
 from watcher.support.errors import WatcherError
 
-NO_DAEMON = "no cron daemon is running, so nothing will tick; run `sudo service cron start`, or use `watcher watch`"
-NO_CHANNEL = "no channel is set, so nobody will be told; put `notify:` into the job file or into {config}"
+NO_DAEMON = "no cron daemon is running, so no check will run; run `sudo service cron start`, or use `watcher watch`"
+NO_TARGET = "no target is set, so nobody will be notified; put `notify:` into the job file or into {config}"
 
 _STARTS_PYTHON = ("LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE")
 _TRIAL_SECONDS = 60
+_STAT_SECONDS = 2
 
 
 def entry_for(job: Job, config: Path | None, every: float, state: Path | None, text: str | None = None) -> CronEntry:
@@ -32,22 +33,28 @@ def entry_for(job: Job, config: Path | None, every: float, state: Path | None, t
     variables = cron_environment.carried(job)
     variables |= _needed_to_start(program, cron_environment.under_cron(variables))
     environment = cron_environment.under_cron(variables)
-    lost = _differences(job, loader.load(job.path, config, environment, text))
-    lost += cron_environment.left_behind(job, variables)
-    lost = lost or _unusable_targets(job, environment)
-    if lost:
-        fix = "launch with `--set env_file=.env`" if text else f"add `env_file: .env` to {job.path.name}"
-        env_file = ".env" if text else job.path.parent / ".env"
-        raise WatcherError(
-            "cron passes on none of your shell's variables, so the job would not work there:\n  "
-            + "\n  ".join(lost)
-            + f"\nWrite them as NAME=value lines into {env_file} (chmod 600), and {fix}."
-        )
+    problems = _differences(job, loader.load(job.path, config, environment, text))
+    problems += cron_environment.left_behind(job, variables)
+    problems = problems or _unusable_targets(job, environment)
+    if problems:
+        raise WatcherError(_explain_missing_variables(problems, job, launched=bool(text)))
     return CronEntry(job.path, every, state, config, variables, launched=bool(text), program=program)
 
 
+def _explain_missing_variables(problems: list[str], job: Job, launched: bool) -> str:
+    if launched:
+        env_file, fix = Path(".env"), "launch with `--set env_file=.env`"
+    else:
+        env_file, fix = job.path.parent / ".env", f"add `env_file: .env` to {job.path.name}"
+    return (
+        "cron passes on none of your shell's variables, so the job would not work there:\n  "
+        + "\n  ".join(problems)
+        + f"\nWrite them as NAME=value lines into {env_file} (chmod 600), and {fix}."
+    )
+
+
 def _needed_to_start(program: tuple[str, ...], environment: Mapping[str, str]) -> dict[str, str]:
-    """A Python from `module load`, for one, finds its own library through a variable."""
+    """The variables without which watcher would not start. A Python from `module load` may need some."""
     variables = {name: os.environ[name] for name in _STARTS_PYTHON if os.environ.get(name)}
     if variables.items() <= environment.items() or not why_not_starting(program, environment):
         return {}
@@ -61,7 +68,7 @@ def _differences(job: Job, under_cron: Job) -> list[str]:
         return list(under_cron.errors)
     here, there = asdict(job), asdict(under_cron)
     keys = [key for key in here if key != "written" and here[key] != there[key]]
-    return [f"`{key}` comes from a variable that only this shell has, or has another value for" for key in keys]
+    return [f"`{key}` comes from a variable that cron would lack, or would set differently" for key in keys]
 
 
 def _unusable_targets(job: Job, environment: Mapping[str, str]) -> list[str]:
@@ -73,8 +80,12 @@ def _unusable_targets(job: Job, environment: Mapping[str, str]) -> list[str]:
         os.environ.update(environment)
         return sending.unusable_targets(job)
 
-    problems = isolate.call(try_in_child, _TRIAL_SECONDS) if job.notify else []
-    return [problems.why] if isinstance(problems, isolate.Failed) else problems
+    if not job.notify:
+        return []
+    problems = isolate.call(try_in_child, _TRIAL_SECONDS)
+    if isinstance(problems, isolate.Failed):
+        return [problems.why]
+    return problems
 
 
 def require_usable(job: Job) -> None:
@@ -98,7 +109,7 @@ def _compile(template: str) -> None:
 
 
 def remove_finished_entries(outcomes: list[Outcome]) -> None:
-    """An entry that `launch` wrote goes once it has nothing more to tell."""
+    """Removes the entries that `launch` wrote, for ended jobs whose last message was delivered."""
     if finished := {outcome.job.path for outcome in outcomes if _is_finished(outcome)}:
         with suppress(WatcherError, OSError):  # there may be no cron at all
             cron.remove(lambda entry: entry.launched and entry.job in finished)
@@ -110,13 +121,13 @@ def _is_finished(outcome: Outcome) -> bool:
         return outcome.acted and outcome.has_history and not outcome.undelivered and _is_deleted(job.path)
     if not (job.launched and outcome.settled):
         return False
-    # A heartbeat must not fall silent, unless the user has cleared the job away.
+    # A heartbeat must go on, unless the user has deleted the job's files.
     return not job.heartbeat or any(map(_is_deleted, [job.path, *map(Path, job.log)]))
 
 
 def _is_deleted(path: Path) -> bool:
-    """A disk that hangs, or a folder that cannot be read, is no deletion."""
-    return isolate.call(partial(_is_missing, path), seconds=2) is True
+    """A file does not count as deleted if its disk hangs or its folder cannot be read."""
+    return isolate.call(partial(_is_missing, path), _STAT_SECONDS) is True
 
 
 def _is_missing(path: Path) -> bool:

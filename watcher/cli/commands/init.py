@@ -12,11 +12,13 @@ from watcher.jobfile.finder import resolved
 from watcher.jobfile.schema import parse_pid
 from watcher.observe import discover
 from watcher.observe.runners.slurm import queries
+from watcher.scheduling.cron_entry import DEFAULT_INTERVAL
 from watcher.state import store
 from watcher.support import isolate
 from watcher.support.errors import WatcherError
 
 _VARIABLE = "${"  # a job file fills in ${NAME}, which an #SBATCH line leaves in names and paths
+_NOT_A_FILE = "its output goes to {sink}, and it may die when that closes; next time, use `watcher launch -- CMD`"
 _NO_LOG = (
     "its output goes to {sink}, so there is no log to read: NaN, α, hangs and the cause of a crash cannot be seen, "
     "and a job can die when its terminal or pipe closes. If it writes a log of its own, add that as `log`. "
@@ -37,7 +39,7 @@ def run(arguments: Namespace) -> int:
     say(f"Wrote {shown}: " + ", ".join(f"{key} {value}" for key, value in keys.items()))
     if arguments.install:
         job = loader.load(path, arguments.config)
-        installing.install(job, installing.prepare(job, arguments.config, 300, store.default_folder()))
+        installing.install(job, installing.prepare(job, arguments.config, DEFAULT_INTERVAL, store.default_folder()))
     else:
         say(f"Look once with `watcher check {shown}`, and keep watching with `watcher install {shown}`.")
     return 0
@@ -54,14 +56,12 @@ def _from_process(text: str) -> tuple[str, dict[str, Any]]:
     if found.pid != pid:
         say(f"PID {pid} is part of a job whose main process is {found.pid}.")
     keys: dict[str, Any] = {"name": writer.script_name(found.command), "pid": found.pid}
-    if found.logs:
-        keys["log"] = _one_or_list(found.logs)
     if not found.logs:
         warn(_NO_LOG.format(sink=found.sink))
-    elif found.sink:
-        warn(
-            f"its output goes to {found.sink}, and it may die when that closes; next time, use `watcher launch -- CMD`"
-        )
+    else:
+        keys["log"] = _one_or_list(found.logs)
+        if found.sink:
+            warn(_NOT_A_FILE.format(sink=found.sink))
     return "A job for watcher.", keys
 
 
@@ -74,7 +74,7 @@ def _from_slurm(id: str, path: Path) -> tuple[str, dict[str, Any]]:
     if job.state == "FORGOTTEN":
         raise WatcherError(f"Slurm knows no job {id}")
     keys: dict[str, Any] = {"name": _plain_name(job.name) or f"slurm-{id}", "slurm": int(id) if id.isdigit() else id}
-    # Slurm may forget the logs minutes after the end, so they are written down if they will stay right.
+    # Slurm may forget the logs minutes after the end, so they go into the file unless their names can change.
     if job.logs and not job.requeue_renames_logs and all(map(_is_literal, job.logs)):
         keys["log"] = _one_or_list(job.logs)
     return "A Slurm job for watcher.", keys

@@ -25,8 +25,8 @@ from watcher.observe.tree import writers
 from watcher.scheduling import schedule
 from watcher.scheduling.cron_entry import CronEntry
 from watcher.scheduling.launch import launch_files, signals, supervisor
-from watcher.scheduling.launch.launch_files import Claim, Paths, Wish
-from watcher.scheduling.launch.launcher import Launched
+from watcher.scheduling.launch.launch_files import FileClaim, LaunchPaths, Naming
+from watcher.scheduling.launch.launcher import LaunchedJob
 from watcher.scheduling.own_program import own_command
 from watcher.state import store
 from watcher.support import files
@@ -34,22 +34,25 @@ from watcher.support.errors import WatcherError, describe
 
 _OWN_KEYS = (*(key for keys in RUNNER_KEYS.values() for key in keys), "exit_file", "launched")
 _PATH_KEYS = ("expect", "disks", "template", "env_file")
+_STDERR = 2
+_CHECK_LOCK_SECONDS = 120  # how long the parent's check waits for one that cron has started
+_STATE_LOCK_SECONDS = 10
 
 
 def run(arguments: Namespace) -> int:
     _fill_closed_streams()
     command, settings = _command(arguments.words), _settings(arguments)
-    wish = Wish(str(settings["name"]), arguments.log, arguments.output)
-    job = _usable_job(next(wish.candidates()), settings, arguments.config)
+    naming = Naming(str(settings["name"]), arguments.log, arguments.output)
+    job = _usable_job(next(naming.candidates()), settings, arguments.config)
     _require_gpus(job, command, arguments)
     if not job.notify:
-        warn("WARNING: " + schedule.NO_CHANNEL.format(config=arguments.config or loader.default_config()))
+        warn("WARNING: " + schedule.NO_TARGET.format(config=arguments.config or loader.default_config()))
 
     inputs = [str(path) for path in (job.env_file, job.template, arguments.config) if path]
-    with launch_files.claimed(wish, arguments.config, inputs) as claim:
+    with launch_files.claimed(naming, arguments.config, inputs) as claim:
         plan = _plan(command, claim, settings, arguments)
         _skip_older_runs(claim.paths)
-        launched = Launched(plan, arguments.wait, warn)
+        launched = LaunchedJob(plan, arguments.wait, warn)
     _announce(job, claim.paths, launched.pid)
     if not arguments.wait:
         launched.await_entry()
@@ -60,7 +63,7 @@ def run(arguments: Namespace) -> int:
 
 def _fill_closed_streams() -> None:
     """After `>&-`, the next file to be opened would become the standard output."""
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= _STDERR:
         os.set_inheritable(descriptor, True)
     sys.stdout = sys.stdout or os.fdopen(descriptor, "w", closefd=False)
     sys.stderr = sys.stderr or os.fdopen(descriptor, "w", closefd=False)
@@ -84,43 +87,44 @@ def _settings(arguments: Namespace) -> dict[str, Any]:
     for key in _OWN_KEYS:
         if key in settings:
             raise WatcherError(f"--set {key}: `launch` sets that key itself")
-    for key in settings.keys() & _PATH_KEYS:  # typed from here, but read from the job file's folder
-        settings[key] = _from_here(settings[key])
+    for key in settings.keys() & _PATH_KEYS:  # typed relative to this folder, but read relative to the job file's
+        settings[key] = _made_absolute(settings[key])
     return {**settings, "name": arguments.name or settings.get("name") or writer.script_name(arguments.words)}
 
 
-def _from_here(value: Any) -> Any:
+def _made_absolute(value: Any) -> Any:
     if isinstance(value, list):
-        return [_from_here(item) for item in value]
+        return [_made_absolute(item) for item in value]
     if isinstance(value, str) and not re.match(r"\w+://|\$\{", value):  # not hf://me/model, nor ${OUT}/model
         return str(files.absolute(value))
     return value
 
 
-def _keys(paths: Paths, settings: dict[str, Any]) -> dict[str, Any]:
-    """Of the job file. The PID is this process's own until the job has one."""
+def _job_keys(paths: LaunchPaths, settings: dict[str, Any]) -> dict[str, Any]:
+    """The keys of the job file. This process's PID is used until the job has one."""
     own = {"pid": os.getpid(), "log": str(paths.log), "exit_file": str(paths.exit_file), "launched": True}
     return {"name": settings["name"], **own, **settings}
 
 
-def _text(paths: Paths, settings: dict[str, Any]) -> str:
-    return writer.job_text(supervisor.TITLE, _keys(paths, settings))
+def _job_text(paths: LaunchPaths, settings: dict[str, Any]) -> str:
+    return writer.job_text(supervisor.TITLE, _job_keys(paths, settings))
 
 
-def _usable_job(paths: Paths, settings: dict[str, Any], config: Path | None) -> Job:
-    job = loader.load(paths.job, config, text=_text(paths, settings))
-    schedule.require_usable(replace(job, errors=tuple(_as_flags(error, paths.job) for error in job.errors)))
+def _usable_job(paths: LaunchPaths, settings: dict[str, Any], config: Path | None) -> Job:
+    job = loader.load(paths.job, config, text=_job_text(paths, settings))
+    schedule.require_usable(replace(job, errors=tuple(_in_terms_of_flags(error, paths.job) for error in job.errors)))
     return job
 
 
-def _as_flags(error: str, path: Path) -> str:
+def _in_terms_of_flags(error: str, path: Path) -> str:
     """The job file has not been written, so its lines mean nothing to the user."""
     error = re.sub(rf"^{re.escape(str(path))}:\d+: ", "--set ", error)
+    # "--set stall: unknown key; indent it under `thresholds:`" gets the fix "write thresholds.stall"
     return re.sub(r"^--set (\w+): (.*)indent it under `(\w+):`", r"--set \1: \2write \3.\1", error)
 
 
 def _require_gpus(job: Job, command: list[str], arguments: Namespace) -> None:
-    devices, order = (_variable(command, name) for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"))
+    devices, order = (_job_variable(command, name) for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"))
     if job.gpus == () or not (reason := why_not_ready(read_driver(), devices, arguments.need, order)):
         return
     if not arguments.force:
@@ -130,23 +134,26 @@ def _require_gpus(job: Job, command: list[str], arguments: Namespace) -> None:
     warn(reason)
 
 
-def _variable(command: list[str], name: str) -> str | None:
-    """As the job will have it, through `env` too."""
+def _job_variable(command: list[str], name: str) -> str | None:
+    """The value that the job will see. Its command may set it, through `env`."""
     given = [word.partition("=")[2] for word in command if word.startswith(f"{name}=")]
     return given[-1] if given else os.environ.get(name)
 
 
-def _plan(command: list[str], claim: Claim, settings: dict[str, Any], arguments: Namespace) -> supervisor.Plan:
+def _plan(
+    command: list[str], claim: FileClaim, settings: dict[str, Any], arguments: Namespace
+) -> supervisor.LaunchPlan:
     paths, state = claim.paths, store.default_folder()
-    check = [*own_command(), "check", str(paths.job), "--json", "--state", str(state), "--wait-for-lock", "120"]
+    check = [*own_command(), "check", str(paths.job), "--json", "--state", str(state)]
+    check += ["--wait-for-lock", str(_CHECK_LOCK_SECONDS)]
     if arguments.config:
         check += ["--config", str(arguments.config)]
-    text = _text(paths, settings)
+    text = _job_text(paths, settings)
     job = loader.load(paths.job, arguments.config, text=text)
-    return supervisor.Plan(
+    return supervisor.LaunchPlan(
         command=command,
         claim=claim,
-        keys=_keys(paths, settings),
+        keys=_job_keys(paths, settings),
         check=check,
         state=state,
         entry=None if arguments.no_install else _entry(job, text, arguments.config, state),
@@ -157,32 +164,32 @@ def _plan(command: list[str], claim: Claim, settings: dict[str, Any], arguments:
 
 def _entry(job: Job, text: str, config: Path | None, state: Path) -> CronEntry | None:
     try:
-        return schedule.entry_for(job, config, supervisor.EVERY, state, text)
+        return schedule.entry_for(job, config, supervisor.CHECK_SECONDS, state, text)
     except (WatcherError, OSError) as error:
         warn(supervisor.NO_ENTRY + describe(error))
         return None
 
 
-def _skip_older_runs(paths: Paths) -> None:
-    """What the log holds already is not this job's."""
+def _skip_older_runs(paths: LaunchPaths) -> None:
+    """The log's old content belongs to earlier runs, and is ignored."""
     if writers([paths.log.resolve()]):
-        warn(f"another process is writing {paths.log}, and its lines will be taken for this job's")
+        warn(f"another process is writing {paths.log}, and its lines will be read as this job's")
     with opened(paths.log) as log:
         cursor = Cursor(str(paths.log), log.size, log.fingerprint(log.size), run_start=log.size)
-    with closing(store.StateFile(Job(path=paths.job), store.default_folder(), wait=10)) as state_file:
+    with closing(store.StateFile(Job(path=paths.job), store.default_folder(), wait=_STATE_LOCK_SECONDS)) as state_file:
         state_file.state.past = RunState(cursors=[cursor])
         state_file.save()
         if state_file.trouble:
             warn(f"the state cannot be saved, so messages may repeat: {state_file.trouble}")
 
 
-def _announce(job: Job, paths: Paths, pid: int) -> None:
-    """The job runs, so output that cannot be written is no error."""
+def _announce(job: Job, paths: LaunchPaths, pid: int) -> None:
+    """The job is running by now, so a failure to print this is not an error."""
     targets = ", ".join(target.label for target in job.notify)
-    told = f"; {targets} will be told" if targets else ""
+    notified = f"; {targets} will be notified" if targets else ""
     write_or_drop(
         sys.stdout,
-        f"Started {job.name} as PID {pid}{told}.\n"
+        f"Started {job.name} as PID {pid}{notified}.\n"
         f"  Follow   tail -f {_shown(paths.log)}\n"
         f"  Check    watcher check {_shown(paths.job)} --notify never\n"
         f"  Stop     kill -- -{pid}",

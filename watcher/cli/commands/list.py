@@ -8,15 +8,14 @@ import msgspec
 
 from watcher.cli.console import say
 from watcher.present import filters
-from watcher.scheduling import installed
-from watcher.scheduling.installed import Row
+from watcher.scheduling.installed import InstalledJob, installed_jobs
 from watcher.support import units
 
-_HEADINGS = ["JOB", "STATE", "STATUS", "PROGRESS", "LAST TICK", "UNDELIVERED", "FILE"]
+_HEADINGS = ["JOB", "STATE", "STATUS", "PROGRESS", "LAST CHECK", "UNDELIVERED", "FILE"]
 
 
 def run(arguments: Namespace) -> int:
-    rows = installed.rows(check=True)
+    rows = installed_jobs(check=True)
     if arguments.json:
         for row in rows:
             print(_as_json(row))
@@ -27,13 +26,13 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _as_json(row: Row) -> str:
+def _as_json(row: InstalledJob) -> str:
     fields = msgspec.to_builtins(row)
     del fields["notified"]
     return json.dumps({"schema": 1, **fields})
 
 
-def _print_table(rows: list[Row]) -> None:
+def _print_table(rows: list[InstalledJob]) -> None:
     table = [_HEADINGS, *map(_cells, rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for cells in table:
@@ -42,15 +41,15 @@ def _print_table(rows: list[Row]) -> None:
         say(f"Cron cannot run the check: {error}. Run `watcher install FILE` again.")
 
 
-def _cells(row: Row) -> list[str]:
+def _cells(row: InstalledJob) -> list[str]:
     progress = filters.progress(msgspec.to_builtins(row.progress)) or "-"
     return [row.job, row.state, row.status, progress, _last_check(row), str(row.undelivered), row.file]
 
 
-def _last_check(row: Row) -> str:
-    last = f"{units.duration(time.time() - row.last_tick)} ago" if row.last_tick else "none"
+def _last_check(row: InstalledJob) -> str:
+    last = f"{units.duration(time.time() - row.last_check)} ago" if row.last_check else "none"
     if row.program_error:
         return f"{last} (its program is missing or broken!)"
     if row.overdue:
-        return f"{last} (cron is not ticking!)"
+        return f"{last} (cron is not running the check!)"
     return last

@@ -7,46 +7,57 @@ from watcher.cli.console import say, warn
 from watcher.jobfile.finder import resolved
 from watcher.model.run import ENDED
 from watcher.scheduling import cron
-from watcher.scheduling.installed import Row, rows
+from watcher.scheduling.installed import InstalledJob, installed_jobs
 from watcher.support.errors import WatcherError
 
 
 def run(arguments: Namespace) -> int:
     if bool(arguments.job) == arguments.ended:
         raise WatcherError("give a JOB, or --ended")
-    chosen = _ended(rows(check=True)) if arguments.ended else _named(rows(check=False), arguments.job)
-    files = {row.file for row in chosen}
+    if arguments.ended:
+        chosen = _ended(installed_jobs(check=True))
+    else:
+        chosen = _named(installed_jobs(check=False), arguments.job)
+    files = {installed.file for installed in chosen}
     cron.remove(lambda entry: str(entry.job) in files)
-    for row in chosen:
-        say(f"Removed {row.job} ({row.file}).")
-        if row.undelivered:
-            warn(f"{row.job} still had {row.undelivered} undelivered messages")
+    for installed in chosen:
+        say(f"Removed {installed.job} ({installed.file}).")
+        if installed.undelivered:
+            warn(f"{installed.job} still had {installed.undelivered} undelivered messages")
     if not chosen:
-        say("No installed job is over.")
+        say("No installed job has ended.")
     return 0
 
 
-def _ended(installed: list[Row]) -> list[Row]:
-    over = [row for row in installed if _is_over(row)]
-    for row in over:
-        if not row.notified:
-            warn(f"{row.job} is over, but stays until that has been delivered")
-    return [row for row in over if row.notified]
+def _ended(jobs: list[InstalledJob]) -> list[InstalledJob]:
+    removable = []
+    for installed in filter(_has_ended, jobs):
+        if installed.notified:
+            removable.append(installed)
+        else:
+            warn(f"{installed.job} has ended, but stays until its last message has been delivered")
+    return removable
 
 
-def _is_over(row: Row) -> bool:
+def _has_ended(installed: InstalledJob) -> bool:
     """A launched job may run on, and be watched, after its file has been deleted."""
-    return row.state in ENDED or (row.state != "running" and not os.path.lexists(row.file))
+    return installed.state in ENDED or (installed.state != "running" and not os.path.lexists(installed.file))
 
 
-def _named(installed: list[Row], name: str) -> list[Row]:
-    path = resolved(name)
-    by_path = [row for row in installed if row.file == str(path)]
-    by_name = [row for row in installed if row.job == name]
-    if not by_path and len(by_name) > 1:
-        raise WatcherError(
-            f"several jobs are called {name}; give one's file:\n  " + "\n  ".join(row.file for row in by_name)
-        )
-    if not (chosen := by_path or by_name or [row for row in installed if os.path.dirname(row.file) == str(path)]):
+def _named(jobs: list[InstalledJob], name: str) -> list[InstalledJob]:
+    """`name` is a job file, or else a job's name, or else a folder of job files."""
+    path = str(resolved(name))
+    by_file = [installed for installed in jobs if installed.file == path]
+    in_folder = [installed for installed in jobs if os.path.dirname(installed.file) == path]
+    chosen = by_file or _by_unique_name(jobs, name) or in_folder
+    if not chosen:
         raise WatcherError(f"no installed job is called {name}; `watcher list` shows them")
     return chosen
+
+
+def _by_unique_name(jobs: list[InstalledJob], name: str) -> list[InstalledJob]:
+    matches = [installed for installed in jobs if installed.job == name]
+    if len(matches) > 1:
+        files = "\n  ".join(installed.file for installed in matches)
+        raise WatcherError(f"several jobs are called {name}; give the file of one:\n  {files}")
+    return matches

@@ -1,6 +1,6 @@
 """Claims the log, the job file and the exit file of one launch, before its job starts.
 
-A name is claimed by creating or locking a file, which holds across hosts and PID namespaces.
+A name is claimed by creating or locking a file, which works across hosts and PID namespaces.
 """
 
 import fcntl
@@ -22,11 +22,13 @@ from watcher.support.files import open_regular
 
 _LONGEST_NAME = 60
 _LONGEST_NAME_BYTES = 120
-_ROOM_FOR_STATUS = b"    "  # the job may die of a full disk
+_ROOM_FOR_STATUS = b"    "  # reserved now, since the disk may be full when the job ends
 _LAST_CHECK_SECONDS = 20
+_LOCK_RETRY_SECONDS = 0.1
+_OWNER_ONLY, _LIKE_ANY_NEW_FILE = 0o600, 0o666
 
 
-class Paths(Struct, frozen=True):
+class LaunchPaths(Struct, frozen=True):
     job: Path
     log: Path
     exit_file: Path
@@ -37,40 +39,40 @@ class Paths(Struct, frozen=True):
         return self.job.with_name(f".{self.job.name}.launching")
 
 
-class Wish(Struct, frozen=True):
-    """What the user asked for."""
+class Naming(Struct, frozen=True):
+    """The job's name, and the paths that the user has chosen, if any."""
 
     name: str
     log: Path | None
     job: Path | None
 
-    def candidates(self) -> Iterator[Paths]:
+    def candidates(self) -> Iterator[LaunchPaths]:
         """NAME-TIME, NAME-TIME-2, and so on."""
         name = re.sub(r"[^\w.-]+", "-", self.name)[:_LONGEST_NAME]
         first = name.encode()[:_LONGEST_NAME_BYTES].decode(errors="ignore") + time.strftime("-%Y%m%d-%H%M%S")
         folder = self.log.parent if self.log else Path.cwd() / "logs"
         for stem in itertools.chain([first], (f"{first}-{number}" for number in itertools.count(2))):
             job = resolved(self.job or folder / f"{stem}.yaml")
-            yield Paths(job, self.log or folder / f"{stem}.log", folder / f"{stem}.exit")
+            yield LaunchPaths(job, self.log or folder / f"{stem}.log", folder / f"{stem}.exit")
 
 
-class Claim(Struct, frozen=True):
-    paths: Paths
+class FileClaim(Struct, frozen=True):
+    paths: LaunchPaths
     descriptors: dict[str, int]  # by path; the job's parent keeps them open
 
 
 @contextmanager
-def claimed(wish: Wish, config: Path | None, inputs: list[str]) -> Iterator[Claim]:
+def claimed(naming: Naming, config: Path | None, inputs: list[str]) -> Iterator[FileClaim]:
     """Leaves no file behind unless the job has started. `inputs` are other files that its checks read."""
     with ExitStack() as closing, ExitStack() as undo:
         draft = None
-        if wish.job:
-            draft = _claim_job_file(next(wish.candidates()), config, closing, undo)
-        paths, exit_file = _claim_stem(wish, closing, undo)
+        if naming.job:
+            draft = _claim_job_file(next(naming.candidates()), config, closing, undo)
+        paths, exit_file = _claim_stem(naming, closing, undo)
         if draft is None:
             draft = _claim_job_file(paths, config, closing, undo)
         descriptors = {str(paths.job): draft, str(paths.exit_file): exit_file}
-        if not wish.log:
+        if not naming.log:
             undo.callback(_remove, paths.log)
         paths.log.touch()
         for path in (str(paths.log), *inputs):
@@ -78,21 +80,21 @@ def claimed(wish: Wish, config: Path | None, inputs: list[str]) -> Iterator[Clai
                 raise WatcherError(f"{path} cannot serve as two of the job's files")
             descriptors[path] = closing.enter_context(open_regular(Path(path))).fileno()
         try:
-            yield Claim(paths, descriptors)
+            yield FileClaim(paths, descriptors)
             undo.pop_all()
         finally:
             if _is_at(paths.job, draft):
                 undo.pop_all()
 
 
-def _claim_stem(wish: Wish, closing: ExitStack, undo: ExitStack) -> tuple[Paths, int]:
-    """Whoever creates the exit file has the stem. Its lock says that the job's parent is at work."""
-    free = (paths for paths in wish.candidates() if _looks_free(paths, wish))
+def _claim_stem(naming: Naming, closing: ExitStack, undo: ExitStack) -> tuple[LaunchPaths, int]:
+    """The launch that creates the exit file owns its name. The file is locked while the job's parent runs."""
+    free = (paths for paths in naming.candidates() if _looks_free(paths, naming))
     while True:
         paths = next(free)
         paths.exit_file.parent.mkdir(parents=True, exist_ok=True)
         try:
-            descriptor = os.open(paths.exit_file, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+            descriptor = os.open(paths.exit_file, os.O_RDWR | os.O_CREAT | os.O_EXCL, _LIKE_ANY_NEW_FILE)
         except FileExistsError:
             continue
         closing.callback(os.close, descriptor)
@@ -102,21 +104,24 @@ def _claim_stem(wish: Wish, closing: ExitStack, undo: ExitStack) -> tuple[Paths,
         return paths, descriptor
 
 
-def _looks_free(paths: Paths, wish: Wish) -> bool:
-    return bool(wish.log or not os.path.lexists(paths.log)) and bool(wish.job or not _exists(paths.job))
+def _looks_free(paths: LaunchPaths, naming: Naming) -> bool:
+    """Only the names that `launch` makes up must be new."""
+    if not naming.log and os.path.lexists(paths.log):
+        return False
+    return bool(naming.job) or not _exists(paths.job)
 
 
-def _claim_job_file(paths: Paths, config: Path | None, closing: ExitStack, undo: ExitStack) -> int:
-    """Whoever locks the draft may write the job file."""
+def _claim_job_file(paths: LaunchPaths, config: Path | None, closing: ExitStack, undo: ExitStack) -> int:
+    """The launch that locks the draft may write the job file."""
     paths.job.parent.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(paths.draft, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    descriptor = os.open(paths.draft, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, _OWNER_ONLY)
     closing.callback(os.close, descriptor)
     if not _try_lock(descriptor, fcntl.LOCK_EX) or not _is_at(paths.draft, descriptor):
         raise WatcherError(f"{paths.job} exists, since another launch has just taken it; name another with -o")
     undo.callback(_remove, paths.draft)
-    if _exists(paths.job) and not _is_spent(paths.job, config):
+    if _exists(paths.job) and not _belongs_to_ended_job(paths.job, config):
         raise WatcherError(
-            f"{paths.job} exists, and is not the file of a launched job that is over; name another with -o"
+            f"{paths.job} exists, and is not the file of a launched job that has ended; name another with -o"
         )
     return descriptor
 
@@ -125,8 +130,8 @@ def _exists(job: Path) -> bool:
     return os.path.lexists(job) or bool(held.find(job, job))
 
 
-def _is_spent(path: Path, config: Path | None) -> bool:
-    """A PID says nothing about another host or container, so the exit file is asked first."""
+def _belongs_to_ended_job(path: Path, config: Path | None) -> bool:
+    """The exit file is read first, since the PID may belong to another host or container."""
     job = loader.load(path, config)
     if not job.launched:
         return False
@@ -144,7 +149,7 @@ def _await_unlocked(descriptor: int, seconds: float) -> bool:
     while not _try_lock(descriptor, fcntl.LOCK_SH):
         if time.monotonic() >= deadline:
             return False
-        time.sleep(0.1)
+        time.sleep(_LOCK_RETRY_SECONDS)
     return True
 
 
@@ -156,14 +161,14 @@ def _try_lock(descriptor: int, kind: int) -> bool:
     return True
 
 
-def release(claim: Claim) -> None:
+def release(claim: FileClaim) -> None:
     """From now on, another launch may take the job file."""
     with suppress(OSError):
         fcntl.flock(claim.descriptors[str(claim.paths.exit_file)], fcntl.LOCK_UN)
 
 
 def write(descriptor: int, data: bytes, path: Path) -> None:
-    """In place, so that room which the file has is used again. `path` is for the error."""
+    """Writes in place, which reuses the file's disk space. `path` is only for the error message."""
     try:
         with open(descriptor, "wb", closefd=False) as file:
             file.seek(0)

@@ -1,4 +1,4 @@
-"""The side of `launch` that starts the job's parent, and with `--wait` stays until the job is over."""
+"""Starts the job's parent. With `--wait`, it then stays until the job has ended."""
 
 import json
 import os
@@ -15,21 +15,21 @@ import psutil
 
 from watcher.jobfile import held
 from watcher.scheduling.launch import signals
-from watcher.scheduling.launch.supervisor import EVERY, OBEYS_WITHIN, News, Plan
+from watcher.scheduling.launch.supervisor import CHECK_SECONDS, STOP_SECONDS, LaunchPlan, ParentNews
 from watcher.support.errors import WatcherError
 
-_GLANCE = 0.2
+_POLL_SECONDS = 0.2
 # A fresh program, not a fork: `pkill -f train.py` must not find the job's words on its command line.
 _PARENT = "import sys; del sys.path[0]; import watcher.scheduling.launch.supervisor as s; s.main()"
 
 
-class Launched:
+class LaunchedJob:
     """A job under a parent that outlives the terminal. Raises if the job has not started."""
 
-    def __init__(self, plan: Plan, wait: bool, warn: Callable[[str], None]) -> None:
+    def __init__(self, plan: LaunchPlan, wait: bool, warn: Callable[[str], None]) -> None:
         self._plan, self._warn = plan, warn
         self._job: psutil.Process | None = None
-        self._relay: signals.Relay | None = None
+        self._relay: signals.SignalRelay | None = None
         self._was_stopped = False
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # where it is ignored, a child's status is thrown away
         with signals.held_back():  # until there is a job to pass them on to
@@ -38,7 +38,7 @@ class Launched:
             if wait:
                 self._pass_on_signals()
             else:
-                signals.drop_pending(signal.SIGINT)  # too late to stop the job, so the user must hear that it runs
+                signals.drop_pending(signal.SIGINT)  # too late to stop the job, so the user must see that it runs
 
     def _start_job(self) -> int:
         self._send(pickle.dumps(self._plan))
@@ -49,9 +49,9 @@ class Launched:
         return int(value)
 
     def _pass_on_signals(self) -> None:
-        with suppress(psutil.Error):  # it may be over already
+        with suppress(psutil.Error):  # it may have ended already
             self._job = psutil.Process(self.pid)
-            self._relay = signals.Relay(self._job, self._note_stop)
+            self._relay = signals.SignalRelay(self._job, self._note_stop)
 
     def _note_stop(self, number: int) -> None:
         self._was_stopped = True
@@ -63,8 +63,8 @@ class Launched:
             while data:
                 data = data[os.write(self._parent.stdin.fileno(), data) :]
 
-    def _read_until(self, *wanted: News) -> tuple[News | None, Any]:
-        """Shows the warnings on the way. None if the parent has gone."""
+    def _read_until(self, *wanted: ParentNews) -> tuple[ParentNews | None, Any]:
+        """Prints any warnings that come first. The news is None if the parent has exited."""
         assert self._parent.stdout
         for line in self._parent.stdout:
             with suppress(ValueError, TypeError):  # a site's start-up file may print too
@@ -76,11 +76,11 @@ class Launched:
         return None, None
 
     def await_entry(self) -> None:
-        """Until the cron entry has been written, or could not be."""
+        """Waits until the cron entry has been written, or could not be."""
         self._read_until("installed")
 
     def await_end(self) -> int | None:
-        """Until the last message. Returns the job's exit status, which is lost if its parent was killed."""
+        """Waits for the last message. Returns the job's exit status, or None if its parent was killed."""
         news, status = self._read_until("ended")
         if not news:
             self._stand_in_for_parent()
@@ -91,14 +91,14 @@ class Launched:
         return int(status) if news else None
 
     def _stand_in_for_parent(self) -> None:
-        """A container ends with its command, so we must not leave before the job."""
+        """Runs the checks until the job ends. A container ends with its command, so `launch` must not exit first."""
         self._warn("the job's parent has been killed, so its exit status will be lost")
         due = 0.0
         while self._job and signals.is_alive(self._job):
             if time.monotonic() >= due:
                 self._check()
-                due = time.monotonic() + EVERY
-            time.sleep(_GLANCE)
+                due = time.monotonic() + CHECK_SECONDS
+            time.sleep(_POLL_SECONDS)
         self._check()
 
     def _check(self) -> None:
@@ -107,7 +107,7 @@ class Launched:
             subprocess.run(self._plan.check, stdin=quiet, stdout=quiet, start_new_session=True, check=False)
 
 
-def _start_parent(plan: Plan) -> "subprocess.Popen[bytes]":
+def _start_parent(plan: LaunchPlan) -> "subprocess.Popen[bytes]":
     claim = plan.claim
     return subprocess.Popen(
         [sys.executable, "-c", _PARENT, *held.announcement(claim.paths.job, claim.descriptors)],
@@ -120,10 +120,10 @@ def _start_parent(plan: Plan) -> "subprocess.Popen[bytes]":
 
 
 def _await_group(leader: int) -> None:
-    """A trainer may still be saving after its shell has gone, and a container ends with its command."""
-    deadline = time.monotonic() + OBEYS_WITHIN
+    """A trainer may still be saving after its shell has exited, and a container ends with its command."""
+    deadline = time.monotonic() + STOP_SECONDS
     while time.monotonic() < deadline and any(_is_in_group(process, leader) for process in psutil.process_iter()):
-        time.sleep(_GLANCE)
+        time.sleep(_POLL_SECONDS)
 
 
 def _is_in_group(process: psutil.Process, leader: int) -> bool:

@@ -20,31 +20,31 @@ _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _SHELLS = ("sh", "ash", "bash", "dash", "ksh", "ksh93", "mksh", "zsh", "csh", "tcsh", "fish", "busybox")
 
 
-class Inherited(Struct, frozen=True):
+class InheritedSignals(Struct, frozen=True):
     """The signals that were ignored or blocked when `launch` began: by nohup, by `trap ''`, or by a shell's `&`."""
 
     ignored: frozenset[int]
     blocked: frozenset[int]
 
     def restore(self) -> None:
-        """In the job's process, just before it runs the command."""
+        """Called in the job's process, just before it runs the command."""
         for number in self.ignored:
             signal.signal(number, signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_SETMASK, self.blocked)
 
 
-def inherited() -> Inherited:
+def inherited() -> InheritedSignals:
     ignored = {number for number in signal.valid_signals() if signal.getsignal(number) == signal.SIG_IGN}
     # Python ignores these two as it starts, and forgets how they were. A shell that ran us still shows it.
     ignored.difference_update(_IGNORED_BY_PYTHON)
     with suppress(psutil.Error):
         if _is_shell(shell := psutil.Process(os.getppid())):
-            ignored.update(number for number in _IGNORED_BY_PYTHON if _has(shell.pid, "SigIgn", number))
-    return Inherited(frozenset(ignored), frozenset(signal.pthread_sigmask(signal.SIG_BLOCK, ())))
+            ignored.update(number for number in _IGNORED_BY_PYTHON if _is_in_mask(shell.pid, "SigIgn", number))
+    return InheritedSignals(frozenset(ignored), frozenset(signal.pthread_sigmask(signal.SIG_BLOCK, ())))
 
 
 def handle(handler: Callable[[int, object], None] | signal.Handlers) -> None:
-    """For each signal that is passed on. One that is ignored stays ignored."""
+    """Sets the handler of each signal that is passed on. An ignored signal stays ignored."""
     for number in PASSED_ON:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, handler)
@@ -65,8 +65,8 @@ def drop_pending(number: int) -> None:
     signal.signal(number, signal.signal(number, signal.SIG_IGN))
 
 
-class Relay:
-    """Passes on the signals of `launch --wait`. `on_stop` hears of each that asks the job to stop."""
+class SignalRelay:
+    """Passes on the signals of `launch --wait`. `on_stop` is called for each one that asks the job to stop."""
 
     def __init__(self, job: psutil.Process, on_stop: Callable[[int], None]) -> None:
         self._job, self._on_stop = job, on_stop
@@ -77,7 +77,7 @@ class Relay:
         if not is_alive(self._job):  # a second signal then ends the waiting
             signal.signal(number, signal.SIG_DFL)
             return
-        if number in STOPPING and not _has(self._job.pid, "SigIgn", number):
+        if number in STOPPING and not _is_in_mask(self._job.pid, "SigIgn", number):
             self._on_stop(number)
         with suppress(OSError, psutil.Error):
             if self._witness.saw(number):
@@ -109,7 +109,7 @@ class _Witness:
     def saw(self, number: int) -> bool:
         if not self._process or not psutil.LINUX:
             return number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)  # what a terminal sends
-        if not _has(self._process.pid, "ShdPnd", number):
+        if not _is_in_mask(self._process.pid, "ShdPnd", number):
             return False
         self.close()  # a pending signal cannot be taken back, so a fresh process takes over
         self._start()
@@ -123,7 +123,7 @@ class _Witness:
 
 
 def _receivers(job: psutil.Process, number: int) -> list[int]:
-    """For a signal that was sent to us alone. It goes to the job alone, unless that is a shell with no trap for it.
+    """Who gets a signal that was sent only to `launch`: the job, unless it is a shell with no trap for the signal.
 
     Such a shell passes on nothing: it is stopped with its group, and bypassed for programs that handle the signal.
     """
@@ -136,12 +136,14 @@ def _receivers(job: psutil.Process, number: int) -> list[int]:
 
 def _traps(shell: psutil.Process, number: int) -> bool:
     """Every shell catches SIGINT, with a trap or without."""
-    return _has(shell.pid, "SigIgn", number) or (number != signal.SIGINT and _has(shell.pid, "SigCgt", number))
+    return _is_in_mask(shell.pid, "SigIgn", number) or (
+        number != signal.SIGINT and _is_in_mask(shell.pid, "SigCgt", number)
+    )
 
 
 def _programs_that_handle(shell: psutil.Process, number: int) -> Iterator[int]:
     for child in shell.children():
-        if _has(child.pid, "SigCgt", number) and not helper_role(child):
+        if _is_in_mask(child.pid, "SigCgt", number) and not helper_role(child):
             yield child.pid
         elif _is_shell(child):
             yield from _programs_that_handle(child, number)
@@ -153,13 +155,14 @@ def _is_shell(process: psutil.Process) -> bool:
     return False
 
 
-def _has(pid: int, field: str, number: int) -> bool:
+def _is_in_mask(pid: int, field: str, number: int) -> bool:
     """Is the signal in one of the masks of /proc/PID/status? In `SigIgn: 0000000000000001`, SIGHUP is."""
+    bit = 1 << (number - 1)
     with suppress(OSError):
         for line in Path(f"/proc/{pid}/status").read_text(errors="replace").splitlines():
             name, _, mask = line.partition(":")
             if name == field:
-                return bool(int(mask, 16) & 1 << (number - 1))
+                return bool(int(mask, 16) & bit)
     return False
 
 

@@ -32,44 +32,49 @@ from watcher.state import store
 from watcher.support.errors import WatcherError, describe
 
 TITLE = "Written by `watcher launch`."
-NO_ENTRY = "the job is watched by its parent process alone, with no cron entry behind it: "
-EVERY = 300
-OBEYS_WITHIN = 120
+NO_ENTRY = "no cron entry was written, so the job is watched by its parent process alone: "
+CHECK_SECONDS = 300
+STOP_SECONDS = 120  # how long a job may take to save and exit after a signal
 
-_FIRST_CHECK_AFTER = 2  # early, so that the state knows the job's cgroup and processes
-_FOLLOW_EVERY = 15
-_LONGEST_CHECK = 300
-_GLANCE = 0.2  # how often the job is looked at for its exit
+_FIRST_CHECK_SECONDS = 2  # early, so that the state knows the job's cgroup and processes
+_FOLLOW_SECONDS = 15  # between checks of a trainer that outlives the launched command
+_LONGEST_CHECK_SECONDS = 300
+_POLL_SECONDS = 0.2  # between looks at whether the job has exited
 _TEN_MINUTES_OF_RETRIES = (5, 15, 40, *[60] * 9)
-_TRIES_WHEN_UNKNOWN = 2  # with the first, enough checks for `blind` to be sent
-_A_DAY_OF_RETRIES = (EVERY,) * 288
+_TRIES_WHEN_UNKNOWN = 2  # with the first, enough checks for a failing probe to be reported
+_A_DAY_OF_RETRIES = (CHECK_SECONDS,) * 288
+_STATE_LOCK_SECONDS = 10
+_LONGEST_WARNING = 1000
+_READ_BYTES = 4096
+_STDOUT = 1
 
-News = Literal["started", "failed", "warning", "installed", "ended"]
+ParentNews = Literal["started", "failed", "warning", "installed", "ended"]
 
 
-class Plan(Struct, frozen=True):
+class LaunchPlan(Struct, frozen=True):
     command: list[str]
-    claim: launch_files.Claim
+    claim: launch_files.FileClaim
     keys: dict[str, Any]  # of the job file
     check: list[str]  # the command that checks the job
     state: Path
     entry: CronEntry | None
     keep_entry: bool  # after the last message
-    inherited: signals.Inherited
+    inherited: signals.InheritedSignals
 
 
-class Result(Struct, frozen=True):
-    """Of one check. The state is None if the check itself failed."""
+class _CheckResult(Struct, frozen=True):
+    """The state is None if the check itself failed."""
 
     state: str | None = None
     delivered: bool = False
 
 
 def main() -> None:
-    plan: Plan = pickle.load(sys.stdin.buffer)
+    plan: LaunchPlan = pickle.load(sys.stdin.buffer)
     for descriptor in (sys.stdin.fileno(), sys.stdout.fileno()):
         os.set_blocking(descriptor, False)  # a `launch` that is stuck must not hold us up
-    signals.handle(lambda _number, _frame: None)  # a scheduler signals every process, and the end is still to be told
+    # A scheduler signals every process, and this one must survive to report the job's end.
+    signals.handle(lambda _number, _frame: None)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)  # checks keep their deadlines with it
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     try:
@@ -82,24 +87,24 @@ def main() -> None:
     _report("ended", _Supervisor(plan, job).run())
 
 
-def _report(news: News, value: object = None, descriptor: int = 1) -> None:
+def _report(news: ParentNews, value: object = None, descriptor: int = _STDOUT) -> None:
     with suppress(OSError):
         os.write(descriptor, json.dumps([news, value]).encode() + b"\n")
 
 
-def _start(plan: Plan) -> "subprocess.Popen[bytes]":
-    """In a session of its own, unbuffered, with its output in the log. Without a job file, it does not start."""
+def _start(plan: LaunchPlan) -> "subprocess.Popen[bytes]":
+    """Starts the job unbuffered, in a new session, with its output in the log. The job file is written first."""
     paths = plan.claim.paths
 
     def before_exec() -> None:
         try:
             _write_job_file(plan, os.getpid())
         except OSError as error:
-            _report("failed", describe(error), front.fileno())  # subprocess would not say what went wrong
+            _report("failed", describe(error), to_launch.fileno())  # subprocess would not say what went wrong
             raise
         plan.inherited.restore()
 
-    with open(paths.log, "ab") as log, open(os.dup(sys.stdout.fileno()), "wb") as front:
+    with open(paths.log, "ab") as log, open(os.dup(sys.stdout.fileno()), "wb") as to_launch:
         try:
             return subprocess.Popen(
                 plan.command,
@@ -118,7 +123,7 @@ def _start(plan: Plan) -> "subprocess.Popen[bytes]":
             raise
 
 
-def _write_job_file(plan: Plan, pid: int) -> None:
+def _write_job_file(plan: LaunchPlan, pid: int) -> None:
     paths = plan.claim.paths
     text = writer.job_text(TITLE, {**plan.keys, "pid": pid})
     launch_files.write(plan.claim.descriptors[str(paths.job)], text.encode(), paths.job)
@@ -126,7 +131,7 @@ def _write_job_file(plan: Plan, pid: int) -> None:
 
 
 class _Supervisor:
-    def __init__(self, plan: Plan, job: "subprocess.Popen[bytes]") -> None:
+    def __init__(self, plan: LaunchPlan, job: "subprocess.Popen[bytes]") -> None:
         self._plan, self._job, self._paths = plan, job, plan.claim.paths
         self._installer = threading.Thread(target=_install, args=[plan.entry])  # `crontab` may hang
         self._entry_was_late = False  # it was still being written when the latest check began
@@ -141,46 +146,46 @@ class _Supervisor:
         result = self._await_end(self._watch())
         launch_files.release(self._plan.claim)
         signals.handle(signal.SIG_DFL)
-        if self._deliver(result) and self._entry_was_late:
+        if self._await_delivery(result) and self._entry_was_late:
             self._remove_entry()
         return shell_status(self._job.wait())
 
-    def _watch(self) -> Result:
+    def _watch(self) -> _CheckResult:
         """Check the job until it exits."""
-        result, due = Result(), time.monotonic() + _FIRST_CHECK_AFTER
+        result, due = _CheckResult(), time.monotonic() + _FIRST_CHECK_SECONDS
         while self._is_running():
-            time.sleep(_GLANCE)
+            time.sleep(_POLL_SECONDS)
             if time.monotonic() >= due and self._is_running():
                 result = self._check()
-                due = time.monotonic() + EVERY
+                due = time.monotonic() + CHECK_SECONDS
         return result
 
-    def _await_end(self, result: Result) -> Result:
+    def _await_end(self, result: _CheckResult) -> _CheckResult:
         """The command may have left the trainer behind it, writing the same log."""
         if result.state not in ENDED:
             result = self._check()
         while result.state == "running":
-            time.sleep(_FOLLOW_EVERY)
+            time.sleep(_FOLLOW_SECONDS)
             result = self._check()
         return result
 
-    def _deliver(self, result: Result) -> bool:
-        """Try until the last message has gone. An unknown end, as with a broken job file, may yet become known."""
-        for tries, pause in enumerate(self._pauses()):
-            gives_up = tries >= _TRIES_WHEN_UNKNOWN and self._is_attended()
+    def _await_delivery(self, result: _CheckResult) -> bool:
+        """Checks until the last message is delivered. An unknown end, as with a broken job file, is retried too."""
+        for tries, pause in enumerate(self._retry_pauses()):
+            gives_up = tries >= _TRIES_WHEN_UNKNOWN and self._launch_is_waiting()
             if result.delivered and (result.state != "unknown" or gives_up):
                 break
             time.sleep(pause)
             result = self._check()
         return result.delivered
 
-    def _pauses(self) -> Iterator[float]:
+    def _retry_pauses(self) -> Iterator[float]:
         yield from _TEN_MINUTES_OF_RETRIES
-        if not self._is_attended():
+        if not self._launch_is_waiting():
             yield from _A_DAY_OF_RETRIES
 
     def _remove_entry(self) -> None:
-        """The last check found none to remove."""
+        """For an entry that was written too late for the last check to remove it."""
         self._installer.join()
         if self._plan.entry and not self._plan.keep_entry:
             with suppress(OSError, WatcherError):
@@ -189,17 +194,20 @@ class _Supervisor:
     def _is_running(self) -> bool:
         """Records the exit status as soon as there is one."""
         if self._job.returncode is None and (code := self._job.poll()) is not None:
-            # A trainer that saves and exits 0 when it is told to stop has not finished.
+            # A trainer that saves and exits 0 when it is asked to stop has not finished.
             status = shell_status(code or -self._recent_stop())
             exit_file = self._paths.exit_file
             with suppress(OSError):
                 launch_files.write(self._plan.claim.descriptors[str(exit_file)], f"{status}\n".encode(), exit_file)
         return self._job.returncode is None
 
-    def _is_attended(self) -> bool:
-        """Is `launch --wait` still there? Takes in what it has written."""
+    def _launch_is_waiting(self) -> bool:
+        return self._read_stops()
+
+    def _read_stops(self) -> bool:
+        """Reads what `launch --wait` has written. Returns whether its end of the pipe is still open."""
         try:
-            while data := os.read(sys.stdin.fileno(), 4096):
+            while data := os.read(sys.stdin.fileno(), _READ_BYTES):
                 self._stops += data
         except BlockingIOError:
             return True
@@ -207,31 +215,31 @@ class _Supervisor:
 
     def _recent_stop(self) -> int:
         """The signal that the job has just obeyed, or 0."""
-        self._is_attended()
+        self._read_stops()
         stops = map(json.loads, self._stops.splitlines())
-        return max((int(number) for number, at in stops if time.monotonic() - at < OBEYS_WITHIN), default=0)
+        return max((int(number) for number, at in stops if time.monotonic() - at < STOP_SECONDS), default=0)
 
-    def _check(self) -> Result:
+    def _check(self) -> _CheckResult:
         self._entry_was_late = self._installer.is_alive()
-        with suppress(Exception):  # whatever goes wrong here, the check is worth more
+        with suppress(Exception):  # the check must run, whatever goes wrong here
             _follow_edits(self._plan.claim)
             _follow_deleted_log(self._plan)
         try:
-            output, complaints = self._run_check()
-            for line in complaints.splitlines():
-                _report("warning", line.removeprefix("watcher: ")[:1000])
+            output, warnings = self._run_check()
+            for line in warnings.splitlines():
+                _report("warning", line.removeprefix("watcher: ")[:_LONGEST_WARNING])
             report = json.loads(output)
-            return Result(report["state"], all(delivery["sent"] for delivery in report["delivery"]))
+            return _CheckResult(report["state"], all(delivery["sent"] for delivery in report["delivery"]))
         except (OSError, ValueError, LookupError):
-            return Result()
+            return _CheckResult()
 
     def _run_check(self) -> tuple[str, str]:
-        """A check that finds the job gone waits for its exit status, so we keep looking for that."""
+        """A check that finds the job gone waits for its exit status, so the job is polled meanwhile."""
         pipes: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         with subprocess.Popen(self._plan.check, errors="replace", start_new_session=True, **pipes) as check:
-            for _ in range(int(_LONGEST_CHECK / _GLANCE)):
+            for _ in range(int(_LONGEST_CHECK_SECONDS / _POLL_SECONDS)):
                 with suppress(subprocess.TimeoutExpired):
-                    return check.communicate(timeout=_GLANCE)
+                    return check.communicate(timeout=_POLL_SECONDS)
                 self._is_running()
             check.kill()
         return "", ""
@@ -248,8 +256,8 @@ def _install(entry: CronEntry | None) -> None:
     _report("installed")
 
 
-def _follow_edits(claim: launch_files.Claim) -> None:
-    """An editor saves a new file, and that is the one to hold from then on."""
+def _follow_edits(claim: launch_files.FileClaim) -> None:
+    """An editor saves by replacing the file, so the new file is held open from then on."""
     for path, descriptor in claim.descriptors.items():
         is_edited = os.path.isfile(path) and held.is_displaced(path, held.link_to(os.getpid(), descriptor))
         if is_edited and Path(path) not in (claim.paths.log, claim.paths.exit_file):
@@ -257,13 +265,13 @@ def _follow_edits(claim: launch_files.Claim) -> None:
                 os.dup2(file.fileno(), descriptor, inheritable=False)
 
 
-def _follow_deleted_log(plan: Plan) -> None:
-    """Checks read it under another name now. What they have read, and where this run began, still holds."""
+def _follow_deleted_log(plan: LaunchPlan) -> None:
+    """Checks now read the log through /proc, so their cursor is moved to that path."""
     log = str(plan.claim.paths.log)
     link = held.link_to(os.getpid(), plan.claim.descriptors[log])
     if not held.is_displaced(log, link) or (os.path.exists(log) and os.path.getsize(log)):
         return
-    with closing(store.StateFile(Job(path=plan.claim.paths.job), plan.state, wait=10)) as state_file:
+    with closing(store.StateFile(Job(path=plan.claim.paths.job), plan.state, wait=_STATE_LOCK_SECONDS)) as state_file:
         past = state_file.state.past
         past.cursors = [replace(cursor, path=link) if cursor.path == log else cursor for cursor in past.cursors]
         state_file.save()
