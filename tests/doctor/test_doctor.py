@@ -91,6 +91,6 @@ def test_send_delivers_a_picture_or_says_why_not(user, chat):
     assert examine(user, IDLE, "--send")("channel")[0][0] == "critical"
 
 
-def test_the_screen_with_no_driver(user):
+def test_the_text_report_with_no_driver(user):
     done = user.run("doctor", user.write("train.py", "open('ran', 'w')"))
     assert (done.returncode, done.stdout.splitlines()[0], os.path.exists("ran")) == (2, "NOT READY", False)

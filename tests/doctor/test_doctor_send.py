@@ -12,7 +12,7 @@ def channel(user):
     return finding
 
 
-def test_a_failed_upload_is_told_with_the_fix(user, chat):
+def test_a_failed_upload_is_reported_with_the_fix(user, chat):
     user.configure(notify=SLACK_BOT)
     chat.fail("files.", 200, why="missing_scope")
     found = channel(user)
@@ -20,13 +20,13 @@ def test_a_failed_upload_is_told_with_the_fix(user, chat):
     assert found["summary"] == "a test message went to slack, but its picture did not: HTTP 200: missing_scope"
 
 
-def test_a_picture_that_had_to_be_left_out_is_told(user, chat):
+def test_a_picture_that_had_to_be_left_out_is_reported(user, chat):
     user.configure(notify=f"ntfy://127.0.0.1:{chat.port}/topic")
     chat.fail("", 413, times=1)
     assert "its picture did not: HTTP 413" in channel(user)["summary"]
 
 
-def test_a_refusal_is_told_with_the_fix(user, chat):
+def test_a_refusal_is_reported_with_the_fix(user, chat):
     user.configure(notify=SLACK_BOT)
     chat.fail("postMessage", 200, why="not_in_channel")
     found = channel(user)
@@ -41,7 +41,7 @@ def test_a_space_before_the_channel_sends_nothing(user, chat, url):
     assert (found["severity"], "no space before the #" in found["summary"], chat.requests) == ("critical", True, [])
 
 
-def test_a_broken_matplotlib_is_told_here_and_in_messages(user, chat, monkeypatch):
+def test_a_broken_matplotlib_is_reported_here_and_in_messages(user, chat, monkeypatch):
     user.write("broken/matplotlib/__init__.py", "raise ImportError('numpy.core.multiarray failed to import')")
     monkeypatch.setenv("PYTHONPATH", str(user.folder / "broken"))
     user.configure(notify=TELEGRAM)

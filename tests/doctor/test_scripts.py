@@ -76,7 +76,7 @@ def test_the_installed_release_decides_what_has_been_removed(user, monkeypatch, 
     assert [int(found["summary"].split(":")[1]) for found in file_problems(user, "a.py", script)] == lines
 
 
-def test_methods_that_generate_are_not_told_to_use_max_length(user):
+def test_methods_that_generate_are_not_advised_to_use_max_length(user):
     [found] = file_problems(user, "a.py", "GRPOConfig(max_seq_length=9)")
     assert "max_completion_length" in found["mend"]
 

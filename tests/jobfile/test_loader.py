@@ -33,7 +33,7 @@ def load(user):
         ("metrics", "{Reward: {below: 0.2, after: 200}}", {"Reward": Limit(below=0.2, after=200)}),
     ],
 )
-def test_values_mean_what_people_type(load, key, text, value):
+def test_values_are_read_as_people_write_them(load, key, text, value):
     job = load(f"pid: 1\nthresholds:\n  {key}: {text}\n")
     assert (job.errors, getattr(job.thresholds, key)) == ((), value)
 
@@ -59,7 +59,7 @@ def test_however_it_is_saved_the_job_is_the_same(load, user, saved):
     assert (job.errors, job.name, job.pid, job.log, job.thresholds.alpha) == ((), "2026", 12345, (str(user.log),), 3e-4)
 
 
-def test_all_errors_come_at_once_with_file_line_key_and_mend(load):
+def test_all_errors_come_at_once_with_file_line_key_and_fix(load):
     job = load("pid: 0\nlgo: a.log\nthresholds:\n  vram: 10\n  stall: 15\nalpha: 2\nmute: [vrom]\npid: 5\n")
     said = sorted(error.removeprefix(f"{job.path}:") for error in job.errors)
     wanted = [
@@ -72,9 +72,9 @@ def test_all_errors_come_at_once_with_file_line_key_and_mend(load):
         ("8: pid", "line 1"),
     ]
     assert len(said) == len(wanted)
-    for error, (start, mend) in zip(said, wanted, strict=True):
+    for error, (start, fix) in zip(said, wanted, strict=True):
         assert error.startswith(start)
-        assert mend in error
+        assert fix in error
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_an_error_never_quotes_a_secret(load, line):
     assert TELEGRAM_TOKEN[12:].lower() not in errors.lower()
 
 
-def test_the_default_name_is_the_files_or_its_folders(load):
+def test_the_default_name_comes_from_the_file_or_its_folder(load):
     assert [load("pid: 1", name).name for name in ("sft.yaml", "kinebot/job.yaml")] == ["sft", "kinebot"]
 
 

@@ -84,7 +84,7 @@ def test_no_driver_is_a_note(user):
     assert (report["code"], report["notes"]) == (0, ["no NVIDIA driver, so no GPU is watched"])
 
 
-def test_a_hung_driver_does_not_hide_a_death(user):
+def test_a_hung_driver_does_not_hide_the_jobs_end(user):
     user.job(alive=False)
     user.gpus("hang nvmlInit*")
     assert rules(user.check()) == {"alive": "critical", "gpu": "critical"}
@@ -102,7 +102,7 @@ def test_process_records_of_either_size(user, size, others, fault):
     assert ([(card["index"], card["job_bytes"]) for card in report["gpus"]], rules(report)) == ([(1, 400 << 20)], {})
 
 
-def test_a_name_that_is_not_text_costs_only_the_name(user):
+def test_a_name_that_is_not_text_does_not_hide_the_card(user):
     user.gpus(f"{FULL}proc {user.job().pid} 990\n".encode() + b"name \xf8\x95\xa0\x81")
     assert rules(user.check()) == {"vram": "warning"}
 
@@ -116,7 +116,7 @@ def test_a_name_that_is_not_text_costs_only_the_name(user):
         ("MIG-1234", "mig 1\n", [0], False),
     ],
 )
-def test_the_cards_that_may_be_a_containers(user, monkeypatch, devices, first_card, watched, advises_uuid):
+def test_the_cards_that_a_container_may_be_using(user, monkeypatch, devices, first_card, watched, advises_uuid):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", devices)
     user.job()
     user.gpus(MINE.format(pid=HOST) + first_card + MINE.format(pid=HOST + 1) + "uuid GPU-b")

@@ -76,14 +76,14 @@ def test_a_proxy_with_a_password_needs_an_env_file(user, monkeypatch, proxy):
     assert (PASSWORD in command, run_as_cron(command).stderr, proxy.asked) == (False, "", ["message", "beat"])
 
 
-def test_launch_warns_of_it_and_goes_on(user, crontab, monkeypatch):
+def test_launch_warns_of_a_variable_that_cron_would_lack_and_goes_on(user, crontab, monkeypatch):
     monkeypatch.setenv("HTTPS_PROXY", f"me:{PASSWORD}@127.0.0.1:{user.closed_port}")
     user.configure(notify=[user.inbox_target], chart="off")
     done = user.run("launch", "--wait", "--", "crontab", "-l")
     assert ("--set env_file=.env" in done.stderr, PASSWORD in done.stderr, len(user.inbox())) == (True, False, 1)
 
 
-def test_where_things_are_is_carried_and_holds_from_any_folder(user, monkeypatch):
+def test_path_variables_are_carried_and_work_from_any_folder(user, monkeypatch):
     given = {"TZ": "Asia/Tokyo", "no_proxy": "a,b", "XDG_CACHE_HOME": "/cache/me@lab", "SSL_CERT_FILE": "my ca.pem"}
     for name, value in given.items():
         monkeypatch.setenv(name, value)

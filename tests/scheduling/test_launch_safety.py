@@ -76,7 +76,7 @@ def test_launches_at_once_each_get_their_own_files(user, flags, logs):
     assert sorted(file.suffix for file in Path("logs").iterdir()) == [".exit"] * 3 + [".log"] * logs + [".yaml"] * 3
 
 
-def test_of_launches_at_once_with_one_job_file_one_starts(user, go):
+def test_only_one_of_several_launches_with_the_same_job_file_starts(user, go):
     command = [*QUICK, "-o", "my.yaml", "--", "sh", "-c", f"echo >> starts; {CRASH}"]
     launches = [user.start(*command, log=False) for _ in range(3)]
     assert sorted(launch.wait(100) for launch in launches) == [0, 3, 3]
@@ -102,7 +102,7 @@ def test_a_job_file_stays_taken_where_its_pid_cannot_be_seen_and_when_it_is_dele
 
 
 @pytest.mark.parametrize("line", ["{} >&- 2>&- <&-", "{} >/dev/full 2>&1", "{} 2>&1 | true"])
-def test_output_that_cannot_be_written_costs_nothing(user, go, line):
+def test_output_that_cannot_be_written_does_not_stop_the_launch(user, go, line):
     user.program("crontab", "exit 1")  # so that there is a warning too
     go()
     launch = line.format('watcher launch --wait -- sh -c "$0"')
@@ -151,7 +151,7 @@ def test_wait_stays_if_the_jobs_parent_is_killed(user, go):
     assert (launch.wait(100), causes(user)) == (3, ["gpu_oom"])
 
 
-def test_a_crash_under_a_broken_job_file_is_told_once_that_is_repaired(user, go):
+def test_a_crash_under_a_broken_job_file_is_reported_once_that_is_repaired(user, go):
     user.run(*QUICK[1:], "--", "sh", "-c", CRASH)
     _, file = started(user)
     text = file.read_text()
@@ -183,7 +183,7 @@ def test_the_command_line_of_a_parent_from_the_first_release(user):
         'for log in work/logs/*.log; do rm "$log"; touch "$log"; done',
     ],
 )
-def test_deleted_files_lose_no_crash_raise_no_alarm_and_leave_no_entry(user, crontab, go, deletion):
+def test_deleting_the_files_hides_no_crash_raises_no_alert_and_leaves_no_entry(user, crontab, go, deletion):
     user.write("work/.env", f"INBOX={user.inbox_file}\n")
     target = "notify={type: command, run: [sh, -c, 'cat >> ${INBOX}']}"
     user.run("launch", "--set", "env_file=.env", "--set", target, "--", "sh", "-c", CRASH, cwd="work")
@@ -199,13 +199,13 @@ def test_deleted_files_lose_no_crash_raise_no_alarm_and_leave_no_entry(user, cro
 
 
 @pytest.mark.parametrize("deletion", ["rm -r logs", "rm logs/old.log; touch logs/old.log"])
-def test_an_older_run_in_a_deleted_log_is_still_no_evidence(user, deletion):
+def test_an_older_run_in_a_deleted_log_is_still_ignored(user, deletion):
     user.write("logs/old.log", "step 1/9 loss=nan\n")
     user.run(*QUICK[1:], "--wait", "--log", "logs/old.log", "--", "sh", "-c", deletion)
     assert [(message["state"], rules(message)) for message in user.inbox()] == [("finished", {})]
 
 
-def test_with_its_files_and_its_parent_gone_that_is_told_and_the_entry_goes(user, crontab):
+def test_with_its_files_and_its_parent_gone_that_is_reported_and_the_entry_is_removed(user, crontab):
     user.run("launch", "--", "sh", "-c", WAIT)
     parent = started(user)[0].parent()
     parent.kill()
@@ -282,7 +282,7 @@ def test_a_script_with_a_trap_keeps_the_signal_to_itself(user, go):
     assert got() == ["script", "script"]
 
 
-def test_a_signal_to_every_process_is_still_told(user):
+def test_a_signal_to_every_process_is_still_reported(user):
     user.run(*QUICK[1:], "--", "sh", "-c", WAIT)
     job, _ = started(user)
     job.parent().terminate()

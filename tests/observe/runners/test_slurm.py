@@ -80,7 +80,7 @@ def test_holds(cluster):
 
 
 @on_both_releases
-def test_an_end_is_not_told_again_when_accounting_takes_over(cluster, user):
+def test_an_end_is_not_reported_again_when_accounting_takes_over(cluster, user):
     user.configure(notify=[user.inbox_target], chart="off")
     cluster.check("--state", user.state)
     notified = user.inbox()
@@ -101,7 +101,7 @@ def test_without_accounting_the_log_is_judged_if_its_path_is_known(cluster, user
     assert (remembered["runs"]["state"], outline(remembered["exits3"])[:2]) == ("finished", EXPECTED["exits3"][:2])
 
 
-def test_a_controller_that_does_not_answer_is_no_death(cluster):
+def test_a_controller_that_does_not_answer_does_not_mean_that_the_job_ended(cluster):
     cluster.answer("squeue", error="Unable to contact slurm controller")
     assert {(report["state"], *rules(report)) for report in cluster.check().values()} == {("unknown", "blind")}
 
@@ -114,7 +114,7 @@ def test_ends_that_the_test_cluster_cannot_bring_about(cluster, state, cause):
     assert outline(cluster.check()["exits3"])[1] == ("critical", cause)
 
 
-def test_a_requeue_is_told_once(cluster, user):
+def test_a_requeue_is_reported_once(cluster, user):
     user.configure(notify=[user.inbox_target], chart="off")
     cluster.change("requeued", RestartCnt="0")
     for _ in range(3):
@@ -123,7 +123,7 @@ def test_a_requeue_is_told_once(cluster, user):
     assert [message["event"]["kind"] for message in user.inbox() if message["job"] == "requeued"] == ["restart"]
 
 
-def test_a_link_that_crashed_is_told_though_the_chain_goes_on(cluster):
+def test_a_job_of_a_chain_that_crashed_is_reported_though_the_chain_goes_on(cluster):
     rows = cluster.recorded("squeue")
     cluster.answer("squeue", *(row | {"State": row["State"].replace("TIMEOUT", "NODE_FAIL")} for row in rows))
     assert outline(cluster.check()["chain"])[:2] == ("running", ("critical", "node_failure"))

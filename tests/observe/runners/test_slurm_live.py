@@ -67,19 +67,19 @@ def test_each_kind_of_job(user):
         user.write(f"jobs/{name}.yaml", f"slurm: {job}\n")
     user.write("jobs/chain.yaml", f"slurm_name: {chain}\nexpect: ../model.bin\n")
 
-    def tick():
+    def check_all():
         done = user.run("check", "jobs", "--json", "--state", user.state)
         return {report["job"]: report for report in map(json.loads, done.stdout.splitlines())}
 
     try:
-        until(lambda: (tick()["timeout"]["progress"]["step"] or 0) > 22, 120)
-        assert (rules(tick()["timeout"]), rules(tick()["chain"])) == ({"deadline": "warning"}, {})
+        until(lambda: (check_all()["timeout"]["progress"]["step"] or 0) > 22, 120)
+        assert (rules(check_all()["timeout"]), rules(check_all()["chain"])) == ({"deadline": "warning"}, {})
         subprocess.run(["scancel", ids["cancelled"]], check=True)
         subprocess.run(["scontrol", "requeue", ids["requeued"]], check=True)
-        until(lambda: tick() and state(second) == "RUNNING" and state(ids["timeout"]) == "TIMEOUT", 200)
+        until(lambda: check_all() and state(second) == "RUNNING" and state(ids["timeout"]) == "TIMEOUT", 200)
         if os.environ.get("RECORD"):
             record(user, {**ids, **held, "chain": chain})
-        reports = tick()
+        reports = check_all()
         assert {name: outline(report) for name, report in reports.items()} == EXPECTED
         assert reports["runs"]["slurm"]["nodes"] == "n[1-2]"
         assert [name for name in WITH_A_LOG if not reports[name]["progress"]["step"]] == []
@@ -88,10 +88,14 @@ def test_each_kind_of_job(user):
         assert {job.name: job.held_after_failure for job in answers} == HELD
         assert "BeginTime" in reports["pending"]["summary"]
 
-        until(lambda: tick() and state(third) == "COMPLETED", 100)
-        until(lambda: tick()["requeued"]["state"] == "running", 300)
+        until(lambda: check_all() and state(third) == "COMPLETED", 100)
+        until(lambda: check_all()["requeued"]["state"] == "running", 300)
         notified = {name: [m["event"]["kind"] for m in user.inbox() if m["job"] == name] for name in EXPECTED}
-        assert (notified["chain"], rules(tick()["chain"]), tick()["chain"]["state"]) == (["end"], {}, "finished")
+        assert (notified["chain"], rules(check_all()["chain"]), check_all()["chain"]["state"]) == (
+            ["end"],
+            {},
+            "finished",
+        )
         assert (notified["requeued"], notified["timeout"]) == (["restart"], ["alert", "end"])
         assert notified["runs"] == notified["pending"] == []
         assert user.run("init", "--slurm", ids["runs"], "-o", "made.yaml").returncode == 0

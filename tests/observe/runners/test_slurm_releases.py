@@ -112,7 +112,7 @@ def test_a_percent_sign_in_the_folder_of_a_default_log(cluster, user):
     assert ask(1)[0].logs == [f"{user.folder}/slurm-1.out"]
 
 
-def test_an_unknown_state_is_no_finish(cluster, user):
+def test_an_unknown_state_does_not_count_as_finished(cluster, user):
     states = {"new": "HIBERNATING", "unset": "?\udcff", "empty": "", "moved": "REVOKED", "like": "PENDING_DELETE"}
     rows = [cluster.queue_row(id, state) for id, state in enumerate([*states.values(), "EXPEDITING", "COMPLETED"], 1)]
     cluster.answer("squeue", *rows)
@@ -129,7 +129,7 @@ def test_an_unknown_state_is_no_finish(cluster, user):
     assert "HIBERNATING" in reports["new"]["alerts"][0]["evidence"][0]
 
 
-def test_an_unreadable_row_costs_only_itself(cluster, user):
+def test_an_unreadable_row_does_not_affect_the_others(cluster, user):
     cluster.answer(
         "squeue",
         "Welcome! Maintenance is on Friday.",
@@ -160,7 +160,7 @@ def test_a_row_without_an_id_may_be_the_missing_job(cluster):
 @pytest.mark.parametrize(
     "junk", ["", "N/A", "-2", "4294967294", "²", "1:2:3:4", "9" * 5000], ids=lambda junk: junk[:10]
 )
-def test_an_unreadable_field_costs_only_itself(cluster, junk):
+def test_an_unreadable_field_does_not_affect_the_others(cluster, junk):
     fields = dict.fromkeys(("exit_code", "TimeLimit", "EndTime", "RestartCnt", "SubmitTime"), junk)
     cluster.answer("squeue", cluster.queue_row(1, "COMPLETED", **fields), cluster.queue_row(2, "FAILED", **fields))
     cluster.answer("sacct", cluster.account_row(3, "FAILED", ExitCode=junk, Timelimit=junk, Start=junk, End=junk))
@@ -180,7 +180,7 @@ def test_times_in_the_default_format(cluster):
     ("successor", "expected"),
     [({"State": "HIBERNATING"}, BLIND), ({"Reason": "a\x1fb"}, BLIND), ({"Name": "other"}, ("finished", {}))],
 )
-def test_a_chain_has_not_ended_while_a_link_cannot_be_understood(cluster, user, successor, expected):
+def test_a_chain_has_not_ended_while_one_of_its_jobs_cannot_be_understood(cluster, user, successor, expected):
     cluster.answer("squeue", cluster.queue_row(1, "COMPLETED"), cluster.queue_row(2) | successor)
     user.write("slurm-1.out", steps())
     cluster.watch(chain="train")
