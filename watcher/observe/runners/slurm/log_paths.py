@@ -15,7 +15,7 @@ _NO_TASK = 4294967294  # what %a is outside an array
 _UNKNOWN = "\0"  # marks a part that becomes a wildcard; no path holds it
 
 
-class Batch(Struct):
+class BatchJob(Struct):
     """What the symbols of a pattern stand for. None means unknown."""
 
     program: str  # the one that listed the job
@@ -30,7 +30,7 @@ class Batch(Struct):
     sluid: str | None
 
 
-def find_logs(patterns: list[str], batch: Batch) -> list[str]:
+def find_logs(patterns: list[str], batch: BatchJob) -> list[str]:
     """A path for each pattern, or a glob where a part of it is not known."""
     paths = [_expand(_strip_folder_of_default(pattern, batch), batch) for pattern in patterns if pattern != os.devnull]
     return list(dict.fromkeys(paths))
@@ -46,13 +46,13 @@ def default_pattern(is_task: bool) -> str:
     return "slurm-%A_%a.out" if is_task else "slurm-%j.out"
 
 
-def _strip_folder_of_default(pattern: str, batch: Batch) -> str:
+def _strip_folder_of_default(pattern: str, batch: BatchJob) -> str:
     """Before 25.11 the default is printed with the job's folder in front. A % in that folder is not a symbol."""
     default = default_pattern(batch.task is not None)
     return default if pattern == f"{batch.folder}/{default}" else pattern
 
 
-def _expand(pattern: str, batch: Batch) -> str:
+def _expand(pattern: str, batch: BatchJob) -> str:
     if "\\" in pattern:  # a backslash anywhere turns all symbols off
         return os.path.join(batch.folder, pattern.replace("\\", ""))
     values = _values(batch)
@@ -64,7 +64,7 @@ def _expand(pattern: str, batch: Batch) -> str:
     return glob.escape(path).replace(_UNKNOWN, "*") if _UNKNOWN in path else path
 
 
-def _values(batch: Batch) -> dict[str, int | str | None]:
+def _values(batch: BatchJob) -> dict[str, int | str | None]:
     task = _NO_TASK if batch.task is None else batch.task
     return {
         "A": batch.array_id,

@@ -10,7 +10,7 @@ from msgspec import Struct
 from watcher.observe.runners.slurm import fields as read
 from watcher.observe.runners.slurm.allocation import Allocation
 from watcher.observe.runners.slurm.commands import SEPARATOR, release, run, split_rows
-from watcher.observe.runners.slurm.log_paths import Batch, default_pattern, find_logs, uses
+from watcher.observe.runners.slurm.log_paths import BatchJob, default_pattern, find_logs, uses
 from watcher.observe.tree import shell_status
 from watcher.support.errors import WatcherError
 
@@ -198,7 +198,7 @@ def _add_logs(record: Record, fields: list[str], row: _Cells, program: str) -> N
     if not (job_id := record.leader_id or record.raw_id):
         return
     job, patterns = record.job, [field for field in fields if read.text(field)]
-    batch = Batch(
+    batch = BatchJob(
         program=program,
         job_id=job_id,
         array_id=record.array_id or job_id,
