@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from watcher.model.log import Failure, Finish, Log
 from watcher.model.series import Numbers, Pacing, Series
 
-CLOCK_SLACK = 10  # seconds by which two files' dates may differ for no reason
+_SAME_MOMENT = 10  # seconds; files whose dates differ by less were written together
 _RANKS_WAIT = 3600  # a file that fell silent so long before the others belongs to an older run
 
 
@@ -38,8 +38,6 @@ def _joined(old: Series, new: Series | None, distance: int) -> Series:
 
 def combine(logs: list[Log]) -> Log:
     """Standard output often has the loss, and standard error the bar and the traceback."""
-    if len(logs) == 1:
-        return logs[0]
     logs = sorted(logs, key=lambda log: log.modified)
     failure, tail = _failure_and_tail(logs)
     return Log(
@@ -89,8 +87,8 @@ def _failure_and_tail(logs: list[Log]) -> tuple[Failure | None, list[str]]:
 
 
 def _is_current(failure: Failure, log: Log, logs: list[Log]) -> bool:
-    """After one rank's death the others may go on for a while, but any later step outlives a lesser error."""
-    return _trained_after(log, logs) < (_RANKS_WAIT if failure.certain else CLOCK_SLACK)
+    """After one rank's death the others may go on for a while, but an uncertain error is void once they do."""
+    return _trained_after(log, logs) < (_RANKS_WAIT if failure.certain else _SAME_MOMENT)
 
 
 def _precedence(failure: Failure) -> tuple[bool, int]:

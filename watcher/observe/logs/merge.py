@@ -6,13 +6,14 @@ from fnmatch import fnmatchcase
 from msgspec.structs import replace
 
 from watcher.model.log import Cursor, Log
-from watcher.observe.logs.combine import CLOCK_SLACK, combine, prepend
 from watcher.observe.logs.reader import CATCH_UP_SECONDS, Request, read_from, read_source
 from watcher.observe.logs.reading.chain import Chain, Part, find_chain
 from watcher.observe.logs.reading.held import held_files
 from watcher.observe.logs.reading.source import FileSource, gap_note
 from watcher.observe.logs.reading.text import LONGEST
 from watcher.support.errors import WatcherError, describe
+
+_CLOCK_SLACK = 10  # seconds by which a file's date may be behind this machine's clock
 
 
 def read_logs(
@@ -37,9 +38,17 @@ def read_logs(
         logs.append(log)
     if not logs:
         raise WatcherError("; ".join(unread))
-    log = combine(logs)
+    log = _as_one(logs)
     log.unread, log.cursors = unread, list(dict.fromkeys(log.cursors + kept))
     return log
+
+
+def _as_one(logs: list[Log]) -> Log:
+    if len(logs) == 1:
+        return logs[0]
+    from watcher.observe.logs.combine import combine  # most jobs have one log
+
+    return combine(logs)
 
 
 def _cursors_of(pattern: str, patterns: list[str], cursors: list[Cursor]) -> list[Cursor]:
@@ -76,16 +85,18 @@ class _ChainReader:
         distance = 0
         for part in reversed(earlier):
             distance += part.source.size
-            prepend(self._read_earlier(part, seconds, chain), log, distance)
+            self._add_earlier(log, part, distance, seconds, chain)
         return log
 
-    def _read_earlier(self, part: Part, seconds: float, chain: Chain) -> Log:
-        log = self._read_part(part, seconds, chain.replaced)
+    def _add_earlier(self, log: Log, part: Part, distance: int, seconds: float, chain: Chain) -> None:
+        from watcher.observe.logs.combine import prepend  # only after a rotation
+
+        old = self._read_part(part, seconds, chain.replaced)
         if part.retired:  # no later check comes back to it
-            if part.source.size - log.cursors[0].offset > LONGEST:
+            if part.source.size - old.cursors[0].offset > LONGEST:
                 chain.notes.append(gap_note(chain.parts[-1].source.short_name))
-            log.cursors = []
-        return log
+            old.cursors = []
+        prepend(old, log, distance)
 
     def _read_part(self, part: Part, seconds: float, replaced: bool) -> Log:
         source = part.source
@@ -113,4 +124,4 @@ class _ChainReader:
 
 
 def _is_dated_before(source: FileSource, started: float) -> bool:
-    return max(source.modified, source.changed) < started - CLOCK_SLACK
+    return max(source.modified, source.changed) < started - _CLOCK_SLACK
