@@ -1,3 +1,5 @@
+"""The metrics that are read from a log."""
+
 import pytest
 from helpers.judging import fired, look, read
 from helpers.user import DATA, steps
@@ -47,14 +49,10 @@ YOLO = """\
         (YOLO, 1.153, 4, 8),
     ],
 )
-def test_the_training_loss_and_the_step(text, loss, step, total):
+def test_the_training_loss_and_the_step_are_found(text, loss, step, total):
     report = look(text)
-    assert (report.metrics["loss"], report.progress.step, report.progress.total, fired(report)) == (
-        loss,
-        step,
-        total,
-        {},
-    )
+    assert (report.metrics["loss"], report.progress.step, report.progress.total) == (loss, step, total)
+    assert fired(report) == {}
 
 
 @pytest.mark.parametrize(
@@ -68,7 +66,7 @@ def test_the_training_loss_and_the_step(text, loss, step, total):
         lambda text: "\ufeff" + "\n".join('"' + line.replace(",", '","') + '"' for line in text.splitlines()),
     ],
 )
-def test_a_csv_however_it_is_saved(saved):
+def test_a_csv_is_read_however_it_is_saved(saved):
     rows = "".join(f"0,{step},{1 / step:.6f},\n0,{step},,9.5\n" for step in range(1, 3001))
     report = look(saved("epoch,step,train_loss,val_loss\n" + rows))
     assert (report.metrics["loss"], report.progress.step) == (0.000333, 3000)
@@ -83,18 +81,18 @@ def test_a_csv_however_it_is_saved(saved):
         ("trainer_state_nan.json", {"nan": "critical"}),
     ],
 )
-def test_the_files_that_trainers_write_beside_their_logs(name, alerts):
+def test_the_metrics_files_of_trainers_are_read(name, alerts):
     report = look((DATA / "metrics" / name).read_bytes())
     assert report.metrics["loss"] is not None
     assert fired(report) == alerts
 
 
-def test_names_say_what_this_log_calls_things():
+def test_the_job_file_can_name_the_loss_and_alpha():
     report = look("step 1 loss 9 objective_a 0.5 alpha 7.5 gate 1.5\n", keys="names: {loss: objective_a, alpha: gate}")
     assert (report.metrics["loss"], report.metrics["alpha"], fired(report)) == (0.5, 1.5, {})
 
 
-def test_pace_and_time_left():
+def test_the_pace_and_the_time_left_are_estimated():
     bar = look(" 25%|██▌       | 1240/5000 [2:14:20<6:47:20,  6.50s/it]\r{'loss': 0.8, 'epoch': 0.2}\n").progress
     assert (bar.seconds_per_step, bar.eta_seconds) == (6.5, 3760 * 6.5)
     stamped = look("".join(f"2026-01-01 10:{n:02}:00 step {n * 10}/1000 loss 0.5\n" for n in range(1, 11))).progress
@@ -114,7 +112,7 @@ def test_other_bars_are_not_training():
     assert (report.progress.step, report.progress.total, report.state) == (12, 120, "gone")
 
 
-def test_a_long_evaluation_hides_nothing():
+def test_a_long_evaluation_does_not_hide_a_nan_above_it():
     training = "\r 30%|███  | 30/100 [00:30<01:10, 1.0it/s]\r{'loss': '0', 'grad_norm': 'nan', 'epoch': '0.3'}\n"
     report = look(training + "\r 79%|████ | 79/100 [00:01<00:01, 9.0it/s]\x1b[A\n" * 40_000)
     assert (report.progress.step, fired(report)) == (30, {"nan": "critical"})

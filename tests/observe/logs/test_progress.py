@@ -26,7 +26,7 @@ def bar(count, total="10.0k", drawn=" 19%|█▉        |", times="00:19<01:10",
     return f"\r{label}{drawn} {count}/{total} [{times}, {rest}]"
 
 
-def test_a_crash_under_a_bar_in_thousands_is_sent(user):
+def test_a_crash_under_a_bar_that_counts_in_thousands_is_sent(user):
     user.job("".join(bar(f"1.{n}0k") for n in range(1, 10)) + "\n" + OOM, alive=False, notify=user.inbox_target)
     assert len(user.tick()) == 1
     assert (user.last["progress"]["step"], user.last["progress"]["total"]) == (1900, 10_000)
@@ -51,7 +51,7 @@ def test_a_crash_under_a_bar_in_thousands_is_sent(user):
         (bar("0.5", "3", label="Epoch 1:"), None, None),
     ],
 )
-def test_scaled_bars_are_steps_unless_they_count_bytes_or_chores(text, step, total):
+def test_scaled_bars_are_steps_unless_they_count_bytes_or_prepare_data(text, step, total):
     progress = read(text).numbers.progress
     assert (progress.step, progress.total) == (step, total)
 
@@ -66,11 +66,11 @@ def test_scaled_bars_are_steps_unless_they_count_bytes_or_chores(text, step, tot
         ("100%|██████████|", "01:23<00:00", "\n", "finished"),
     ],
 )
-def test_a_rounded_count_is_no_finish(drawn, times, end, state):
+def test_a_rounded_count_finishes_only_when_its_bar_is_full_and_closed(drawn, times, end, state):
     assert look(bar("9.90k") + bar("10.0k", drawn=drawn, times=times) + end, alive=False).state == state
 
 
-def test_a_rounded_count_is_waited_for_until_its_last_digit_can_change():
+def test_the_expected_gap_allows_for_a_rounded_count():
     before, after = read(bar("1.90M", "10.0M") * 20).numbers.pacing, read(bar("1.91M", "10.0M")).numbers.pacing
     assert before.line_gap == pytest.approx(10_000 / 120)
     assert before.activity != after.activity
@@ -107,5 +107,5 @@ def test_a_suspend_under_a_bar_does_not_hide_a_later_stall():
 
 
 @pytest.mark.parametrize("noise", ["GPU util: {}%", "memory {}G/80G", "gpu {}%", "waiting for a lock, try {}/99"])
-def test_a_gauge_is_no_activity(noise):
+def test_a_gauge_or_a_retry_does_not_count_as_activity(noise):
     assert len({read(steps() + noise.format(n) + "\n").numbers.pacing.activity for n in (7, 9)}) == 1

@@ -1,4 +1,4 @@
-"""One line to its metrics and counters. Keys and values, dicts, JSON and bars are all the same shape here."""
+"""One line to its metrics and counters. Keys and values, dicts, JSON and bars are all read the same way."""
 
 import math
 import re
@@ -10,13 +10,16 @@ from msgspec.structs import astuple
 from watcher.model.series import ANNOUNCED
 from watcher.observe.logs.numbers import phrases
 from watcher.observe.logs.numbers.counters import Counters, read_counters
-from watcher.observe.logs.numbers.labels import LOSS_KINDS, PROSE, Kind, Label, closeness, read_label
+from watcher.observe.logs.numbers.labels import LOSS_KINDS, PROSE, Kind, Label, match_name, read_label
+from watcher.observe.logs.numbers.numerals import NUMBER, read_number
 
-NUMBER = (
-    r"[-+]?(?:\d{1,3}(?:,\d{3}){1,8}(?![\d,])(?:\.\d+)?|\d+(?:_\d{3})*(?:\.\d+|\.(?!\.))?|\.\d+)(?:[eE][-+]?\d{1,3})?"
-    r"|[-+]?(?:(?:nan|NaN|Nan|inf|Inf)(?:inity)?(?![a-z_/-])|(?:NAN|INF)(?![A-Za-z_/-]))(?:\.0+)?"
-)
-_NUMBERS = re.compile(rf"(?<![\w.@])(?=[-+.\dnNiI])({NUMBER})")
+_NUMBERS = re.compile(rf"(?<![\w.@])(?=[-+.\dnNiI])({NUMBER})")  # the 0.5 of `top1=0.5 acc@5`, but not the 1 or the 5
+_PADDING = r" {3,}"
+_WHOLE_LOSS_KINDS = ("loss", "average")
+_NAN_GUARD_WORDS = ("check", "count", "filter", "detect", "guard")  # loss nan check is on
+# With more words of prose than this, a line is a sentence, and its numbers are not metrics.
+_MOST_PROSE = 1
+_MOST_PROSE_BESIDE_A_COUNT = 3
 
 
 class Value(Struct, frozen=True):
@@ -26,6 +29,8 @@ class Value(Struct, frozen=True):
 
 
 class Entry(Counters, kw_only=True):
+    """A parsed line."""
+
     offset: int
     text: str
     values: list[Value] = field(default_factory=list)
@@ -33,20 +38,25 @@ class Entry(Counters, kw_only=True):
 
     @property
     def counts(self) -> bool:
+        """It gives a step or an epoch."""
         return self.step is not None or self.epoch is not None
 
     @property
+    def losses(self) -> list[float]:
+        return [value.number for value in self.values if value.kind in LOSS_KINDS]
+
+    @property
     def has_nan_loss(self) -> bool:
-        return any(value.kind in LOSS_KINDS and not math.isfinite(value.number) for value in self.values)
+        return not all(map(math.isfinite, self.losses))
 
     @property
     def may_be_training(self) -> bool:
-        """It is not known to be an evaluation's or a chore's."""
-        return self.phase not in ("aside", "eval")
+        """It is not known to come from an evaluation, a download or the like."""
+        return self.phase not in ("unrelated", "eval")
 
 
 class Vocabulary(Struct, frozen=True):
-    """What the job file says that this log calls things."""
+    """The names that the job file gives for this log's metrics."""
 
     loss: str | None = None
     alpha: str | None = None
@@ -54,71 +64,137 @@ class Vocabulary(Struct, frozen=True):
 
 
 def parse(offset: int, text: str, vocabulary: Vocabulary) -> Entry:
-    line = phrases.plain(text := re.sub(r" {3,}", "  ", text) if "   " in text else text)
-    lowered, counters = line.lower(), read_counters(line)
-    entry = Entry(*astuple(counters), offset=offset, text=text)
-    if counters.bar and "=" not in line and line.count(": ") < 2 and "loss" not in lowered:
-        return entry  # a bar with no values, which is most lines of most logs
+    if "   " in text:
+        text = re.sub(_PADDING, "  ", text)
+    line = phrases.plain(text)
+    lowered = line.lower()
+    entry = Entry(*astuple(read_counters(line)), offset=offset, text=text)
+    if entry.bar and not _bar_shows_values(lowered):
+        return entry  # which is most lines of most logs
 
-    pieces = _NUMBERS.split(line)
-    labels = [read_label(piece, first=not index) for index, piece in enumerate(pieces[:-1:2])]
-    counted_loss = entry.counts and any(label.kind in LOSS_KINDS for label in labels)
-    if not (entry.bar or entry.total) and phrases.is_setting(lowered, [label.name for label in labels], counted_loss):
+    labelled = _labelled_numbers(line)
+    if _is_setting(entry, labelled, lowered):
         return Entry(offset=offset, text=text)
-    sentence = len(PROSE.intersection(lowered.split())) > (3 if entry.counts else 1)
-    evaluating = counters.phase == "eval" or phrases.names_evaluation(lowered)
-    for index, label in enumerate(labels):
-        evaluating = label.sets_phase == "eval" if label.sets_phase else evaluating
-        number, following = pieces[2 * index + 1 : 2 * index + 3]
-        if label.name and not sentence and _is_value(label, number, following, entry):
-            entry.values.append(
-                Value(label.name, _kind(label, vocabulary, evaluating and not label.training), _float(number))
-            )
-    losses = [value.number for value in entry.values if value.kind in LOSS_KINDS]
-    # Megatron counts NaN iterations beside its loss, and leaves the loss out once all of them are.
-    if (
-        not evaluating
-        and all(map(math.isfinite, losses))
-        and not (losses and "nan iter" in lowered)
-        and phrases.announces_nan(lowered)
-    ):
-        entry.values.append(Value(ANNOUNCED, "part", math.nan))
-    entry.trains = any(value.kind in LOSS_KINDS for value in entry.values)
-
-    if text.startswith("wandb:"):  # a tracker's summary repeats old values
-        entry.phase = "aside"
-    elif entry.trains:
-        entry.phase = "train"
-    elif not entry.bar or entry.may_be_training:
-        if evaluating or any(label.evaluation and label.kind in LOSS_KINDS for label in labels):
-            entry.phase = "eval"
-        elif sentence:
-            entry.step = entry.epoch = None
+    is_sentence = _is_sentence(entry, lowered)
+    evaluating = entry.phase == "eval" or phrases.names_evaluation(lowered)
+    entry.values, evaluating = _read_values(entry, labelled, vocabulary, evaluating)
+    if is_sentence:
+        entry.values = []
+    if not evaluating and _announces_nan(entry, lowered):
+        entry.values.append(Value(ANNOUNCED, "component", math.nan))
+    entry.trains = bool(entry.losses)
+    _settle_phase(entry, labelled, evaluating, is_sentence)
     return entry
 
 
-def _float(number: str) -> float:
-    return float(number.partition(".")[0] if "n" in number.lower() else number.replace(",", ""))
+def _bar_shows_values(lowered: str) -> bool:
+    """One colon may be the end of the bar's title."""
+    return "=" in lowered or "loss" in lowered or lowered.count(": ") > 1
 
 
-def _is_value(label: Label, number: str, following: str, entry: Entry) -> bool:
+# A number's label, the number as it is printed, and the text from there to the next number.
+_Labelled = tuple[Label, str, str]
+
+
+def _labelled_numbers(line: str) -> list[_Labelled]:
+    pieces = _NUMBERS.split(line)  # text, number, text, ..., number, text
+    labelled = []
+    for index in range(1, len(pieces), 2):
+        starts_line = index == 1
+        labelled.append((read_label(pieces[index - 1], starts_line), pieces[index], pieces[index + 1]))
+    return labelled
+
+
+def _is_setting(entry: Entry, labelled: list[_Labelled], lowered: str) -> bool:
+    if entry.bar or entry.total:
+        return False
+    has_counted_loss = entry.counts and any(label.kind in LOSS_KINDS for label, _, _ in labelled)
+    return phrases.is_setting(lowered, [label.name for label, _, _ in labelled], has_counted_loss)
+
+
+def _is_sentence(entry: Entry, lowered: str) -> bool:
+    prose = len(PROSE.intersection(lowered.split()))
+    if entry.counts:
+        return prose > _MOST_PROSE_BESIDE_A_COUNT
+    return prose > _MOST_PROSE
+
+
+def _read_values(
+    entry: Entry, labelled: list[_Labelled], vocabulary: Vocabulary, evaluating: bool
+) -> tuple[list[Value], bool]:
+    """The values, and whether the line ends in an evaluation: `train: loss 0.5 | val: loss 0.9` does."""
+    values = []
+    for label, number, following in labelled:
+        if label.sets_phase:
+            evaluating = label.sets_phase == "eval"
+        if label.name and _is_value(entry, label, number, following):
+            kind = _kind(label, vocabulary, evaluating and not label.training)
+            values.append(Value(label.name, kind, read_number(number)))
+    return values, evaluating
+
+
+def _is_value(entry: Entry, label: Label, number: str, following: str) -> bool:
     """Is this number the label's value, and not part of a sentence or a path?"""
-    if label.wordy and not (entry.counts and label.kind in ("loss", "average")):
+    if label.wordy and not (entry.counts and label.kind in _WHOLE_LOSS_KINDS):
         return False
-    if following[:1] == "/" and (label.bare or (following[1:2].isalpha() and label.kind == "alpha")):
+    if following.startswith("/"):
+        return not _is_fraction_or_path(label, following)
+    if following.startswith(" "):
+        return not _goes_on_as_sentence(label, number, following)
+    return True
+
+
+def _is_fraction_or_path(label: Label, following: str) -> bool:
+    """`step 3/10`, or `runs/alpha=3/model.pt`."""
+    return label.bare or (label.kind == "alpha" and following[1:2].isalpha())
+
+
+def _goes_on_as_sentence(label: Label, number: str, following: str) -> bool:
+    """`alpha 3 was chosen`, or `loss nan check is on`."""
+    words = following.split(maxsplit=1)
+    if not words:
         return False
-    next_word = following.split(None, 1)[0] if following[:1] == " " and following.strip() else ""
-    if label.bare and number[-1].isalpha() and next_word.startswith(("check", "count", "filter", "detect", "guard")):
-        return False  # `loss nan check is on`
-    return next_word not in PROSE
+    is_bare_nan = label.bare and number[-1].isalpha()
+    return words[0] in PROSE or (is_bare_nan and words[0].startswith(_NAN_GUARD_WORDS))
 
 
 @lru_cache(maxsize=4096)
 def _kind(label: Label, vocabulary: Vocabulary, evaluating: bool) -> Kind:
-    if vocabulary.loss and closeness(vocabulary.loss, label.name) and not evaluating:
+    """The job file's names come before what the label looks like."""
+    if vocabulary.loss and match_name(vocabulary.loss, label.name) and not evaluating:
         return "loss"
-    if vocabulary.alpha and closeness(vocabulary.alpha, label.name):
+    if vocabulary.alpha and match_name(vocabulary.alpha, label.name):
         return "alpha"
-    if evaluating or label.evaluation or (vocabulary.alpha and label.kind == "alpha"):
+    if evaluating or label.evaluation:
         return "other"
-    return "part" if vocabulary.loss and label.kind in ("loss", "average") else label.kind
+    return _kind_unless_named(label.kind, vocabulary)
+
+
+def _kind_unless_named(kind: Kind, vocabulary: Vocabulary) -> Kind:
+    """Where the job file names the loss or α, no other value can be it."""
+    if vocabulary.alpha and kind == "alpha":
+        return "other"
+    if vocabulary.loss and kind in _WHOLE_LOSS_KINDS:
+        return "component"
+    return kind
+
+
+def _announces_nan(entry: Entry, lowered: str) -> bool:
+    """Do the line's words report a NaN that its values do not show?"""
+    if not phrases.announces_nan(lowered) or entry.has_nan_loss:
+        return False
+    # Megatron counts NaN iterations beside its loss, and leaves the loss out once all of them are NaN.
+    return not (entry.losses and "nan iter" in lowered)
+
+
+def _settle_phase(entry: Entry, labelled: list[_Labelled], evaluating: bool, is_sentence: bool) -> None:
+    if entry.text.startswith("wandb:"):  # its summary repeats old values
+        entry.phase = "unrelated"
+    elif entry.trains:
+        entry.phase = "train"
+    elif entry.bar and not entry.may_be_training:
+        return  # the bar's title has settled it
+    elif evaluating or any(label.evaluation and label.kind in LOSS_KINDS for label, _, _ in labelled):
+        entry.phase = "eval"
+    elif is_sentence:
+        entry.step = entry.epoch = None  # it only mentions them

@@ -1,65 +1,92 @@
 """What the words in front of a number say about it."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
 
-Kind = Literal["loss", "average", "part", "alpha", "grad_norm", "other"]
-Phase = Literal["train", "eval", "aside"]
-LOSS_KINDS = ("loss", "average", "part")
+# `loss`, `avg_loss` and `kl_loss` are the first three.
+Kind = Literal["loss", "average", "component", "alpha", "grad_norm", "other"]
+LOSS_KINDS = ("loss", "average", "component")
+# A download, tokenising and a tracker's summary are unrelated to the run's progress.
+Phase = Literal["train", "eval", "unrelated"]
 
 
 def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_LOSS = word_set("loss losses perte pérdida perdida verlust 损失")
-_LOSS_LIKE = word_set("cost nll ce xent mse bce objective")
 TRAIN = word_set("train training trained trn tr fit")
 EVAL = word_set(
     "val valid validation validating validate valing vali eval evals evaluation evaluating evaluate test testing "
     "validated evaluated tested tests tst dev holdout heldout sanity predict predicting prediction inference"
 )
-_NOT_CURRENT = word_set("v va te best min max lowest highest minimum maximum prev previous initial old target")
-_WHOLE = TRAIN | word_set(
-    "total tot all overall sum lm batch step iter current cur curr raw actor metrics reduced the is with"
-)
-_AVERAGED = word_set("avg average aver mean ave running smooth smoothed ema moving epoch final last global")
-_NOT_A_VALUE = word_set(
-    "scale scaler scaling weight weights coef coeff coefficient factor lambda alpha beta gamma ratio type fn func "
-    "function name ppl perplexity time ms count counter num n std var threshold thresh tolerance window margin "
-    "mask tokens delta diff change improved improvement decreased increased spike spikes nan inf chunk size eps "
-    "smoothing temperature patience every freq interval backward forward calc multiplier w start"
-)
-_HAS_ITS_OWN_ALPHA = word_set("lora lo ra focal mixup cutmix kd distill distillation ema dirichlet loss with using")
-# Ordinary words that no label needs.
+# Words of ordinary sentences, which no label needs.
 PROSE = word_set(
     "a an the is was were are be been that this these which when if because we you i it's my your our their "
     "would should could will may might must than but so not has have had from about"
 )
 
-_SEPARATORS = re.compile(r"""[|,;{}\[\]()<>\t'"*│]|\s[-/~]+\s|\s\s|[:=]|\.\s|\.\.""")
-_WRAPPER = r"(?:np\.|tf\.)?(?:[Tt]ensor|\w{0,6}[Aa]rray|float\d\d)\(\[{0,3}$"
-_UNIT = r"[(\[][\w /%]{0,12}[)\]]$"
-# A logger's name, a quoted value, and what `val_metrics={` has after its first word.
-_NO_PHASE = re.compile(
-    r"""^.*\b(?:INFO|DEBUG|WARNING)\b|: ['"]\w+['"]|(?:(?<!\w)(?P<word>[^\W_]*)_\w+=?|=)(?=\W{0,3}\{)|\b[Bb]est$"""
+_LOSS = word_set("loss losses perte pérdida perdida verlust 损失")
+_LOSS_LIKE = word_set("cost nll ce xent mse bce objective")
+_ALPHA = ("alpha", "α")
+_GRAD_NORM = ("gradnorm", "gnorm", "gradientnorm")
+# val_loss and best_loss are not the current training loss.
+_NOT_CURRENT = EVAL | word_set("v va te best min max lowest highest minimum maximum prev previous initial old target")
+_AVERAGED = word_set("avg average aver mean ave running smooth smoothed ema moving epoch final last global")
+# With these words, a loss is still the whole loss. Any other word makes it a component.
+_PLAIN_QUALIFIERS = (
+    TRAIN
+    | _AVERAGED
+    | word_set("total tot all overall sum lm batch step iter current cur curr raw actor metrics reduced the is with")
 )
-# The unit of the number before, and the word that an earlier key has as its value.
-_LEFT_OVER = re.compile(r"^(?:[^\s=:]{1,10}| (?:\w+/\w{1,4}|m?s|secs?|[KMG]i?B|tokens|%))(?= )|=[^\s=]+(?= )")
-_TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
-_LONGEST_LABEL = 160
-_NOISE = word_set("INFO DEBUG WARNING root wandb")
+_BRACKETED_QUALIFIERS = EVAL | TRAIN | _AVERAGED  # loss (avg): 0.5
+# lambda_loss and loss_scale are not losses.
+_NOT_A_LOSS_BEFORE = word_set("lambda weight w num n nan use")
+_NOT_A_LOSS_AFTER = word_set(
+    "scale scaler scaling weight weights coef coeff coefficient factor lambda alpha beta gamma ratio type fn func "
+    "function name ppl perplexity time ms count counter num n std var threshold thresh tolerance window margin "
+    "mask tokens delta diff change improved improvement decreased increased spike spikes nan inf chunk size eps "
+    "smoothing temperature patience every freq interval backward forward calc multiplier w start"
+)
+_COUNTER_WORDS = word_set("step epoch iter batch")
+_HAS_ITS_OWN_ALPHA = word_set("lora lo ra focal mixup cutmix kd distill distillation ema dirichlet loss with using")
+_LOGGER_WORDS = word_set("INFO DEBUG WARNING root wandb")
+
+_TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")  # trainLoss_KL has train, Loss and KL
+_SEPARATORS = re.compile(r"""[|,;{}\[\]()<>\t'"*│]|\s[-/~]+\s|\s\s|[:=]|\.\s|\.\.""")  # INFO - train | loss
+_PUNCTUATION = " \t'\"*([.->→:=：|│"  # between a name and its number
+_WRAPPER = r"(?:np\.|tf\.)?(?:[Tt]ensor|\w{0,6}[Aa]rray|float\d\d)\(\[{0,3}$"  # loss=tensor([0.5])
+_UNIT = r"[(\[][\w /%]{0,12}[)\]]$"  # time (ms): 12
+_LOSS_WORD = r"(?i)loss(?:es)?\S*"  # Loss/train
+_LONE_WORD = r"(?<![\w./=-])[a-z]+(?![\w/=-]|\.\w)"  # `test`, but not `test.py` or `name=test`
+_GROUP_END = r"[/ ]|(?<=^train)_"  # train/reward, mean reward or train_reward
+_LEFT_OVER = re.compile(
+    r"^(?:[^\s=:]{1,10}| (?:\w+/\w{1,4}|m?s|secs?|[KMG]i?B|tokens|%))(?= )"  # the unit before: 12 ms loss 0.5
+    r"|=[^\s=]+(?= )"  # an earlier key's value: user=bob loss=0.5
+)
+_NAMES_NO_PHASE = re.compile(
+    r"^.*\b(?:INFO|DEBUG|WARNING)\b"  # a logger's name: test - INFO
+    r"""|: ['"]\w+['"]"""  # a quoted value: "run": "test"
+    r"|(?:(?<!\w)(?P<word>[^\W_]*)_\w+=?|=)(?=\W{0,3}\{)"  # all but the first word of val_metrics={
+    r"|\b[Bb]est$"  # best=0.4, which is about that one number
+)
+
+_LONGEST_LABEL = 160  # characters
+_MOST_WORDS_IN_NAME = 4
+_MOST_WORDS_IN_LABEL = 5
+
+NO_MATCH, GROUP_MATCH, EXACT_MATCH = range(3)
 
 
 class Label(Struct, frozen=True):
     name: str
     kind: Kind = "other"
-    evaluation: bool = False
-    training: bool = False
-    sets_phase: Phase | None = None  # holds for the rest of the line
+    evaluation: bool = False  # val_loss, or best_loss
+    training: bool = False  # train_loss
+    sets_phase: Phase | None = None  # for the rest of the line, as in `Validation: loss 0.9, acc 0.7`
     bare: bool = False  # only a space stands before the number
     wordy: bool = False  # it reads like the middle of a sentence
 
@@ -68,10 +95,18 @@ def tokens(text: str) -> list[str]:
     return [token.lower() for token in _TOKEN.findall(text)]
 
 
+def has_cue(text: str, cues: Iterable[str]) -> bool:
+    """A cue is a piece of text that a pattern cannot match without, and that is much quicker to look for."""
+    for cue in cues:  # noqa: SIM110 (this runs for every line, and `any` is slower)
+        if cue in text:
+            return True
+    return False
+
+
 def phase_of(text: str) -> Phase | None:
     """From the last word that stands alone. `test.py`, `dev=cuda` and `"run": "test"` name no phase."""
-    text = _NO_PHASE.sub(r"\g<word>", text)
-    for word in reversed(re.findall(r"(?<![\w./=-])[a-z]+(?![\w/=-]|\.\w)", text.lower())):
+    text = _NAMES_NO_PHASE.sub(r"\g<word>", text)
+    for word in reversed(re.findall(_LONE_WORD, text.lower())):
         if word in EVAL or word == "best":
             return "eval"
         if word in TRAIN:
@@ -80,69 +115,119 @@ def phase_of(text: str) -> Phase | None:
 
 
 @lru_cache(maxsize=4096)
-def read_label(text: str, first: bool = True) -> Label:
-    """`text` runs to this number from the one before or, if it is the `first`, from the start of the line."""
-    text = _LEFT_OVER.sub("= |", ("\n" if first else "") + text[-_LONGEST_LABEL:]).lstrip("\n")
-    before = (re.sub(_WRAPPER, "", text) if "(" in text else text).rstrip(" \t'\"*([.->→:=：|│")
-    before = re.sub(_UNIT, "", before).rstrip() if before.endswith((")", "]")) else before
-    after = text[len(before) :]
-    phrase = _SEPARATORS.split(before)[-1]
-    words = [word for word in phrase.split() if word not in _NOISE and any(map(str.isalpha, word))]
-    name = " ".join(words[-4:]).strip("-#. ")
-    parts = tokens(name) + [token for token in tokens(after) if token in EVAL | TRAIN | _AVERAGED]
+def read_label(text: str, starts_line: bool) -> Label:
+    """`text` runs up to a number, from the number before it or from the start of the line.
+
+    In ` | Validation: mean loss (avg) = `, the lead is ` | Validation: mean loss`, and its last phrase is the name.
+    """
+    lead, tail = _split_off_tail(_without_left_overs(text[-_LONGEST_LABEL:], starts_line))
+    phrase = _SEPARATORS.split(lead)[-1]
+    words = [word for word in phrase.split() if _is_name_word(word)]
+    name = " ".join(words[-_MOST_WORDS_IN_NAME:]).strip("-#. ")
+    qualifiers = [token for token in tokens(tail) if token in _BRACKETED_QUALIFIERS]
+    parts = tokens(name) + qualifiers
     kind = _kind(name, parts)
-    is_loss = kind != "other"
+    if kind != "other":
+        lead = lead.removesuffix(phrase)  # `val loss` says nothing of the numbers after it
+    if not EVAL.isdisjoint(qualifiers):
+        name += " (eval)"
     return Label(
-        name=name + (" (eval)" if EVAL.intersection(tokens(after)) else ""),
+        name=name,
         kind=kind,
-        evaluation=not (EVAL | _NOT_CURRENT).isdisjoint(parts),
+        evaluation=not _NOT_CURRENT.isdisjoint(parts),
         training=not TRAIN.isdisjoint(parts),
-        sets_phase=phase_of(before.removesuffix(phrase) if is_loss else before),
-        bare=not after.strip(),
-        wordy=len(words) > 5 or not PROSE.isdisjoint(word.lower() for word in words[:-1]),
+        sets_phase=phase_of(lead),
+        bare=not tail.strip(),
+        wordy=_is_wordy(words),
     )
+
+
+def _without_left_overs(text: str, starts_line: bool) -> str:
+    """A separator takes the place of what still belongs to an earlier key or number."""
+    if starts_line:
+        text = "\n" + text  # so that its first word is not taken for a unit
+    return _LEFT_OVER.sub("= |", text).lstrip("\n")
+
+
+def _split_off_tail(text: str) -> tuple[str, str]:
+    """The tail is what stands between a name and its number, such as ` (ms): ` or `=tensor(`."""
+    lead = text
+    if "(" in lead:
+        lead = re.sub(_WRAPPER, "", lead)
+    lead = lead.rstrip(_PUNCTUATION)
+    if lead.endswith((")", "]")):
+        lead = re.sub(_UNIT, "", lead).rstrip()
+    return lead, text[len(lead) :]
+
+
+def _is_name_word(word: str) -> bool:
+    return word not in _LOGGER_WORDS and any(map(str.isalpha, word))
+
+
+def _is_wordy(words: list[str]) -> bool:
+    """The last word may be one of prose, as in `loss is 0.5`."""
+    return len(words) > _MOST_WORDS_IN_LABEL or not PROSE.isdisjoint(map(str.lower, words[:-1]))
 
 
 def _kind(name: str, parts: list[str]) -> Kind:
     if not parts:
         return "other"
-    if parts[-1] in ("alpha", "α"):
-        stem = re.split(r"[/ ]", name.lower())
-        qualified = not _HAS_ITS_OWN_ALPHA.isdisjoint(parts)
-        return "alpha" if stem[-1] in ("alpha", "α", "train_alpha") and not qualified else "other"
-    if "".join(parts).endswith(("gradnorm", "gnorm", "gradientnorm")):
+    if parts[-1] in _ALPHA:
+        return _kind_of_alpha(name, parts)
+    if "".join(parts).endswith(_GRAD_NORM):
         return "grad_norm"
-    at = next((index for index, part in enumerate(parts) if part in _LOSS or part.endswith("loss")), None)
-    if at is None:
-        return "part" if parts[-1] in _LOSS_LIKE and "batch" not in parts and _is_plain(parts[:-1]) else "other"
-    prefix, suffix = (
-        parts[:at] + ([parts[at][:-4]] if parts[at] not in _LOSS else []),
-        [part for part in parts[at + 1 :] if part != "value"],
-    )
-    if not _NOT_A_VALUE.isdisjoint(suffix) or not word_set("lambda weight w num n nan use").isdisjoint(prefix):
+    for index, part in enumerate(parts):
+        if part in _LOSS or part.endswith("loss"):
+            return _kind_of_loss(name, parts, index)
+    *qualifiers, last = parts
+    if last in _LOSS_LIKE and "batch" not in qualifiers and _PLAIN_QUALIFIERS.issuperset(qualifiers):
+        return "component"  # train_mse, but not batch_cost, which is a time
+    return "other"
+
+
+def _kind_of_alpha(name: str, parts: list[str]) -> Kind:
+    """`alpha` and `train/alpha` are α. `gate_alpha` and `lora alpha` are not."""
+    last_word = re.split(r"[/ ]", name.lower())[-1]
+    if last_word in (*_ALPHA, "train_alpha") and _HAS_ITS_OWN_ALPHA.isdisjoint(parts):
+        return "alpha"
+    return "other"
+
+
+def _kind_of_loss(name: str, parts: list[str], loss_at: int) -> Kind:
+    before = parts[:loss_at]
+    if parts[loss_at] not in _LOSS:
+        before.append(parts[loss_at].removesuffix("loss"))  # the kl of klloss
+    after = [part for part in parts[loss_at + 1 :] if part != "value"]
+    if not _NOT_A_LOSS_BEFORE.isdisjoint(before) or not _NOT_A_LOSS_AFTER.isdisjoint(after):
         return "other"
-    trailing = re.split(r"(?i)loss(?:es)?\S*", name)[-1].lower().split()
-    if trailing[-1:] in (["step"], ["epoch"], ["iter"], ["batch"]) or not all(
-        _is_plain([word]) or word == "value" or len(word) < 2 for word in trailing
-    ):
-        return "other"  # `loss at step 100`: the number belongs to a later word
-    if not _is_plain(prefix + suffix):
-        return "part"
-    return "loss" if _AVERAGED.isdisjoint(parts) else "average"
+    if _number_belongs_to_later_word(name):
+        return "other"
+    if not _PLAIN_QUALIFIERS.issuperset(before + after):
+        return "component"
+    if _AVERAGED.isdisjoint(parts):
+        return "loss"
+    return "average"
 
 
-def _is_plain(qualifiers: list[str]) -> bool:
-    return all(word in _WHOLE or word in _AVERAGED for word in qualifiers)
-
-
-def normal(name: str) -> str:
-    return re.sub(r"[\s_/.-]+", "_", name.strip().lower())
+def _number_belongs_to_later_word(name: str) -> bool:
+    """It does in `loss at step 100`, but not in `loss value 0.5` or `Loss D 0.5`."""
+    later_words = re.split(_LOSS_WORD, name)[-1].lower().split()
+    if later_words and later_words[-1] in _COUNTER_WORDS:
+        return True
+    return any(len(word) > 1 and word != "value" and word not in _PLAIN_QUALIFIERS for word in later_words)
 
 
 @lru_cache(maxsize=4096)
-def closeness(wanted: str, name: str) -> int:
-    """2 if they are the same name, 1 if `name` is `wanted` behind a group (`train/reward`), else 0."""
-    if normal(wanted) == normal(name):
-        return 2
-    endings = [name[match.end() :] for match in re.finditer(r"[/ ]|(?<=^train)_", name)]
-    return int(normal(wanted) in map(normal, endings) and (EVAL | _NOT_CURRENT).isdisjoint(tokens(name)))
+def match_name(wanted: str, name: str) -> int:
+    """How well a logged name matches one from the job file: `reward` is a group match for `train/reward`."""
+    wanted = _normalised(wanted)
+    if wanted == _normalised(name):
+        return EXACT_MATCH
+    without_groups = [_normalised(name[found.end() :]) for found in re.finditer(_GROUP_END, name)]
+    if wanted in without_groups and _NOT_CURRENT.isdisjoint(tokens(name)):
+        return GROUP_MATCH
+    return NO_MATCH
+
+
+def _normalised(name: str) -> str:
+    return re.sub(r"[\s_/.-]+", "_", name.strip().lower())

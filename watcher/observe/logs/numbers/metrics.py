@@ -1,4 +1,4 @@
-"""Entries to series: the training loss, its parts, α, the gradient norm and what the job names."""
+"""Entries to series: the training loss, its components, α, the gradient norm and the metrics that the job names."""
 
 import math
 import re
@@ -9,62 +9,112 @@ from itertools import pairwise
 
 from watcher.model.series import ANNOUNCED, Numbers, Point, Series
 from watcher.observe.logs.numbers.entries import Entry, Value, Vocabulary
-from watcher.observe.logs.numbers.labels import closeness, tokens
+from watcher.observe.logs.numbers.labels import LOSS_KINDS, Kind, match_name, tokens, word_set
 from watcher.observe.logs.numbers.timeline import ProgressLine
 from watcher.support.redact import MASK, redact
 
-_NOISY = frozenset(["reward", "rewards", "rew", "return", "policy", "pg", "actor", "critic", "advantages", "episode"])
-_USUAL_NAMES = frozenset(["loss", "step", "epoch", "lr", "learning_rate", "grad_norm", "alpha"])
-_TIERS = {"loss": 3, "average": 2, "part": 1}
+_USUAL_NAMES = word_set("loss step epoch lr learning_rate grad_norm alpha")
+_MOST_NAMES = 200
+_REINFORCEMENT_WORDS = word_set("reward rewards rew return policy pg actor critic advantages episode")
 
-_Found = list[tuple[Entry, Value]]
+_PREFERENCE = {"loss": 3, "average": 2, "component": 1}
+_STALE_AFTER = 40  # lines with other losses
+_OFTEN = 8  # values; a loss is not preferred for having more than these
+
+_FEWEST_VALUES_OF_SUM = 8
+_RISING_SHARE_OF_SUM = 0.85
+_LARGEST_GROWTH_OF_SUM = 1.3  # from one value to the next; a diverging loss grows faster
+
+_WHOLE_ALPHA = r"(?:alpha|α)\W+\d+(?![\d.e])"  # alpha: 16
+_LISTED_SETTING = r"^\s| = "  # an indented line, or alpha = 0.5
+
+_Metric = list[tuple[Entry, Value]]  # the values of one name, in order, each with its line
+_Metrics = dict[tuple[Kind, str], _Metric]
 
 
-def read_metrics(entries: list[Entry], marks: list[ProgressLine], vocabulary: Vocabulary, read_to: int) -> Numbers:
-    by_name: dict[tuple[str, str], _Found] = defaultdict(list)
-    for entry in entries:
-        for key, value in {(value.kind, value.name): value for value in reversed(entry.values)}.items():
-            if entry.step != 0 or not math.isinf(value.number):  # a bar may start with `loss=inf`
-                by_name[key].append((entry, value))
-    offsets = [mark.offset for mark in marks]
-
-    def series(found: _Found) -> Series:
-        points = []
-        for entry, value in found:
-            above = marks[index - 1] if (index := bisect_right(offsets, entry.offset)) else None
-            step = entry.step if entry.step is not None or not above else above.step
-            epoch = entry.epoch if entry.epoch is not None or not above else above.epoch
-            points.append(Point(value.number, entry.offset, step, epoch, entry.text, entry.offset >= read_to))
-        return Series(_shown_name(*found[-1]), points)
-
-    def of_kind(*kinds: str) -> list[_Found]:
-        return [found for (kind, _), found in by_name.items() if kind in kinds]
-
-    losses = sorted(of_kind(*_TIERS), key=lambda found: _merit(found, entries), reverse=True)
+def read_metrics(entries: list[Entry], lines: list[ProgressLine], vocabulary: Vocabulary, read_to: int) -> Numbers:
+    """`read_to` is where the last check stopped. The points from there on are new."""
+    metrics = _by_kind_and_name(entries)
+    losses = sorted(_of_kind(metrics, *LOSS_KINDS), key=lambda loss: _merit(loss, entries), reverse=True)
     chosen = {
         "loss": losses[0] if losses else [],
-        "alpha": max((_logged(found, entries) for found in of_kind("alpha")), key=_recency, default=[]),
-        "grad_norm": max(of_kind("grad_norm"), key=len, default=[]),
+        "alpha": _latest_alpha(metrics, entries),
+        "grad_norm": max(_of_kind(metrics, "grad_norm"), key=len, default=[]),
     }
     for wanted in vocabulary.others:
-        named = [(closeness(wanted, name), len(found), found) for (_, name), found in by_name.items()]
-        close, _, found = max(named, key=lambda item: item[:2], default=(0, 0, []))
-        chosen[wanted] = chosen.get(wanted) or (found if close else [])
-    names = [_shown_name(*found[-1]) for found in by_name.values() if any(e.trains or e.counts for e, _ in found)]
+        chosen[wanted] = chosen.get(wanted) or _best_match(metrics, wanted)
+    names = _logged_names(metrics)
+    builder = _SeriesBuilder(lines, read_to)
     return Numbers(
-        series={name: series(found) for name, found in chosen.items() if found},
-        other_losses=[series(found) for found in losses[1:]],
-        steady_loss=bool(losses) and _is_steady(losses, names),
-        names=names[:200],
+        series={name: builder.build(metric) for name, metric in chosen.items() if metric},
+        other_losses=[builder.build(loss) for loss in losses[1:]],
+        steady_loss=_should_fall(losses, names),
+        names=names[:_MOST_NAMES],
     )
 
 
-def _shown_name(entry: Entry, value: Value) -> str:
-    """A name is cut from the words before a number, and those may be the end of a secret."""
+def _by_kind_and_name(entries: list[Entry]) -> _Metrics:
+    metrics: _Metrics = defaultdict(list)
+    for entry in entries:
+        first_of_each_name = {(value.kind, value.name): value for value in reversed(entry.values)}
+        for key, value in first_of_each_name.items():
+            is_placeholder = entry.step == 0 and math.isinf(value.number)  # a bar may start with `loss=inf`
+            if not is_placeholder:
+                metrics[key].append((entry, value))
+    return metrics
+
+
+def _of_kind(metrics: _Metrics, *kinds: str) -> list[_Metric]:
+    return [metric for (kind, _), metric in metrics.items() if kind in kinds]
+
+
+def _best_match(metrics: _Metrics, wanted: str) -> _Metric:
+    """Of the names that match equally well, the one with the most values."""
+    matches = [(match_name(wanted, name), metric) for (_, name), metric in metrics.items()]
+    best = max((quality for quality, _ in matches), default=None)
+    if not best:
+        return []
+    return max((metric for quality, metric in matches if quality == best), key=len)
+
+
+class _SeriesBuilder:
+    def __init__(self, lines: list[ProgressLine], read_to: int) -> None:
+        self._lines, self._read_to = lines, read_to
+        self._offsets = [line.offset for line in lines]
+
+    def build(self, metric: _Metric) -> Series:
+        return Series(_shown_name(metric), [self._point(entry, value) for entry, value in metric])
+
+    def _point(self, entry: Entry, value: Value) -> Point:
+        step, epoch = self._step_and_epoch(entry)
+        is_new = entry.offset >= self._read_to
+        return Point(value.number, entry.offset, step, epoch, entry.text, is_new)
+
+    def _step_and_epoch(self, entry: Entry) -> tuple[int | None, float | None]:
+        """What the line itself does not give is taken from the progress line above it."""
+        step, epoch = entry.step, entry.epoch
+        if lines_above := bisect_right(self._offsets, entry.offset):
+            above = self._lines[lines_above - 1]
+            if step is None:
+                step = above.step
+            if epoch is None:
+                epoch = above.epoch
+        return step, epoch
+
+
+def _logged_names(metrics: _Metrics) -> list[str]:
+    """Of the metrics that stand beside a loss, a step or an epoch."""
+    logged = [metric for metric in metrics.values() if any(entry.trains or entry.counts for entry, _ in metric)]
+    return [_shown_name(metric) for metric in logged]
+
+
+def _shown_name(metric: _Metric) -> str:
+    """A name is cut from the words before a number. Those may be the end of a secret, and are then left out."""
+    entry, value = metric[-1]
     if value.name in _USUAL_NAMES:
         return value.name
-    shown = _redacted(entry.text)
-    words = [word for word in value.name.split() if word in shown or word not in entry.text]
+    redacted = _redacted(entry.text)
+    words = [word for word in value.name.split() if word in redacted or word not in entry.text]
     return " ".join(words) or MASK
 
 
@@ -73,59 +123,99 @@ def _redacted(line: str) -> str:
     return redact(line)
 
 
-def _is_steady(losses: list[_Found], names: list[str]) -> bool:
-    """Is the loss one that ought to fall? One part of several need not, nor need the loss of RL."""
-    words = tokens(" ".join(names))
-    is_whole = losses[0][0][1].kind != "part" or len(losses) == 1
-    return is_whole and not _is_running_sum(losses[0]) and (_NOISY.isdisjoint(words) or "chosen" in words)
-
-
-def _is_running_sum(found: _Found) -> bool:
-    """It rises with nearly every line, and by less each time in proportion."""
-    values = [value.number for _, value in found]
-    rises = sum(after > before > 0 for before, after in pairwise(values))
-    return len(values) > 7 and rises >= 0.85 * (len(values) - 1) and values[-1] < 1.3 * values[-2]
-
-
-def _merit(found: _Found, entries: list[Entry]) -> tuple[object, ...]:
-    """The total before an average before a part; then the one printed most, and first on its line."""
-    entry, value = found[-1]
-    recurs = len(found) > 1 or (entry.counts and "runtime" not in entry.text)
-    stale = sum(later.trains for later in entries if later.offset > entry.offset) > 40
-    tier = _TIERS[value.kind] + 0.5 * ("total" in tokens(value.name))
-    often = min(len(found), 8)
+def _merit(loss: _Metric, entries: list[Entry]) -> tuple[int, ...]:
+    """Sorts the losses, so that the main one is the greatest. Each item counts only if all above it are equal."""
+    entry, value = loss[-1]
+    is_a_value = value.name != ANNOUNCED
+    is_accumulated = "total" in value.name.lower() and _is_running_sum(loss)
+    recurs = len(loss) > 1 or (entry.counts and "runtime" not in entry.text)  # Trainer's summary has train_runtime
+    is_stale = sum(later.trains for later in entries if later.offset > entry.offset) > _STALE_AFTER
+    place_on_line = entry.values.index(value)
     return (
-        value.name != ANNOUNCED,
-        not ("total" in value.name.lower() and _is_running_sum(found)),
+        is_a_value,
+        not is_accumulated,
         recurs,
-        not stale,
-        tier,
-        often,
+        not is_stale,
+        _PREFERENCE[value.kind],
+        "total" in tokens(value.name),
+        min(len(loss), _OFTEN),
         entry.offset,
-        -entry.values.index(value),
+        -place_on_line,
     )
 
 
-def _recency(found: _Found) -> int:
-    return found[-1][0].offset if found else -1
+def _is_running_sum(loss: _Metric) -> bool:
+    """A sum rises with nearly every line, and by less each time in proportion."""
+    values = [value.number for _, value in loss]
+    if len(values) < _FEWEST_VALUES_OF_SUM:
+        return False
+    rises = sum(after > before > 0 for before, after in pairwise(values))
+    return rises >= _RISING_SHARE_OF_SUM * (len(values) - 1) and values[-1] < _LARGEST_GROWTH_OF_SUM * values[-2]
 
 
-def _logged(found: _Found, entries: list[Entry]) -> _Found:
-    """Without settings: a value that stands alone counts if training is under way, or if it changes."""
-    training = [entry for entry in entries if entry.trains]
-    began = next((entry.offset for entry in training if entry.counts), training[0].offset if training else None)
-    began = next((entry.offset for entry in entries if entry.step), None) if began is None else began
-    changes = len({value.number for _, value in found}) > 1
+def _should_fall(losses: list[_Metric], names: list[str]) -> bool:
+    """Should the main loss fall? One component of several need not, nor a sum, nor that of reinforcement learning."""
+    if not losses:
+        return False
+    main, *others = losses
+    _, value = main[0]
+    if (value.kind == "component" and others) or _is_running_sum(main):
+        return False
+    words = tokens(" ".join(names))
+    return _REINFORCEMENT_WORDS.isdisjoint(words) or "chosen" in words  # DPO logs rewards/chosen, and its loss falls
 
-    def is_logged(entry: Entry, value: Value) -> bool:
-        if entry.trains or (
-            entry.counts and (len(found) > 1 or (entry.step is not None if began is None else entry.offset > began))
-        ):
-            return True
-        if re.search(r"(?:alpha|α)\W+\d+(?![\d.e])", entry.text):
-            return False  # a whole number
-        if began is not None:
-            return entry.offset > began
-        return not re.search(r"^\s| = ", entry.text) and ("α" in value.name or changes)
 
-    return [(entry, value) for entry, value in found if is_logged(entry, value)]
+def _latest_alpha(metrics: _Metrics, entries: list[Entry]) -> _Metric:
+    """Of the names that may be α, the one that was logged last."""
+    alphas = _of_kind(metrics, "alpha")
+    if not alphas:
+        return []
+    began = _start_of_training(entries)
+    logged = [values for alpha in alphas if (values := _without_settings(alpha, began))]
+    return max(logged, key=_last_offset, default=[])
+
+
+def _last_offset(metric: _Metric) -> int:
+    entry, _ = metric[-1]
+    return entry.offset
+
+
+def _start_of_training(entries: list[Entry]) -> int | None:
+    """The offset of the first loss beside a count, else of the first loss, else of the first step."""
+    with_loss = [entry for entry in entries if entry.trains]
+    candidates = [entry for entry in with_loss if entry.counts] or with_loss
+    if not candidates:
+        candidates = [entry for entry in entries if entry.step]
+    return candidates[0].offset if candidates else None
+
+
+def _without_settings(alpha: _Metric, began: int | None) -> _Metric:
+    """Many scripts print a setting that is called alpha too."""
+    recurs = len(alpha) > 1
+    changes = len({value.number for _, value in alpha}) > 1
+    return [
+        (entry, value)
+        for entry, value in alpha
+        if _is_beside_progress(entry, began, recurs) or _is_logged_alone(entry, value, began, changes)
+    ]
+
+
+def _is_beside_progress(entry: Entry, began: int | None, recurs: bool) -> bool:
+    if entry.trains:
+        return True
+    if not entry.counts:
+        return False
+    if recurs:
+        return True
+    if began is None:
+        return entry.step is not None
+    return entry.offset > began
+
+
+def _is_logged_alone(entry: Entry, value: Value, began: int | None, changes: bool) -> bool:
+    """An α on a line of its own counts if training is under way, or if it changes."""
+    if re.search(_WHOLE_ALPHA, entry.text):
+        return False
+    if began is not None:
+        return entry.offset > began
+    return not re.search(_LISTED_SETTING, entry.text) and ("α" in value.name or changes)

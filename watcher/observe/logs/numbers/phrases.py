@@ -1,86 +1,112 @@
-"""What a line's words show it to be, whatever its numbers: a setting, a generated sample, or news of a NaN.
+"""What a line's wording shows it to be: a setting, a generated sample, an evaluation, or news of a NaN.
 
-Each pattern is tried, and so compiled, only where the line holds one of its cues.
+A pattern is tried only where the line holds one of its cues, so most logs never pay for compiling it.
 """
 
 import re
+from collections.abc import Iterable
 
-from watcher.observe.logs.numbers.labels import PROSE, word_set
+from watcher.observe.logs.numbers.labels import PROSE, has_cue, word_set
 
-_CODE = (
-    r"(?:namespace|config|arguments|args|mixup|options)\(|loss\(\w+=|^\s*(?:def|return|print\(|import|if) |^\s*self\."
-    r"|\b(?:starting|resuming|resumed|loaded|restored) (?:from|at|checkpoint)"
+_CODE_OR_RESUME = (
+    r"(?:namespace|config|arguments|args|mixup|options)\(|loss\(\w+="  # Namespace(alpha=3), or FocalLoss(gamma=2)
+    r"|^\s*(?:def|return|print\(|import|if) |^\s*self\."  # self.alpha = 3
+    r"|\b(?:starting|resuming|resumed|loaded|restored) (?:from|at|checkpoint)"  # Resuming from step 500, loss 0.4
 )
-_CODE_CUES = ("(", "def ", "return ", "self.", "import ", "if ", "start", "resum", "load", "restor")
-_DUMP = (
-    r"\b(?:config|configuration|cfg|args|arguments|options|settings|(?:hyper|h)-?param\w*)\W{0,2}[:={]"
-    r"|\s--[a-z]\w+[ =]|^# "
+_CODE_OR_RESUME_CUES = ("(", "def ", "return ", "self.", "import ", "if ", "start", "resum", "load", "restor")
+_SETTINGS = (
+    r"\b(?:config|configuration|cfg|args|arguments|options|settings|(?:hyper|h)-?param\w*)\W{0,2}[:={]"  # config: {
+    r"|\s--[a-z]\w+[ =]"  # python train.py --alpha 3
+    r"|^# "  # a comment
 )
-_DUMP_CUES = ("config", "cfg", "arg", "option", "setting", "param", " --", "# ")
+_SETTINGS_CUES = ("config", "cfg", "arg", "option", "setting", "param", " --", "# ")
 _SETTING_NAMES = word_set("batch_size epochs num_epochs seed weight_decay max_steps r rank dropout")
+_SETTING_WITHIN = 200  # characters from the start of the line
 
 _GENERATED = (
     r"(?i)\b(?:samples?|prompts?|completions?|generat\w+|responses?|answer|question|text|output|predictions?|"
     r"""content|assistant|user)(?: #?\d+| text)?['"\]]?(?:\s?[:=>]\s*|(?<=\])\s)"""
-    r"""(?:(["'])(?=[^\d.-]).*?(?:(?<!\\)\1(?=\s*(?:[,}|]|$))|$)|(?<=\s)(?=[^\W\d]|<).*)"""
+    r"""(?:(["'])(?=[^\d.-]).*?(?:(?<!\\)\1(?=\s*(?:[,}|]|$))|$)"""  # "completion": "the loss is 9", up to its quote
+    r"|(?<=\s)(?=[^\W\d]|<).*)"  # Sample 3: the loss is 9, up to the end of the line
 )
 _GENERATED_CUES = word_set(
     "sample prompt complet generat respon answer question text output predict content assistant user"
 )
 
-_ANNOUNCED = (
-    r"(?:nan|non-finite|invalid|infinite) (?:or inf\w* )?loss(?: value)?"
-    r"(?: (?:was |is )?(?:detect|encounter|found|at |during)|, terminat|!)"
-    r"|loss (?:is|became|becomes|has become|went) (?:nan|inf|not finite|non-finite)"
+_NAN_ANNOUNCEMENT = (
+    r"(?:nan|non-finite|invalid|infinite) (?:or inf\w* )?loss(?: value)?"  # NaN loss detected
+    r"(?: (?:was |is )?(?:detect|encounter|found|at |during)|, terminat|!)"  # Invalid loss, terminating training
+    r"|loss (?:is|became|becomes|has become|went) (?:nan|inf|not finite|non-finite)"  # Loss is nan, stopping
     r"|(?:detected|encountered) (?:a )?(?:nan|non-finite) (?:in )?loss|found nan in local forward loss"
     r"|nan (?:detected|encountered|found) in (?:the )?loss|number of nan iterations: +[1-9]"
 )
-_HEDGES = word_set("if when whether no check checking will may might can could avoid")
+_NAN_ANNOUNCEMENT_CUES = ("nan", "fini", "invalid", "is inf")
+_HEDGES = word_set("if when whether no check checking will may might can could avoid")  # will stop if loss is nan
+_MOST_PROSE_IN_ANNOUNCEMENT = 2  # words
 
-_COUNTER_INSIDE = (
-    r"(?i)((?:(?<![a-z])[a-z]+ )?(?:loss|cost))(?: \([\w ]{1,20}\))? (?:at|after|for|in|on|of) (?:this |the )?"
-    r"((?:step|epoch|iteration|iter|batch)(?: #?[\d,/]{1,20})?) ?(?::|=| is| was)"
+_EVALUATION_SPLIT = r"""\b(?:split|mode|phase|stage|set)['"]? ?[:=] ?['"]?(?:val|eval|test|dev)"""  # "split": "val"
+_EVALUATION_SPLIT_CUES = ("split", "mode", "phase", "stage", "set")
+_IMAGENET_SUMMARY = ("* acc", "* prec")  # * Acc@1 76.1 Acc@5 92.9 loss 0.96
+
+# Training loss (for one batch) at step 5: 0.5
+_COUNTER_BEFORE_VALUE = (
+    r"(?i)(?P<name>(?:(?<![a-z])[a-z]+ )?(?:loss|cost))(?: \([\w ]{1,20}\))? (?:at|after|for|in|on|of) (?:this |the )?"
+    r"(?P<counter>(?:step|epoch|iteration|iter|batch)(?: #?[\d,/]{1,20})?) ?(?::|=| is| was)"
 )
-_DICT_OF_LOSSES = r"""(?i)loss(?:es|_dict)?['"]?[:=] ?\{[^{}]{1,2000}\}"""
+_DICT_OF_LOSSES = r"""(?i)loss(?:es|_dict)?['"]?[:=] ?\{[^{}]{1,2000}\}"""  # losses: {'recon': 0.5, 'kl': 0.1}
+_END_OF_KEY = r"""(?<!loss)(?=['"]:)"""  # just after the kl of 'kl': 0.1
 
 
 def plain(text: str) -> str:
-    """Without generated text, and with each name next to its value."""
+    """The line without generated text, and with each name next to its value."""
     lowered = text.lower()
-    if any(cue in lowered for cue in _GENERATED_CUES):
+    if has_cue(lowered, _GENERATED_CUES):
         text = re.sub(_GENERATED, "", text)
     if "loss " in lowered or "cost " in lowered:
-        text = re.sub(_COUNTER_INSIDE, r"\2 | \1:", text)
+        text = re.sub(_COUNTER_BEFORE_VALUE, r"\g<counter> | \g<name>:", text)
     if "{" in text[1:] and "loss" in lowered:
-        text = re.sub(_DICT_OF_LOSSES, lambda found: re.sub(r"""(?<!loss)(?=['"]:)""", "_loss", found[0]), text)
+        text = re.sub(_DICT_OF_LOSSES, _with_loss_in_keys, text)
     return text
 
 
-def is_setting(lowered: str, names: list[str], counted_loss: bool) -> bool:
-    """`counted_loss`: the line has a loss beside a step or an epoch, which no dump of settings has."""
-    start = lowered[:200]
-    if any(cue in start for cue in _CODE_CUES) and re.search(_CODE, start):
+def _with_loss_in_keys(losses: re.Match[str]) -> str:
+    return re.sub(_END_OF_KEY, "_loss", losses[0])
+
+
+def is_setting(lowered: str, names: list[str], has_counted_loss: bool) -> bool:
+    """Does the line show settings or code? Settings never have a loss beside a step or an epoch."""
+    start = lowered[:_SETTING_WITHIN]
+    if _matches(start, _CODE_OR_RESUME_CUES, _CODE_OR_RESUME):
         return True
-    if counted_loss:
+    if has_counted_loss:
         return False
-    if sum(name in _SETTING_NAMES for name in names) > ("alpha" not in names):
+    if _names_settings(names):
         return "step" not in names
-    return any(cue in start for cue in _DUMP_CUES) and bool(re.search(_DUMP, start))
+    return _matches(start, _SETTINGS_CUES, _SETTINGS)
+
+
+def _names_settings(names: list[str]) -> bool:
+    """It takes two usual settings, or one beside an alpha: `r=16, alpha=32`."""
+    settings = [name for name in names if name in _SETTING_NAMES]
+    if "alpha" in names:
+        return bool(settings)
+    return len(settings) > 1
 
 
 def announces_nan(lowered: str) -> bool:
     """`Loss is nan, stopping training` says the same as `loss=nan`."""
-    if not any(cue in lowered for cue in ("nan", "fini", "invalid", "is inf")) or not re.search(_ANNOUNCED, lowered):
+    if not _matches(lowered, _NAN_ANNOUNCEMENT_CUES, _NAN_ANNOUNCEMENT):
         return False
     words = set(lowered.split())
-    return _HEDGES.isdisjoint(words) and len(words & PROSE) < 3
+    return _HEDGES.isdisjoint(words) and len(words & PROSE) <= _MOST_PROSE_IN_ANNOUNCEMENT
 
 
 def names_evaluation(lowered: str) -> bool:
-    """`"split": "val"`, wherever on the line it stands."""
-    if lowered.lstrip().startswith(("* acc", "* prec")):  # how ImageNet scripts sum one up
+    """Does the line say that all of its numbers are from an evaluation?"""
+    if lowered.lstrip().startswith(_IMAGENET_SUMMARY):
         return True
-    pattern = r"""\b(?:split|mode|phase|stage|set)['"]? ?[:=] ?['"]?(?:val|eval|test|dev)"""
-    return any(cue in lowered for cue in ("split", "mode", "phase", "stage", "set")) and bool(
-        re.search(pattern, lowered)
-    )
+    return _matches(lowered, _EVALUATION_SPLIT_CUES, _EVALUATION_SPLIT)
+
+
+def _matches(text: str, cues: Iterable[str], pattern: str) -> bool:
+    return has_cue(text, cues) and bool(re.search(pattern, text))

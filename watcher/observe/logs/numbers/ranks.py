@@ -1,4 +1,8 @@
-"""Ranks that write one log, each through a buffer of its own, make the count go back within one run."""
+"""Several ranks that write one log.
+
+Each writes through a buffer of its own, so the count goes back wherever one buffer follows another. That place is
+called a seam here. It must not be taken for the start of a new run.
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,15 +12,17 @@ from typing import Protocol
 from watcher.observe.logs.numbers.entries import Entry
 from watcher.observe.logs.numbers.timeline import ProgressLine, is_before, steps_restart
 
-# [rank1]:, rank=1, "local_rank": 1, [GPU1], torchrun's [default1]:, mpirun's [1,1]<stdout>: and srun's 1:
 _RANK = (
-    r"""(?i)(?<![a-z_])(?:(?:local_|global_)?rank|worker)['"]?[ :=_-]{0,2}(\d{1,5})(?![\d.])"""
-    r"|^\[(?:[a-z]{0,12} ?|\d{1,5},)(\d{1,5})\](?:<\w{1,8}>)?:|\[gpu ?(\d{1,5})\]|^ {0,3}(\d{1,4}): (?!\d)"
+    r"""(?i)(?<![a-z_])(?:(?:local_|global_)?rank|worker)['"]?[ :=_-]{0,2}(\d{1,5})(?![\d.])"""  # [rank1]: or rank=1
+    r"|^\[(?:[a-z]{0,12} ?|\d{1,5},)(\d{1,5})\](?:<\w{1,8}>)?:"  # torchrun's [default1]: and mpirun's [1,1]<stdout>:
+    r"|\[gpu ?(\d{1,5})\]"  # [GPU1]
+    r"|^ {0,3}(\d{1,4}): (?!\d)"  # 1: step 5
 )
+_RANK_WITHIN = 200  # characters from the start of the line
 _NARROW = 1024  # few enough bytes to parse each line
-_REACHES = (24 * 1024, 2 * 1024, 128 * 1024)  # room for a few buffers, of the usual size first
-_PROBES = 20
-_MOST_SEAMS = 16
+_REACHES = (24 * 1024, 2 * 1024, 128 * 1024)  # bytes that hold a few buffers, of the usual size first
+_SAMPLES_PER_REACH = 20
+_MOST_SEAMS = 16  # a count that goes back more often than this is taken to come from ranks
 
 
 class _HasSize(Protocol):
@@ -37,80 +43,94 @@ class Peekable(Protocol):
 
 
 def rank_of(text: str) -> str | None:
-    found = re.search(_RANK, text[:200])
-    return found[found.lastindex or 0] if found else None
+    if found := re.search(_RANK, text[:_RANK_WITHIN]):
+        return found[found.lastindex or 0]
+    return None
 
 
 class Seams:
-    """Tells the place where one rank's buffer meets another's from a restart, in lines that name no rank.
+    """Distinguishes a seam from a restart, in lines that name no rank.
 
     A job that starts again prints something before its first step, or begins from the start.
     Buffers meet with nothing between them, and do so again and again.
     """
 
-    def __init__(self, excerpt: Peekable, marks: list[ProgressLine], restart: bool) -> None:
-        self._excerpt, self._marks, self._restart = excerpt, marks, restart
-        self._looked_at = 0
+    def __init__(self, log: Peekable, lines: list[ProgressLine], restart: bool) -> None:
+        self._log, self._lines, self._restart = log, lines, restart
+        self._examined = 0
         self._found_ranks = False
 
     def is_between_ranks(self, before: ProgressLine, after: ProgressLine) -> bool:
+        """The count goes back somewhere between these two lines. Is that a seam?"""
         if after.entry.bar or after.step is None or rank_of(after.entry.text):  # a bar is not buffered
             return False
-        self._looked_at += 1
-        if self._looked_at > _MOST_SEAMS:
+        self._examined += 1
+        if self._examined > _MOST_SEAMS:
             return True
-        seam = self._bare_seam(before, after)
+        seam = self._find_seam(*self._narrowed(before, after))
         if not seam:
             return False
-        if not self._found_ranks and is_before(self._marks[0], seam, self._restart):
-            self._found_ranks = any(self._goes_back_within(reach, seam.offset) for reach in _REACHES)
+        if not self._found_ranks and is_before(self._lines[0], seam, self._restart):
+            self._found_ranks = any(self._has_another_seam(seam.offset, reach) for reach in _REACHES)
         return self._found_ranks
 
-    def _bare_seam(self, before: ProgressLine, after: ProgressLine) -> ProgressLine | None:
-        """The line at which the count goes back, if the line above it is a step too."""
+    def _narrowed(self, before: ProgressLine, after: ProgressLine) -> tuple[ProgressLine, ProgressLine]:
+        """Two lines that are close together, and between which the count still goes back."""
         while after.offset - before.offset > _NARROW:
-            middle = self._probe((before.offset + after.offset) // 2, after.offset)
+            middle = self._step_near((before.offset + after.offset) // 2, after.offset)
             if not middle:
                 break
             if is_before(middle, before, self._restart):
                 after = middle
             else:
                 before = middle
-        end = min(after.offset, before.offset + 2 * _NARROW) + len(after.entry.text.encode()) + _NARROW
-        lines = [self._mark(entry) for entry in self._excerpt.peek(before.offset - 1, end)]
-        for above, line in pairwise(lines):
+        return before, after
+
+    def _find_seam(self, before: ProgressLine, after: ProgressLine) -> ProgressLine | None:
+        """The line at which the count goes back, if the line above it is a step too."""
+        last_start = min(after.offset, before.offset + 2 * _NARROW)
+        end = last_start + len(after.entry.text.encode()) + _NARROW
+        for above, line in pairwise(self._steps_from(before.offset, end)):
             if above and line and is_before(line, above, self._restart):
                 return line
         return None
 
-    def _goes_back_within(self, reach: int, seam: int) -> bool:
-        start, size = self._excerpt.start, self._excerpt.source.size
-        for first, last in ((max(start, seam - reach), seam), (seam, min(size, seam + reach))):
-            gap = max(1, (last - first) // _PROBES)
-            probes = filter(None, (self._probe(offset, last) for offset in range(first, last, gap)))
-            if any(is_before(later, earlier, self._restart) for earlier, later in pairwise(probes)):
-                return True
-        return False
+    def _has_another_seam(self, seam: int, reach: int) -> bool:
+        start, end = max(self._log.start, seam - reach), min(self._log.source.size, seam + reach)
+        return self._count_goes_back(start, seam) or self._count_goes_back(seam, end)
 
-    def _probe(self, offset: int, end: int) -> ProgressLine | None:
+    def _count_goes_back(self, start: int, end: int) -> bool:
+        gap = max(1, (end - start) // _SAMPLES_PER_REACH)
+        samples = filter(None, (self._step_near(offset, end) for offset in range(start, end, gap)))
+        return any(is_before(later, earlier, self._restart) for earlier, later in pairwise(samples))
+
+    def _step_near(self, offset: int, end: int) -> ProgressLine | None:
         """The first step at or just after an offset, and before an end."""
-        marks = map(self._mark, self._excerpt.peek(offset - 1, offset + _NARROW))
-        return next((mark for mark in marks if mark and offset <= mark.offset < end), None)
+        for line in self._steps_from(offset, offset + _NARROW):
+            if line and offset <= line.offset < end:
+                return line
+        return None
 
-    def _mark(self, entry: Entry) -> ProgressLine | None:
-        if entry.step is None or not entry.trains:
-            return None
-        return ProgressLine(entry, entry.step, entry.epoch, entry.epochs)
+    def _steps_from(self, start: int, end: int) -> Iterator[ProgressLine | None]:
+        """One item for each line, which is None unless the line has a step and a loss."""
+        for entry in self._log.peek(start - 1, end):  # with the line break before `start`, so that its line is whole
+            if entry.step is not None and entry.trains:
+                yield ProgressLine(entry, entry.step, entry.epoch, entry.epochs)
+            else:
+                yield None
 
 
-def without_laggards(entries: list[Entry], marks: list[ProgressLine]) -> list[Entry]:
-    """Finite losses of earlier steps, from a rank whose buffer came later, are no recovery from a NaN."""
-    spoilt = [mark for mark in marks if mark.entry.has_nan_loss]
-    if not spoilt:
+def without_laggards(entries: list[Entry], lines: list[ProgressLine]) -> list[Entry]:
+    """Leaves out earlier steps that a slower rank wrote after a NaN. Their finite losses would look like a recovery."""
+    last_nan = next((line for line in reversed(lines) if line.entry.has_nan_loss), None)
+    if not last_nan:
         return entries
-    restart = steps_restart(marks)
-    later = [mark for mark in marks if mark.offset > spoilt[-1].offset]
-    if not all(is_before(mark, spoilt[-1], restart) for mark in later):
+    later = [line for line in lines if line.offset > last_nan.offset]
+    if not _are_all_before(later, last_nan, steps_restart(lines)):
         return entries
-    lagging = {mark.offset for mark in later}
+    lagging = {line.offset for line in later}
     return [entry for entry in entries if entry.offset not in lagging]
+
+
+def _are_all_before(lines: list[ProgressLine], other: ProgressLine, restart: bool) -> bool:
+    return all(is_before(line, other, restart) for line in lines)

@@ -5,17 +5,27 @@ from itertools import accumulate
 
 from msgspec import Struct
 
-from watcher.observe.logs.numbers.entries import NUMBER
+from watcher.observe.logs.numbers.numerals import NUMBER
 from watcher.observe.logs.reading.text import LONGEST, clean, unprefixed
 
-LONGEST_ROW = 16 * 1024
+LONGEST_ROW = 16 * 1024  # bytes
 _MOST_LINES = 100  # in one row
 _MOST_MISSES = 10  # after so many lines that are in no row, the file is an ordinary log
-_CELL = rf"(?:{NUMBER})(?:/\d+|[a-zA-Z%]{{0,3}})|\d[\d:. TZ+-]+|-*|N/A|None|True|False"
+_MOST_WORDS_IN_NAME = 4
+
 _DELIMITERS = (",", ";", "\t", "|", "│", "┃")
-_RULES = "|│┃"
-_QUOTED = r'"[^"]*"'
+_BORDERS = "|│┃"  # a drawn table may mix them
+_YOLO_LOSSES = ("box", "obj", "cls", "total")
+
+# 0.5, 3/100, 2.61G, 2026-12-31 23:59:59, or a cell that is empty or says so
+_DATA_CELL = rf"(?:{NUMBER})(?:/\d+|[a-zA-Z%]{{0,3}})|\d[\d:. TZ+-]+|-*|N/A|None|True|False"
 _WORD_OR_TENSOR = r"[\w./+-]*$|(?:np\.)?(?:tensor|float\d\d)\("  # val, or tensor(0.5, device='cuda:0')
+_QUOTED = r'"[^"]*"'  # "note, free"
+_BEFORE_BAR = r":\s+(?=\d+%)"  # YOLO's row is the title of a bar: 1.192  81  640:  50%|█████     | 4/8
+_DECIMAL_COMMA = r"^(-?\d+),(?=\d+(?:[eE]\S+)?$)"  # 0,25 or 2,5e-03
+_COMMA_THOUSANDS = r"-?[1-9]\d{0,2},\d{3}"  # 1,200
+_POINT_THOUSANDS = r"[1-9]\d{0,2}(?:[.\s]\d{3}){1,4}"  # 1.400 or 1 400
+_VALUE_IN_NAME = r"^[-+.]?\d|\d\.\d+$|^(?:epoch|step) \d"  # 3/100, loss 0.5 or epoch 3
 
 
 class Row(Struct, frozen=True):
@@ -27,25 +37,24 @@ class Row(Struct, frozen=True):
 
 class Table:
     def __init__(self, names: list[str], delimiter: str | None) -> None:
-        self.names, self.delimiter = names, delimiter
+        """With no delimiter, the cells are separated by white space."""
+        self.names, self.delimiter = _with_yolo_losses(names), delimiter
         self.is_csv = False  # the file holds nothing else
         self._misses = 0  # lines since the last row
-        if {"obj", "cls"} <= set(names):  # older YOLO versions leave "loss" out of their header
-            self.names = [f"{name}_loss" if name in ("box", "obj", "cls", "total") else name for name in names]
 
     def pairs(self, text: str) -> str | None:
-        """The row as `name=value` text, or None if it is no row of this table."""
-        row, bar = unprefixed(text), ""
-        if self.delimiter is None and (glued := re.search(r":\s+(?=\d+%)", row)):
-            row, bar = row[: glued.start()], row[glued.end() :]
-        if self.is_csv and row.count('"') % 2 and f'{self.delimiter}"' in row:
-            return None  # a quoted cell goes on in another line
-        cells = self._filled(_cells(row, self.delimiter))
-        if not self._fits(cells):
+        """The row as `name=value` text, or None if it is not a row of this table."""
+        row, bar = self._split_off_bar(unprefixed(text))
+        if self._has_open_quote(row):
+            return None
+        cells = self._padded(self._with_decimal_points(_cells(row, self.delimiter)))
+        if not self._has_all_columns(cells) or not self._holds_data(cells):
             return None
         self._misses = 0
-        named = [f"{name}={cell}" for name, cell in zip(self.names, cells, strict=False) if name and _is_value(cell)]
-        return ", ".join([*named, bar] if bar else named) or None
+        pairs = [f"{name}={cell}" for name, cell in zip(self.names, cells, strict=False) if name and _is_value(cell)]
+        if bar:
+            pairs.append(bar)
+        return ", ".join(pairs) or None
 
     def row_across_lines(self, data: bytes, start: int, offset: int) -> Row | None:
         """The row that covers an offset, where cells hold line breaks or are long. `data` begins at `start`."""
@@ -53,63 +62,137 @@ class Table:
         if self._misses > _MOST_MISSES:
             return None
         lines = data.splitlines(keepends=True)
-        starts = list(accumulate(map(len, lines), initial=start))
-        at = sum(begin <= offset for begin in starts[1:-1])
-        for first in range(at, max(-1, at - _MOST_LINES), -1):
-            count = _lines_in_row(lines[first : first + _MOST_LINES])
-            if first + count <= at:
+        starts = list(accumulate(map(len, lines), initial=start))  # and, last, the end of the data
+        covered = sum(line_start <= offset for line_start in starts[1:-1])  # the index of the offset's line
+        earliest = max(0, covered - _MOST_LINES + 1)
+        for first in reversed(range(earliest, covered + 1)):
+            end = first + _lines_in_row(lines[first : first + _MOST_LINES])
+            if end <= covered:
                 continue
-            text = " ".join(map(clean, lines[first : first + count]))
+            text = " ".join(map(clean, lines[first:end]))
             if pairs := self.pairs(text):
-                return Row(starts[first], starts[first + count], text, pairs[:LONGEST])
+                return Row(starts[first], starts[end], text, pairs[:LONGEST])
         return None
 
-    def _filled(self, cells: list[str]) -> list[str]:
-        if self.delimiter in (";", "\t") or self.is_csv:  # as a spreadsheet with a decimal comma saves it
-            pointed = [self._with_decimal_point(cell) for cell in cells]
-            if pointed != cells:  # beside 0,25, the points of 1.400 group thousands
-                pointed = [_ungrouped(cell) if cell == was else cell for cell, was in zip(pointed, cells, strict=True)]
-            cells = pointed
-        if self.delimiter == "\t" and len(cells) > 1:  # empty last cells look like trailing white space
-            cells += [""] * (len(self.names) - len(cells))
-        return cells
+    def _split_off_bar(self, row: str) -> tuple[str, str]:
+        if self.delimiter is None and (gap := re.search(_BEFORE_BAR, row)):
+            return row[: gap.start()], row[gap.end() :]
+        return row, ""
+
+    def _has_open_quote(self, row: str) -> bool:
+        """Does a quoted cell go on in another line?"""
+        return self.is_csv and row.count('"') % 2 == 1 and f'{self.delimiter}"' in row
+
+    def _with_decimal_points(self, cells: list[str]) -> list[str]:
+        """A spreadsheet may save 0.25 as 0,25. It then writes 1400 as 1.400."""
+        if not self.is_csv and self.delimiter not in (";", "\t"):
+            return cells
+        converted = [self._with_decimal_point(cell) for cell in cells]
+        if converted == cells:
+            return cells
+        return [_ungrouped(old) if new == old else new for old, new in zip(cells, converted, strict=True)]
 
     def _with_decimal_point(self, cell: str) -> str:
-        if "," not in cell or (self.delimiter == "," and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell)):
-            return cell  # "1,200" among commas has a thousands separator
-        return re.sub(r"^(-?\d+),(?=\d+(?:[eE]\S+)?$)", r"\1.", cell)
+        if "," not in cell or (self.delimiter == "," and re.fullmatch(_COMMA_THOUSANDS, cell)):
+            return cell
+        return re.sub(_DECIMAL_COMMA, r"\1.", cell)
 
-    def _fits(self, cells: list[str]) -> bool:
-        # A plain table may have more cells than its header names, but a torn row has fewer.
-        if len(cells) < len(self.names) or (self.delimiter and any(cells[len(self.names) :])):
+    def _padded(self, cells: list[str]) -> list[str]:
+        """Between tabs, empty last cells have been stripped as trailing white space."""
+        if self.delimiter == "\t" and len(cells) > 1:
+            return cells + [""] * (len(self.names) - len(cells))
+        return cells
+
+    def _has_all_columns(self, cells: list[str]) -> bool:
+        """A half-written row has too few cells. Only a table with no delimiter may have more than its header."""
+        if len(cells) < len(self.names):
             return False
-        numeric = [bool(re.fullmatch(_CELL, cell)) for cell in cells]
-        if all(numeric) or (self.delimiter and sum(numeric) * 2 > len(cells)):
+        extra_cells = cells[len(self.names) :]
+        return self.delimiter is None or not any(extra_cells)
+
+    def _holds_data(self, cells: list[str]) -> bool:
+        """All cells must be data. With a delimiter most will do, and in a CSV file a loss is enough."""
+        is_data = [bool(re.fullmatch(_DATA_CELL, cell)) for cell in cells]
+        if all(is_data):
             return True
-        losses = [is_number for name, is_number in zip(self.names, numeric, strict=False) if "loss" in name.lower()]
-        return self.is_csv and any(losses)
+        if self.delimiter and sum(is_data) > len(cells) / 2:
+            return True
+        columns = zip(self.names, is_data, strict=False)
+        return self.is_csv and any(has_data and "loss" in name.lower() for name, has_data in columns)
+
+
+def header(text: str, cues: tuple[str, ...]) -> Table | None:
+    """The table that this line heads, if it is a list of names with one of the cues among them."""
+    text = unprefixed(text).removeprefix("# ")
+    lowered = text.lower()
+    has_keys_and_values = "=" in text or ":" in text or "{" in text
+    if has_keys_and_values or not any(cue in lowered for cue in cues):
+        return None
+    table = _table_under(text)
+    if not all(map(_is_column_name, table.names)):
+        return None
+    if len(table.names) > 1 or lowered.strip() in cues:
+        return table
+    return None
+
+
+def _table_under(text: str) -> Table:
+    unquoted = re.sub(_QUOTED, "", text)
+    delimiter = max(_DELIMITERS, key=unquoted.count)
+    if delimiter not in unquoted:
+        return Table(_spaced_names(text), None)
+    names = _cells(text, delimiter)
+    while names and not names[-1]:
+        names.pop()
+    return Table(names, delimiter)
+
+
+def _spaced_names(text: str) -> list[str]:
+    """Where wide gaps separate the names, a name may have several words: `Epoch  Training Loss`."""
+    names = re.split(r"\s{2,}", text.strip())
+    if len(names) > 1:
+        return names
+    return text.split()
+
+
+def _is_column_name(name: str) -> bool:
+    without_threshold = name.lower().replace("@0.", "")  # mAP@0.5
+    return len(name.split()) <= _MOST_WORDS_IN_NAME and not re.search(_VALUE_IN_NAME, without_threshold)
+
+
+def _with_yolo_losses(names: list[str]) -> list[str]:
+    """Older YOLO versions leave "loss" out of their header: `Epoch  gpu_mem  box  obj  cls  total`."""
+    if "obj" not in names or "cls" not in names:
+        return names
+    return [f"{name}_loss" if name in _YOLO_LOSSES else name for name in names]
 
 
 def _ungrouped(cell: str) -> str:
-    return re.sub(r"\D", "", cell) if re.fullmatch(r"[1-9]\d{0,2}(?:[.\s]\d{3}){1,4}", cell) else cell
+    if re.fullmatch(_POINT_THOUSANDS, cell):
+        return re.sub(r"\D", "", cell)
+    return cell
 
 
 def _is_value(cell: str) -> bool:
-    """Free text and lists are left out, since what they hold is no value of their column."""
-    return bool(cell and (re.match(_WORD_OR_TENSOR, cell) or re.fullmatch(_CELL, cell)))
+    """Free text and lists are left out, since a number in them is not the value of their column."""
+    return bool(cell and (re.match(_WORD_OR_TENSOR, cell) or re.fullmatch(_DATA_CELL, cell)))
 
 
 def _lines_in_row(lines: list[bytes]) -> int:
-    """A row ends with the first line that leaves no quote open. 0 if there is none."""
-    quotes = accumulate(line.count(b'"') for line in lines)
-    return next((count for count, total in enumerate(quotes, start=1) if total % 2 == 0), 0)
+    """A row ends with the first line that leaves no quote open. It is 0 if there is no such line."""
+    quotes = 0
+    for count, line in enumerate(lines, start=1):
+        quotes += line.count(b'"')
+        if quotes % 2 == 0:
+            return count
+    return 0
 
 
 def _cells(text: str, delimiter: str | None) -> list[str]:
     if delimiter is None:
         return text.split()
-    if delimiter in _RULES:
-        cells = re.split(f"[{_RULES}]", text)
+    if delimiter in _BORDERS:
+        cells = re.split(f"[{_BORDERS}]", text)
     elif '"' in text:
         cells = _quoted_cells(text, delimiter)
     else:
@@ -124,27 +207,3 @@ def _quoted_cells(text: str, delimiter: str) -> list[str]:
         return next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
     except csv.Error:
         return []
-
-
-def header(text: str, cues: tuple[str, ...]) -> Table | None:
-    """The table that this line heads, if it is a list of names with one of the cues among them."""
-    text = unprefixed(text).removeprefix("# ")
-    lowered = text.lower()
-    if not any(cue in lowered for cue in cues) or any(mark in text for mark in "=:{"):
-        return None
-    unquoted = re.sub(_QUOTED, "", text)
-    delimiter = max(_DELIMITERS, key=unquoted.count)
-    if delimiter in unquoted:
-        names = _cells(text, delimiter)
-        while names and not names[-1]:
-            names.pop()
-        table = Table(names, delimiter)
-    else:
-        spaced = re.split(r"\s{2,}", text.strip())
-        table = Table(spaced if len(spaced) > 1 else text.split(), None)
-    short = all(
-        len(name.split()) <= 4
-        and not re.search(r"^[-+.]?\d|\d\.\d+$|^(?:epoch|step) \d", name.lower().replace("@0.", ""))
-        for name in table.names
-    )
-    return table if short and (len(table.names) > 1 or lowered.strip() in cues) else None

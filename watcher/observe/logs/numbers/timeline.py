@@ -1,4 +1,4 @@
-"""Which entries mark training's progress."""
+"""Finds the progress lines: the entries that carry training's own count of steps or epochs."""
 
 from collections import Counter
 from itertools import pairwise
@@ -6,6 +6,12 @@ from itertools import pairwise
 from msgspec import Struct
 
 from watcher.observe.logs.numbers.entries import Entry
+
+_MOST_WORDS_IN_HEADING = 11
+_NOT_IN_HEADING = ("best", "load", "sav")  # Saving the model of epoch 3
+_BAR_REACH = 1024  # a loss that follows a bar within so many bytes belongs to it
+_VOTES_FOR_STEPS = 6  # if one of so many latest losses has a step, the run counts steps
+_VOTES_COUNTED = 9
 
 
 class ProgressLine(Struct):
@@ -22,108 +28,191 @@ class ProgressLine(Struct):
 
     @property
     def place(self) -> tuple[float | None, int | None]:
-        return (self.entry.epoch, self.step) if self.step is not None else (self.epoch, None)
+        """The epoch and the step. Beside a step, an epoch from above is left out, since it depends on the sampling."""
+        if self.step is None:
+            return self.epoch, None
+        return self.entry.epoch, self.step
+
+    @property
+    def has_place(self) -> bool:
+        return self.step is not None or self.epoch is not None
+
+
+class _StepCounter(Struct, frozen=True):
+    """A log may count the steps of training, of evaluations and of downloads. Their totals differ."""
+
+    total: int | None
+    with_loss: bool = False
+
+    def is_in(self, entry: Entry) -> bool:
+        if entry.step is None or entry.total != self.total:
+            return False
+        return self.total is not None or entry.trains or not self.with_loss
+
+
+class _EpochCounter(Struct, frozen=True):
+    """For a log that has no steps."""
+
+    with_loss: bool
+
+    def is_in(self, entry: Entry) -> bool:
+        if self.with_loss:
+            return entry.trains
+        return entry.epoch is not None and _is_heading(entry)
+
+
+_AnyCounter = _StepCounter | _EpochCounter
 
 
 def find_marks(entries: list[Entry]) -> list[ProgressLine]:
     training = [entry for entry in entries if entry.may_be_training]
-    is_main = _main_counter(training)
-    marks = []
+    counter = _counter_beside_loss(training) or _likeliest_counter(training)
+    if not counter:
+        return []
+    lines = []
     epoch = epochs = None
     for entry in training:
-        if entry.epoch is not None and (entry.trains or entry.epochs or _is_heading(entry) or is_main(entry)):
+        is_progress = counter.is_in(entry)
+        if _sets_epoch(entry, is_progress):
             epoch, epochs = entry.epoch, entry.epochs or epochs
-        if is_main(entry):
-            marks.append(ProgressLine(entry, entry.step, epoch, epochs))
-    return marks
+        if is_progress:
+            lines.append(ProgressLine(entry, entry.step, epoch, epochs))
+    return lines
+
+
+def _sets_epoch(entry: Entry, is_progress: bool) -> bool:
+    """Does the line give the current epoch, and not just mention one?"""
+    if entry.epoch is None:
+        return False
+    return is_progress or entry.trains or bool(entry.epochs) or _is_heading(entry)
 
 
 def _is_heading(entry: Entry) -> bool:
-    return len(entry.text.split()) < 12 and not any(word in entry.text.lower() for word in ("best", "load", "sav"))
+    """----- Epoch 3 -----"""
+    lowered = entry.text.lower()
+    return len(lowered.split()) <= _MOST_WORDS_IN_HEADING and not any(word in lowered for word in _NOT_IN_HEADING)
 
 
-class _Counter(Struct, frozen=True):
-    """Tells the counter of training from those of evaluations and of chores."""
-
-    steps: bool  # otherwise there are only epochs
-    total: int | None = None
-    with_loss: bool = False
-
-    def __call__(self, entry: Entry) -> bool:
-        if not self.steps:
-            return entry.trains if self.with_loss else entry.epoch is not None and _is_heading(entry)
-        if self.total is not None:
-            return entry.step is not None and entry.total == self.total
-        return entry.step is not None and entry.total is None and (entry.trains or not self.with_loss)
+def _counter_beside_loss(entries: list[Entry]) -> _AnyCounter | None:
+    """The counter that most of the latest losses stand beside. In a tie, it is the one seen last."""
+    votes = _votes(entries)
+    if not votes:
+        return None
+    # A run that logs its steps may also sum up each epoch. Those summaries do not count.
+    counts_steps = any(isinstance(vote, _StepCounter) for vote in votes[-_VOTES_FOR_STEPS:])
+    counted = [vote for vote in votes if isinstance(vote, _StepCounter) == counts_steps]
+    [(winner, _)] = Counter(reversed(counted[-_VOTES_COUNTED:])).most_common(1)
+    return winner
 
 
-def _main_counter(entries: list[Entry]) -> _Counter:
-    """The counter beside the training loss. Failing that, the one that looks most like training."""
-    votes = []
+def _votes(entries: list[Entry]) -> list[_AnyCounter]:
+    """For each training loss, the counter on its line, or that of the bar just above it."""
+    votes: list[_AnyCounter] = []
     bar = None
     for entry in entries:
-        bar = entry if entry.bar and entry.step is not None else bar
-        if entry.trains and entry.step is not None:
-            votes.append(_Counter(True, entry.total, with_loss=True))
-        elif entry.trains and entry.epoch is not None and entry.epoch % 1 == 0 and "{'loss'" not in entry.text:
-            votes.append(_Counter(False, with_loss=True))
-        elif entry.trains and bar and entry.offset - bar.offset < 1024:
-            votes.append(_Counter(True, bar.total))
-    if votes:
-        # An epoch's summary is no vote against the steps that the same run logs.
-        counted = [vote for vote in votes if vote.steps == any(last.steps for last in votes[-6:])]
-        return Counter(reversed(counted[-9:])).most_common(1)[0][0]
+        if entry.bar and entry.step is not None:
+            bar = entry
+        if not entry.trains:
+            continue
+        if entry.step is not None:
+            votes.append(_StepCounter(entry.total, with_loss=True))
+        elif _sums_up_an_epoch(entry):
+            votes.append(_EpochCounter(with_loss=True))
+        elif bar and entry.offset - bar.offset < _BAR_REACH:
+            votes.append(_StepCounter(bar.total))
+    return votes
 
-    trains = any(entry.trains for entry in entries)
-    counters: dict[int | None, list[Entry]] = {}
+
+def _sums_up_an_epoch(entry: Entry) -> bool:
+    """`Epoch 3: loss 0.5` does. Trainer's `{'loss': 0.5, 'epoch': 3.0}` is an ordinary step."""
+    return entry.epoch is not None and entry.epoch % 1 == 0 and "{'loss'" not in entry.text
+
+
+def _likeliest_counter(entries: list[Entry]) -> _AnyCounter | None:
+    """Where no loss stands beside a counter, the one that looks most like training."""
+    has_loss = any(entry.trains for entry in entries)
+    if has_loss and any(entry.epoch is not None for entry in entries):
+        return _EpochCounter(with_loss=True)
+    if candidates := _step_candidates(entries):
+        likeliest = max(candidates, key=_likeness_to_training)
+        return _StepCounter(likeliest[-1].total)
+    if has_loss or _counts_epochs(entries):
+        return _EpochCounter(with_loss=has_loss)
+    return None
+
+
+def _counts_epochs(entries: list[Entry]) -> bool:
+    """One epoch with no total may be a mere mention."""
+    epochs = {entry.epoch for entry in entries if entry.epoch is not None}
+    return len(epochs) > 1 or any(entry.epochs for entry in entries)
+
+
+def _step_candidates(entries: list[Entry]) -> list[list[Entry]]:
+    """The entries of each step counter. One with no bar and no total must have been seen to move."""
+    by_total: dict[int | None, list[Entry]] = {}
     for entry in entries:
         if entry.step is not None:
-            counters.setdefault(entry.total, []).append(entry)
-    plausible = {
-        total: seen
-        for total, seen in counters.items()
-        if seen[-1].bar or total is not None or len({entry.step for entry in seen}) > 1
-    }
-    epochs = {entry.epoch for entry in entries if entry.epoch is not None}
-    if plausible and not (trains and epochs):
-        return _Counter(True, max(plausible, key=lambda total: _likeness(plausible[total])))
-    if trains or len(epochs) > 1 or any(entry.epochs for entry in entries):
-        return _Counter(False, with_loss=trains)
-    return _Counter(True, -1)
+            by_total.setdefault(entry.total, []).append(entry)
+    return [group for total, group in by_total.items() if total is not None or group[-1].bar or _moves(group)]
 
 
-def _likeness(seen: list[Entry]) -> tuple[bool, bool, int]:
-    """An evaluation's bar runs to its end while training's waits, and so it spans less of the log."""
-    last = seen[-1]
-    unfinished = last.total is None or (last.step or 0) < last.total
-    return last.phase == "train", unfinished and len(seen) > 1, last.offset - seen[0].offset
+def _moves(group: list[Entry]) -> bool:
+    return len({entry.step for entry in group}) > 1
 
 
-def steps_restart(marks: list[ProgressLine]) -> bool:
-    """Do the steps start again with each epoch?"""
-    counted = [mark for mark in marks if mark.step is not None and mark.epoch is not None]
-    if not counted or any(mark.epoch != int(mark.epoch or 0) for mark in counted):
+def _likeness_to_training(group: list[Entry]) -> tuple[bool, bool, int]:
+    """An evaluation's bar runs to its end while the training bar waits, and so it spans less of the log."""
+    first, last = group[0], group[-1]
+    is_titled_training = last.phase == "train"
+    is_under_way = len(group) > 1 and (last.total is None or (last.step or 0) < last.total)
+    return is_titled_training, is_under_way, last.offset - first.offset
+
+
+def steps_restart(lines: list[ProgressLine]) -> bool:
+    """Do the steps start again with each epoch? Until a second epoch shows otherwise, they are taken to."""
+    places = _epochs_and_steps(lines)
+    epochs = {epoch for epoch, _ in places}
+    if not places or any(epoch != int(epoch) for epoch in epochs):
         return False
-    if any((b.epoch or 0) > (a.epoch or 0) and (b.step or 0) <= (a.step or 0) for a, b in pairwise(counted)):
+    if len(epochs) == 1 or _step_falls_as_epoch_rises(places):
         return True
-    return len({mark.epoch for mark in counted}) < 2 or len({mark.step for mark in counted}) < len(counted) / 2
+    steps = {step for _, step in places}
+    return len(steps) < len(places) / 2  # most steps are repeats
 
 
-def is_before(mark: ProgressLine, other: ProgressLine, restart: bool) -> bool:
-    if mark.step is not None and other.step is not None and not restart:
-        return mark.step < other.step
-    if mark.epoch is None or other.epoch is None:
+def _epochs_and_steps(lines: list[ProgressLine]) -> list[tuple[float, int]]:
+    return [(line.epoch, line.step) for line in lines if line.epoch is not None and line.step is not None]
+
+
+def _step_falls_as_epoch_rises(places: list[tuple[float, int]]) -> bool:
+    return any(next_epoch > epoch and next_step <= step for (epoch, step), (next_epoch, next_step) in pairwise(places))
+
+
+def is_before(line: ProgressLine, other: ProgressLine, restart: bool) -> bool:
+    """Is `line` at an earlier place in the run? `restart` says whether the steps start again with each epoch."""
+    if not restart and line.step is not None and other.step is not None:
+        return line.step < other.step
+    if line.epoch is None or other.epoch is None:
         return False
-    same_epoch = mark.entry.epoch == other.entry.epoch is not None
-    return mark.epoch < other.epoch or (same_epoch and 0 < (mark.step or 0) < (other.step or 0))
+    return line.epoch < other.epoch or _is_earlier_in_same_epoch(line, other)
 
 
-def advanced_after(marks: list[ProgressLine], offset: int) -> int:
-    """How often training moved on after an offset. A bar lags, so its first redraw there does not count."""
-    earlier = [mark for mark in marks if mark.offset <= offset]
-    later = marks[len(earlier) :]
-    seen = {earlier[-1].place} if earlier else set()
-    if later and later[0].entry.bar and earlier:
-        seen.add(later[0].place)
-    stepless = sum(mark.place == (None, None) for mark in later)
-    return stepless or len({mark.place for mark in later} - seen)
+def _is_earlier_in_same_epoch(line: ProgressLine, other: ProgressLine) -> bool:
+    """Both must give the epoch themselves. Step 0 does not count: a bar may be reset before its title changes."""
+    if line.entry.epoch is None or line.entry.epoch != other.entry.epoch:
+        return False
+    return 0 < (line.step or 0) < (other.step or 0)
+
+
+def advanced_after(lines: list[ProgressLine], offset: int) -> int:
+    """How often training moved on after an offset."""
+    earlier = [line for line in lines if line.offset <= offset]
+    later = lines[len(earlier) :]
+    if bare_losses := sum(not line.has_place for line in later):
+        return bare_losses
+    places = {line.place for line in later}
+    if earlier and later:
+        places.discard(earlier[-1].place)
+        if later[0].entry.bar:  # a bar lags, so its first redraw may show an earlier step
+            places.discard(later[0].place)
+    return len(places)
