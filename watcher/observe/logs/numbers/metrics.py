@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from watcher.model.series import ANNOUNCED, Numbers, Point, Series
+from watcher.observe.logs.numbers.clock import unix_time
 from watcher.observe.logs.numbers.entries import Entry, Value, Vocabulary
 from watcher.observe.logs.numbers.labels import LOSS_KINDS, Kind, match_name, tokens, word_set
 from watcher.observe.logs.numbers.timeline import ProgressLine
@@ -81,6 +82,7 @@ class _SeriesBuilder:
     def __init__(self, lines: list[ProgressLine], read_to: int) -> None:
         self._lines, self._read_to = lines, read_to
         self._offsets = [line.offset for line in lines]
+        self._time_of = lru_cache(maxsize=None)(unix_time)  # a line often has values of several series
 
     def build(self, metric: _Metric) -> Series:
         return Series(_shown_name(metric), [self._point(entry, value) for entry, value in metric])
@@ -88,7 +90,7 @@ class _SeriesBuilder:
     def _point(self, entry: Entry, value: Value) -> Point:
         step, epoch = self._step_and_epoch(entry)
         is_new = entry.offset >= self._read_to
-        return Point(value.number, entry.offset, step, epoch, entry.text, is_new)
+        return Point(value.number, entry.offset, step, epoch, entry.text, is_new, self._time_of(entry.text))
 
     def _step_and_epoch(self, entry: Entry) -> tuple[int | None, float | None]:
         """What the line itself does not give is taken from the progress line above it."""
