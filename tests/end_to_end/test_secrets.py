@@ -1,7 +1,7 @@
 """No secret of the job's reaches a report, a message or the state file, and nothing else is masked."""
 
 import pytest
-from helpers.user import steps
+from helpers.user import rules, steps
 
 SECRET = "Zq7" * 5
 
@@ -19,8 +19,20 @@ def defaults(user):
 
 
 def test_the_secrets_of_an_env_file(user):
-    names = ("my_api_key", "DB_PASS", "dbPassword", "MYSQL_PWD", "GH_PAT", "AUTH", "SENTRY_DSN")
-    values = {name: f"{SECRET}{index}"[1:] for index, name in enumerate(names)}
+    names = (
+        "my_api_key",
+        "DB_PASS",
+        "dbPassword",
+        "MYSQL_PWD",
+        "GH_PAT",
+        "AUTH",
+        "SENTRY_DSN",
+        "API_TOKENS",
+        "PASSWORDS",
+        "SECRET_PROFILE",
+        "SECRETKEY",
+    )
+    values = {name: f"{SECRET}-{index}" for index, name in enumerate(names)}
     values |= {"ALERT_WEBHOOK": f"https://example.invalid/hook/{SECRET}", "ODD_NAME": SECRET * 2}
     user.write(".env", "".join(f"{name}={value}\n" for name, value in values.items()))
     user.job(steps() + f"using {' '.join(values.values())}\n", env_file=".env")
@@ -37,7 +49,9 @@ def test_what_is_no_secret_stays(user):
     assert (report["job"], report["tail"][-1]) == ("sft-run-01", line)
 
 
-@pytest.mark.parametrize("flag", ["--wandb_key=", "--wandb_key ", "--db-pass=", "--hub-token=", "WANDB_KEY="])
+@pytest.mark.parametrize(
+    "flag", ["--wandb_key=", "--wandb_key ", "--db-pass=", "--hub-token=", "WANDB_KEY=", "wandb.key="]
+)
 def test_a_flag_on_the_jobs_command_line(user, flag):
     process = user.start("sh", "-c", "sleep 600; :", "train.py", *f"{flag}{SECRET}".split())
     user.write("job.yaml", f"pid: {process.pid}\n")
@@ -52,6 +66,8 @@ def test_a_flag_on_the_jobs_command_line(user, flag):
         f"ls https://example.invalid/page/{SECRET}",
         ["ls", "--", "--token", SECRET],
         ["ls", "${PAGER_TOKEN}"],
+        ["ls", "--", "-u", f"me:{SECRET}"],
+        ["ls", f"X-Api-Key: {SECRET}"],
     ],
 )
 def test_an_argument_of_a_command_that_fails(user, monkeypatch, run):
@@ -64,3 +80,11 @@ def test_an_argument_of_a_command_that_fails(user, monkeypatch, run):
 def test_a_value_that_the_job_file_cannot_use_is_masked_before_it_is_cut(user):
     user.write("job.yaml", f"pid: {'x' * 20} hf_{SECRET * 3}\n")
     assert "q7Z" not in shown(user)
+
+
+def test_a_value_that_only_looks_secret_hides_nothing_from_the_rules(user):
+    user.write(".env", "LOSS_KEY=train_loss\nKEY_METRIC=eval_reward\nTOKEN_BUDGET=100000\nPASS=100000\n")
+    text = "step 1/100000 train_loss=0.5 eval_reward=0.5\nstep 2/100000 train_loss=nan eval_reward=0.1\n"
+    user.job(text, env_file=".env", thresholds={"metrics": {"eval_reward": {"below": 0.2}}})
+    report = user.check()
+    assert (rules(report), report["progress"]["total"]) == ({"nan": "critical", "metric": "warning"}, 100_000)

@@ -19,6 +19,10 @@ SECRET = "Ab1" * 12
         f"AWS_SECRET_ACCESS_KEY={SECRET}",
         f"{{'hub_token': '{SECRET}'}}",
         f"python train.py --wandb-key {SECRET}",
+        f"['--api-key', '{SECRET}']",
+        f"Authorization: Token {SECRET}",
+        f"git clone https://{SECRET}@host/x",
+        f"https://host/x?sig={SECRET}",
         "id AKIA" + "AB1" * 5 + "A",
     ],
 )

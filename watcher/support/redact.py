@@ -29,19 +29,22 @@ _SECRETS = (
     (("hooks",), r"(hooks\.slack\.com/\w+/|/api/webhooks/)[\w/-]+"),
     # postgres://me:hunter2@db/runs
     (("://",), r"(://[^\s/:@]{0,99}:)[^\s/@]{1,200}(?=@)"),
+    # https://AbC…@github.com/me/repo
+    (("@",), r"(https?://)\w{16,200}(?=@)"),
     # Authorization: Bearer AbC…
-    (("bearer ", "basic "), r"(?i)\b(bearer |authorization: basic )[\w.~+/=-]{12,}"),
-    # api_key='AbC…' or --token AbC…, but not a number, and not eos_token=<|endoftext|>
+    (("bearer ", "authorization"), r"""(?i)\b(bearer |authorization['"]?: ['"]?(?:basic|token) )[\w.~+/=-]{12,}"""),
+    # api_key='AbC…', --token AbC… or ['--token', 'AbC…'], but not a number, and not eos_token=<|endoftext|>
     (
         ("token", "secret", "pass", "key", "signature", "credential"),
         r"(?i)((?:token|secret|passw(?:or)?d|(?:api|access|secret|private)[_ -]?key|signature|credential)"
-        r"""['"]?\s?[=:]\s?['"]?|--[\w-]{0,40}(?:token|secret|pass(?:word|wd)?|key)[ =])"""
+        r"""['"]?\s?[=:]\s?['"]?|--[\w-]{0,40}(?:token|secret|pass(?:word|wd)?|key)"""
+        r"""(?:[ =]|['"], ['"]))"""
         r"""(?![\d.,e+-]+(?![\w/:])|[<\[])[^\s'",&)}]{8,}""",
     ),
     # DB_PASS=hunter2000, but not sort_key=eval_loss: under such a short name, the value must mix letters and digits
     (
-        ("key", "pass", "pwd"),
-        r"""(?i)([_-](?:key|pass|pwd)['"]?\s?[=:]\s?['"]?)(?=[a-z]{0,99}\d)(?=\d{0,99}[a-z])\w{8,}""",
+        ("key", "pass", "pwd", "auth", "sig="),
+        r"""(?i)([._?&-](?:key|pass|pwd|auth|sig)['"]?\s?[=:]\s?['"]?)(?=[a-z]{0,99}\d)(?=\d{0,99}[a-z])\w{8,}""",
     ),
     # wandb login 0a1b2c…
     (("wandb", "api key"), r"(?i)((?:wandb login|api key)\D{0,20}?)\b[0-9a-f]{40}\b"),

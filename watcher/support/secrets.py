@@ -1,18 +1,23 @@
 """Which of a job's settings are secrets, to be masked wherever they turn up."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 
 from watcher.support.redact import secrets_in
 
 _SHORTEST_SECRET = 6
 
-# HF_TOKEN, my_api_key, DB_PASS, --auth; but not TOKENIZER_PATH, MAX_TOKENS or SSH_KEY_FILE
+# HF_TOKEN, my_api_key, DB_PASS, --auth; but not TOKENIZER_PATH or KEYBOARD
 _SECRET_NAME = (
-    r"(?:token|keys?|secrets?|pass(?:word|wd|phrase)?|[^a-z]pwd?|[^a-z]pat|hook|auth(?:orization)?|credentials?|dsn"
-    r"|cookie|salt)(?![a-z])(?!.*(?:path|dir|file|sock|name)$)"
+    r"secret|passw|passphrase|passcode|credential|token(?!i[sz])|key(?!board|word|point|frame)"
+    r"|(?:pass|[^a-z]pwd?|[^a-z]pat|hook|auth(?:orization)?|dsn|cookie|salt|topic|conn)(?![a-z])"
 )
+_NAMES_A_PLACE = r"[^a-z](?:path|dir|file|sock|name)$"  # SSH_KEY_FILE
+_COUNTS_TOKENS = r"tokens|token[^a-z]"  # with a number: MAX_TOKENS, TOKEN_BUDGET
+_AUTH_SCHEMES = ("bearer", "basic")
+_LOGIN_FLAGS = ("-u", "--user")  # curl -u me:hunter2
+_ORDINARY = r"[A-Za-z]+\d{0,3}(?:[_/.-][A-Za-z]+\d{0,3})*|[\d.]+"  # eval/top1_acc, or 100000
 _URL = r"\w[\w+.-]{0,30}://[^\s'\"]+"
 _LONG_WORD = r"[A-Za-z0-9]{16,}"
 
@@ -20,6 +25,8 @@ _LONG_WORD = r"[A-Za-z0-9]{16,}"
 def in_variables(variables: Mapping[str, str]) -> Iterator[str]:
     """The values whose name says that they are secret, and whatever looks random in the others."""
     for name, value in variables.items():
+        if value.isdigit() and re.search(_COUNTS_TOKENS, name.lower()):
+            continue
         if _is_secret_name(name):
             yield from _whole_value(value)
         elif not value.startswith(("/", "./", "~")):
@@ -39,6 +46,11 @@ def in_option(name: str, value: object, environ: Mapping[str, str]) -> Iterator[
     yield from _in_command_line(" ".join(texts), environ)
 
 
+def unmistakable(secrets: Iterable[str]) -> tuple[str, ...]:
+    """Those that may be masked before a log is parsed. `LOSS_KEY=train_loss` must not hide the loss from the rules."""
+    return tuple(secret for secret in secrets if not re.fullmatch(_ORDINARY, secret))
+
+
 def _in_command_line(line: str, environ: Mapping[str, str]) -> Iterator[str]:
     for url in re.findall(_URL, line):
         yield from secrets_in(url)
@@ -48,7 +60,8 @@ def _in_command_line(line: str, environ: Mapping[str, str]) -> Iterator[str]:
 
 
 def _is_secret_name(name: str) -> bool:
-    return bool(re.search(_SECRET_NAME, name.lower()))
+    lowered = name.lower()
+    return bool(re.search(_SECRET_NAME, lowered)) and not re.search(_NAMES_A_PLACE, lowered)
 
 
 def _whole_value(value: str) -> Iterator[str]:
@@ -65,7 +78,12 @@ def _random_parts(text: str) -> Iterator[str]:
 
 
 def _after_secret_flags(line: str) -> Iterator[str]:
-    """`--token VALUE` and `--token=VALUE`."""
+    """`--token VALUE`, `--token=VALUE`, a header such as `X-Api-Key: VALUE`, and a login."""
     for flag, value in pairwise(re.split(r"[\s='\"]+", line)):
-        if flag.startswith("--") and _is_secret_name(flag):
+        is_flag_or_header = flag.startswith("--") or flag.endswith(":")
+        if is_flag_or_header and _is_secret_name(flag) and value.lower() not in _AUTH_SCHEMES:
             yield from _whole_value(value)
+        elif flag.lower() in _AUTH_SCHEMES:
+            yield from _whole_value(value)
+        elif flag in _LOGIN_FLAGS:
+            yield from _whole_value(value.partition(":")[2])

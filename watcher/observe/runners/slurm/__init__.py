@@ -68,7 +68,7 @@ def _status(allocation: Allocation, job: Job) -> RunnerStatus:
         chained=bool(job.slurm_name),
         submitted=allocation.submitted,
         has_successor=allocation.has_successor,
-        failed_predecessor=_status(allocation.broken_link, job) if allocation.broken_link else None,
+        failed_predecessor=_status(allocation.failed_predecessor, job) if allocation.failed_predecessor else None,
         details=_details(allocation),
     )
     if allocation.state == "FORGOTTEN":

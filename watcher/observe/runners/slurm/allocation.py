@@ -34,7 +34,7 @@ class Allocation(Struct):
     ended: float | None = None
     logs: list[str] = []
     has_successor: bool = False
-    broken_link: "Allocation | None" = None  # the previous job of the chain, if it failed
+    failed_predecessor: "Allocation | None" = None  # the previous job of the chain, if it failed
     requeue_renames_logs: bool = False
 
     @property

@@ -21,7 +21,7 @@ def current_job(jobs: list[Allocation]) -> Allocation | None:
         return _final_job(jobs, last)
     current, *successors = remaining
     failed = last if _failed_before(last, current) else None
-    return replace(current, has_successor=bool(successors), broken_link=failed)
+    return replace(current, has_successor=bool(successors), failed_predecessor=failed)
 
 
 def submission_order(job: Allocation) -> list[float]:
