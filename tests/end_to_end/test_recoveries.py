@@ -210,3 +210,10 @@ def test_passing_nans_at_the_same_batch_or_the_same_byte_are_different_events(us
         user.tick()
         user.append(lap)
         assert kinds(user.tick()) == [("alert", {"nan": "warning"})]
+
+
+def test_a_number_that_is_half_written_is_no_recovery(user, job):
+    for text in (more(31, 32, " alpha=15.2"), more(33, 33, " alpha=1").rstrip(), "5.2\n"):
+        user.append(text)
+        user.tick()
+    assert kinds(user.inbox()) == [("alert", {"alpha": "critical"})]

@@ -103,11 +103,14 @@ def test_a_seeded_run_that_writes_the_same_bytes_again_is_judged_again(user):
         assert [message["alerts"][0]["cause"] for message in user.tick()] == ["gpu_oom"]
 
 
-def test_a_crash_and_a_restart_between_two_checks_is_sent(user, job):
+@pytest.mark.parametrize("logs", [["train.log"], ["train.log", "other.log"]])
+def test_a_crash_and_a_restart_between_two_checks_is_sent(user, job, logs):
+    user.write("other.log", "a warning\n")
+    user.edit(log=logs)
     user.tick()
     user.append(OOM)
     user.end(job)
-    user.job(more(20, 40), notify=[user.inbox_target], chart="off")
+    user.job(more(20, 40), log=logs, notify=[user.inbox_target], chart="off")
     assert [message["summary"] for message in user.tick()] == ["it was started again after a crash: CUDA out of memory"]
     assert user.tick() == []
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from watcher.deliver.outcome import Outcome
 from watcher.jobfile.schema import Job, job_key
 from watcher.support import isolate
+from watcher.support.environment import extra_variables
 from watcher.support.errors import WatcherError
 
 _PING_SECONDS = 8
@@ -55,7 +56,7 @@ def _ping(address: str, job: Job) -> None:
     import httpx
 
     try:
-        with job.variables():
+        with extra_variables(job.environment):
             answer = httpx.get(address, timeout=_PING_SECONDS, follow_redirects=True)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise WatcherError(type(error).__name__) from None  # its text may hold the address

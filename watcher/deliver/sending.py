@@ -20,6 +20,7 @@ from watcher.present import picture, render
 from watcher.present.chart import Chart
 from watcher.present.picture import Picture
 from watcher.support import isolate
+from watcher.support.environment import extra_variables
 from watcher.support.errors import WatcherError
 from watcher.support.redact import secrets_in, shorten
 
@@ -97,7 +98,7 @@ def _load_once_for_all(shipments: Sequence[Shipment]) -> None:
 def _send(shipment: Shipment, pictures: dict[int, Picture], silences: Counter[str]) -> Iterator[None]:
     if silences[shipment.target.key] >= _MOST_SILENCES:
         raise WatcherError("it did not answer for other jobs, and is tried again at the next check")
-    with shipment.job.variables():
+    with extra_variables(shipment.job.environment):
         notifier = open_notifier(shipment.job, shipment.target)
         charts = [pictures.get(id(leading_event(batch).chart), Picture()) for batch in shipment.batches]
         for batch, chart in zip(shipment.batches, charts, strict=True):
@@ -139,5 +140,5 @@ def unusable_targets(job: Job) -> list[str]:
 
 
 def _try_to_open(job: Job, target: Target) -> None:
-    with job.variables():
+    with extra_variables(job.environment):
         open_notifier(job, target)

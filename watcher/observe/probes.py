@@ -16,6 +16,7 @@ from watcher.observe.logs.merge import read_logs
 from watcher.observe.logs.reader import Request
 from watcher.observe.tree import this_machine
 from watcher.support import isolate
+from watcher.support.environment import extra_variables
 
 _START_SLACK_SECONDS = 2  # the kernel gives the time of its boot, and so of any start, in whole seconds
 _RUNNERS_SHARE = 0.5  # of the time
@@ -164,5 +165,5 @@ def _artifacts(has_finished: HasFinished, job: Job, snapshot: Snapshot) -> Field
         return {}
     from watcher.observe import outputs
 
-    with job.variables():
+    with extra_variables(job.environment):
         return {"artifacts": [outputs.read_artifact(name, os.environ) for name in job.expect]}

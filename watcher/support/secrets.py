@@ -80,10 +80,12 @@ def _random_parts(text: str) -> Iterator[str]:
 def _after_secret_flags(line: str) -> Iterator[str]:
     """`--token VALUE`, `--token=VALUE`, a header such as `X-Api-Key: VALUE`, and a login."""
     for flag, value in pairwise(re.split(r"[\s='\"]+", line)):
-        is_flag_or_header = flag.startswith("--") or flag.endswith(":")
-        if is_flag_or_header and _is_secret_name(flag) and value.lower() not in _AUTH_SCHEMES:
-            yield from _whole_value(value)
-        elif flag.lower() in _AUTH_SCHEMES:
-            yield from _whole_value(value)
-        elif flag in _LOGIN_FLAGS:
+        if flag in _LOGIN_FLAGS:
             yield from _whole_value(value.partition(":")[2])
+        elif _announces_a_secret(flag) and value.lower() not in _AUTH_SCHEMES:
+            yield from _whole_value(value)
+
+
+def _announces_a_secret(word: str) -> bool:
+    is_flag_or_header = word.startswith("--") or word.endswith(":")
+    return word.lower() in _AUTH_SCHEMES or (is_flag_or_header and _is_secret_name(word))

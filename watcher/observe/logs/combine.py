@@ -44,6 +44,7 @@ def combine(logs: list[Log]) -> Log:
         modified=logs[-1].modified,
         numbers=_numbers([log.numbers for log in logs]),
         failure=failure,
+        outlived=next(filter(None, (log.outlived for log in logs)), None),
         finish=_finish(logs),
         tail=tail,
         cursors=[cursor for log in logs for cursor in log.cursors],

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from watcher.jobfile.schema import Job, MetricLimit, Patterns
 from watcher.model.log import Cursor, Log
@@ -17,12 +18,14 @@ from watcher.observe.logs.reading.prefilter import Hits, Prefilter
 from watcher.observe.logs.reading.source import Source, gap_note
 from watcher.observe.logs.runs import LatestRun, latest_run
 from watcher.observe.logs.sampler import HEAD, TAIL, LineSampler
+from watcher.support.secrets import unmistakable
 
 if TYPE_CHECKING:
     from watcher.observe.logs.errors.tracebacks import Error
 
 CATCH_UP_SECONDS = 4.0
 _LAST_LINES = 5
+_PART_OF_A_NUMBER = b"0123456789.e+-"
 _LAST_LINES_REACH = 32 * 1024
 _REACH_AFTER_TRAINING = 2 * TAIL  # the last block in which the run trains, and one more
 
@@ -40,7 +43,7 @@ class Request(Struct, frozen=True):
     @classmethod
     def for_job(cls, job: Job, over: bool, pids: tuple[int, ...] = ()) -> "Request":
         built_in = tuple(limit for limit in job.limits if limit.built_in)
-        return cls(vocabulary_of(job), job.patterns, built_in, over, pids, tuple(job.secrets))
+        return cls(vocabulary_of(job), job.patterns, built_in, over, pids, unmistakable(job.secrets))
 
 
 def read_source(
@@ -90,6 +93,7 @@ def read_from(source: Source, request: Request, start: int, read_to: int | None,
         cursors=[_cursor(source, sampler.start, hits.end)],
         rewritten=0 < (read_to or 0) <= run.begins,
     )
+    _mark_half_written(log, source)
     _add_ending(log, sampler, run, errors, request, read_to)
     if hits.end < source.size:
         log.notes.append(f"{source.short_name} has grown by more than one check can read; the next check reads on")
@@ -159,6 +163,16 @@ def _settings(sampler: LineSampler, run: LatestRun) -> bytes:
     if run.begins == sampler.start:
         return sampler.source.read(run.begins, min(first_step, run.begins + HEAD))
     return sampler.source.read(max(sampler.start, run.begins - HEAD), min(first_step, run.begins))
+
+
+def _mark_half_written(log: Log, source: Source) -> None:
+    """A buffer may have cut the last line inside a number: `alpha=1` of `alpha=15.2`."""
+    if source.read(max(0, source.size - 1), source.size) not in _PART_OF_A_NUMBER:
+        return
+    last_line = _cursor(source, 0, source.size).offset
+    for series in (*log.numbers.series.values(), *log.numbers.other_losses):
+        if series.last.position >= last_line:
+            series.points[-1] = replace(series.last, provisional=True)
 
 
 def _add_ending(
