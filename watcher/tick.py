@@ -32,13 +32,10 @@ def tick(jobs: Sequence[Job], options: Options) -> list[Outcome]:
         watched = [(file.job, snapshot) for file, snapshot in snapshots.items()]
         observe(watched, verdicts.has_finished, options.looking_seconds, store.gpu_lock(files))
         outcomes = {file: _judge(file, snapshots.pop(file), options) for file in files}
-        ours = [file for file in files if sends and not file.busy]
-        for file, delivery in zip(ours, dispatch.deliver(ours), strict=True):
-            outcomes[file].report.delivery, outcomes[file].acted = delivery, True
-        for file in files if options.wait_for_lock else ():  # whoever waited for the lease wants to know of this
-            outcomes[file].report.delivery += file.unsent_while_busy()
-    heartbeat.beat([outcomes[file] for file in ours], options.state)
-    return [file.complete(outcomes[file]) for file in files]
+        if sends:
+            _deliver(outcomes, options)
+    heartbeat.beat([outcome for outcome in outcomes.values() if outcome.acted], options.state)
+    return [file.complete(outcome) for file, outcome in outcomes.items()]
 
 
 def _judge(file: StateFile, snapshot: Snapshot, options: Options) -> Outcome:
@@ -53,3 +50,13 @@ def _judge(file: StateFile, snapshot: Snapshot, options: Options) -> Outcome:
         news = posting.News(job, verdict, shown, chart, file.run_key)
         posting.post(file.outboxes, news, file.policy(always, options.interval))
     return Outcome(job, shown, verdict.judged)
+
+
+def _deliver(outcomes: dict[StateFile, Outcome], options: Options) -> None:
+    """A job whose lease another check holds is left to that check."""
+    ours = [file for file in outcomes if not file.busy]
+    for file, delivery in zip(ours, dispatch.deliver(ours), strict=True):
+        outcomes[file].report.delivery, outcomes[file].acted = delivery, True
+    if options.wait_for_lock:  # whoever waited for the lease must not take silence for delivery
+        for file, outcome in outcomes.items():
+            outcome.report.delivery += file.unsent_while_busy()

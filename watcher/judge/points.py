@@ -34,6 +34,9 @@ def unreported(points: list[Point], is_bad: Test) -> list[Point]:
     old = [point for point in points if not point.new]
     if old and is_bad(old[-1]):
         new = list(dropwhile(is_bad, new))
-    # Another rank may log the same step only now.
-    known_steps = {(point.epoch, point.step) for point in old if point.step is not None and is_bad(point)}
-    return [point for point in new if is_bad(point) and (point.epoch, point.step) not in known_steps]
+    reported = _steps_of(filter(is_bad, old))  # another rank may log the same step only now
+    return [point for point in filter(is_bad, new) if (point.epoch, point.step) not in reported]
+
+
+def _steps_of(points: Iterable[Point]) -> set[tuple[float | None, int | None]]:
+    return {(point.epoch, point.step) for point in points if point.step is not None}

@@ -7,7 +7,7 @@ from msgspec import Struct
 from watcher.model.process import Process
 
 # `untracked`: nothing but the log can tell whether the job is alive.
-Phase = Literal["pending", "running", "paused", "ended", "untracked"]
+RunnerPhase = Literal["pending", "running", "paused", "ended", "untracked"]
 
 
 class Obstacle(Struct, frozen=True):
@@ -19,7 +19,7 @@ class Obstacle(Struct, frozen=True):
 
 
 class RunnerStatus(Struct, kw_only=True):
-    phase: Phase
+    phase: RunnerPhase
     id: str | None = None  # the runner's own name for the job
     reason: str = ""  # why it is pending
     obstacle: Obstacle | None = None  # if the phase is `ended`, it will never start

@@ -46,8 +46,12 @@ def diverged(context: RuleContext) -> Findings:
             )
             return
         limit = limit or rise
-    if limit and loss.fresh and well_below(max(values[-2:]), limit):
+    if limit and _is_back_under(limit, loss, values):
         yield cleared
+
+
+def _is_back_under(limit: float, loss: Series, values: list[float]) -> bool:
+    return bool(loss.fresh) and well_below(max(values[-2:]), limit)
 
 
 def _can_be_judged(values: list[float]) -> bool:

@@ -33,7 +33,7 @@ def leak(context: RuleContext) -> Findings:
 
 
 def _leak_of(name: str, readings: list[int | None], seconds: float, free: list[int], context: RuleContext) -> Findings:
-    used = [reading for reading in readings if reading]
+    used = list(filter(None, readings))
     if not free or len(used) < len(readings) or seconds <= 0:
         return
     rate = (used[-1] - used[0]) / seconds

@@ -61,14 +61,19 @@ def _ends_in_nan(context: RuleContext, watched: list[Series]) -> Alert | None:
 
 def _nans_of_one_rank(series: Series) -> list[Point]:
     """Where ranks share a log, one may be NaN at every step while another prints last."""
-    counted = (point for point in series.points if point.step is not None)
-    steps = [list(points) for _, points in groupby(counted, lambda point: (point.epoch, point.step))]
-    if len(steps) > 1 and len(steps[-1]) < len(steps[-2]):
-        steps.pop()  # not every rank has logged it yet
-    latest = list(takewhile(lambda points: not all(map(is_finite, points)), reversed(steps)))
+    latest = list(takewhile(lambda points: not all(map(is_finite, points)), reversed(_by_step(series))))
     if len(latest) < _NAN_STEPS_OF_ONE_RANK or min(map(len, latest[:_NAN_STEPS_OF_ONE_RANK])) < 2:
         return []
     return [point for points in reversed(latest) for point in points if is_not_finite(point)]
+
+
+def _by_step(series: Series) -> list[list[Point]]:
+    """The points of each step, without a last step that not every rank has logged yet."""
+    counted = (point for point in series.points if point.step is not None)
+    steps = [list(points) for _, points in groupby(counted, lambda point: (point.epoch, point.step))]
+    if len(steps) > 1 and len(steps[-1]) < len(steps[-2]):
+        steps.pop()
+    return steps
 
 
 def _is_outlived(component: Series, loss: Series | None) -> bool:

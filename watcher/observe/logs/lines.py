@@ -4,7 +4,7 @@ from pathlib import PurePath
 
 from watcher.observe.logs import names
 from watcher.observe.logs.numbers import tables
-from watcher.observe.logs.numbers.counters import has_run_out
+from watcher.observe.logs.numbers.bars import has_run_out
 from watcher.observe.logs.numbers.entries import Entry, Vocabulary, parse
 from watcher.observe.logs.numbers.labels import phase_of
 from watcher.observe.logs.reading import text
@@ -114,7 +114,7 @@ class ParsedLines:
         return found
 
     def _table_under(self, entry: Entry, columns: tuple[str, ...], is_first_line: bool) -> tables.Table | None:
-        if entry.trains or entry.bar:
+        if entry.has_training_loss or entry.bar:
             return None
         table = tables.header(entry.text, columns)
         if table:
@@ -122,11 +122,11 @@ class ParsedLines:
             table.is_csv = table.delimiter is not None and (is_first_line or has_csv_name)
         return table
 
-    def _row(self, table: tables.Table, entry: Entry) -> tables.Row | None:
-        if entry.trains and not table.is_csv:
+    def _row(self, table: tables.Table, entry: Entry) -> tables.TableRow | None:
+        if entry.has_training_loss and not table.is_csv:
             return None
         if pairs := table.pairs(entry.text):
-            return tables.Row(entry.offset, entry.offset, entry.text, pairs)
+            return tables.TableRow(entry.offset, entry.offset, entry.text, pairs)
         if not table.is_csv:
             return None
         around = self.block(entry.offset - tables.LONGEST_ROW, entry.offset + tables.LONGEST_ROW)
@@ -139,7 +139,7 @@ def _apply_evaluation_headings(entries: list[Entry]) -> None:
     for entry in entries:
         if entry.text.endswith(":"):
             heading = entry if phase_of(entry.text) == "eval" else None
-        elif entry.counts:
+        elif entry.has_count:
             heading = None
         elif heading and entry.offset - heading.offset < _HEADING_REACH and "train" not in entry.text.lower():
-            entry.values, entry.trains, entry.phase = [], False, "eval"
+            entry.values, entry.has_training_loss, entry.phase = [], False, "eval"

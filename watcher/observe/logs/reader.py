@@ -12,7 +12,7 @@ from watcher.observe.logs.names import vocabulary_of
 from watcher.observe.logs.numbers.entries import Vocabulary
 from watcher.observe.logs.numbers.metrics import read_metrics
 from watcher.observe.logs.numbers.progress import read_progress
-from watcher.observe.logs.numbers.ranks import without_laggards
+from watcher.observe.logs.numbers.ranks import without_lagging_ranks
 from watcher.observe.logs.reading import text
 from watcher.observe.logs.reading.prefilter import Hits, Prefilter
 from watcher.observe.logs.reading.source import Source, gap_note
@@ -151,7 +151,7 @@ def _find_errors(sampler: LineSampler, hits: Hits, request: Request) -> "list[Er
 
 
 def _numbers(sampler: LineSampler, run: LatestRun, read_to: int | None) -> Numbers:
-    entries = without_laggards(run.entries, run.progress_lines)
+    entries = without_lagging_ranks(run.entries, run.progress_lines)
     numbers = read_metrics(entries, run.progress_lines, sampler.vocabulary, read_to or 0)
     numbers.progress, numbers.pacing = read_progress(run.progress_lines, run.entries, _settings(sampler, run).lower())
     return numbers

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from watcher.observe.logs.numbers.entries import Entry
 from watcher.observe.logs.numbers.ranks import Seams, rank_of
-from watcher.observe.logs.numbers.timeline import ProgressLine, find_marks, is_before, steps_restart
+from watcher.observe.logs.numbers.timeline import ProgressLine, find_progress_lines, is_before, steps_restart
 from watcher.observe.logs.reading import text
 from watcher.observe.logs.sampler import LineSampler
 
@@ -32,12 +32,12 @@ class LatestRun(Struct):
 def latest_run(sampler: LineSampler, deaths: list[int]) -> LatestRun:
     """`deaths` are the offsets of errors that no process survives."""
     entries = sampler.entries()
-    progress_lines = find_marks(entries)
+    progress_lines = find_progress_lines(entries)
     begins = _count_went_back(sampler, entries, progress_lines) or sampler.start
     begins = _after_last_start(sampler, begins, progress_lines, [death for death in deaths if death >= begins])
     entries = [entry for entry in entries if entry.offset >= begins]
     progress_lines = [line for line in progress_lines if line.offset >= begins]
-    return LatestRun(begins, entries, progress_lines or find_marks(entries))
+    return LatestRun(begins, entries, progress_lines or find_progress_lines(entries))
 
 
 def _count_went_back(sampler: LineSampler, entries: list[Entry], lines: list[ProgressLine]) -> int | None:
@@ -47,7 +47,7 @@ def _count_went_back(sampler: LineSampler, entries: list[Entry], lines: list[Pro
     for before, line in reversed(_setbacks(lines, restart)):
         if not seams.is_between_ranks(before, line):
             return line.offset
-    if lines and any(entry.trains and entry.total and entry.offset < lines[0].offset for entry in entries):
+    if lines and any(entry.has_training_loss and entry.total and entry.offset < lines[0].offset for entry in entries):
         return lines[0].offset
     return None
 

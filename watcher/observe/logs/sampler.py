@@ -214,7 +214,7 @@ def _shows_training(entries: list[Entry], logs_a_loss: bool) -> bool:
 
 
 def _has_loss(entry: Entry) -> bool:
-    return entry.trains
+    return entry.has_training_loss
 
 
 def _has_values(entry: Entry) -> bool:
@@ -222,4 +222,4 @@ def _has_values(entry: Entry) -> bool:
 
 
 def _counts_training(entry: Entry) -> bool:
-    return entry.counts and entry.may_be_training
+    return entry.has_count and entry.may_be_training

@@ -26,8 +26,11 @@ def _has_begun_again(log: Log, past: RunState) -> bool:
     written_after = log.modified - (past.log_modified or log.modified)
     if written_after <= 0:
         return False
-    if not (log.shows_an_end or log.failure):
-        return True
+    return not (log.shows_an_end or log.failure) or _has_ended_again(log, past, written_after)
+
+
+def _has_ended_again(log: Log, past: RunState, written_after: float) -> bool:
+    """A whole run may have come and gone since the last check."""
     has_trained = log.numbers.pacing.activity != past.activity
     if written_after > _AFTERMATH_SECONDS:
         return has_trained or _has_a_new_end(log, past)

@@ -22,7 +22,7 @@ def read_activity(lines: list[ProgressLine], entries: list[Entry]) -> str:
 
 def _latest_losses(entries: list[Entry]) -> list[float] | None:
     for entry in reversed(entries):
-        if entry.trains:
+        if entry.has_training_loss:
             return entry.losses
     return None
 
@@ -32,12 +32,12 @@ def _latest_counts(entries: list[Entry]) -> tuple[float | None, int | None, list
         if re.search(_RETRY, entry.text):
             continue
         counts = _counts_to_an_end(entry)
-        if entry.counts or counts:
+        if entry.has_count or counts:
             return entry.epoch, entry.step, counts
     return None
 
 
 def _counts_to_an_end(entry: Entry) -> list[str]:
-    if not (entry.bar or entry.counts) and re.search(_GAUGE, entry.text):
+    if not (entry.bar or entry.has_count) and re.search(_GAUGE, entry.text):
         return []
     return re.findall(_COUNT_TO_AN_END, entry.text)

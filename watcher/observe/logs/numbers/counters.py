@@ -5,7 +5,6 @@ import re
 from msgspec import Struct
 
 from watcher.observe.logs.numbers.bars import ProgressBar, read_bar
-from watcher.observe.logs.numbers.bars import has_run_out as has_run_out
 from watcher.observe.logs.numbers.labels import Phase, has_cue, word_set
 from watcher.observe.logs.numbers.numerals import COUNT, read_count, read_whole_count
 

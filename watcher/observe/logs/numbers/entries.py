@@ -34,10 +34,10 @@ class Entry(Counters, kw_only=True):
     offset: int
     text: str
     values: list[Value] = field(default_factory=list)
-    trains: bool = False  # it holds a training loss
+    has_training_loss: bool = False  # it holds a training loss
 
     @property
-    def counts(self) -> bool:
+    def has_count(self) -> bool:
         """It gives a step or an epoch."""
         return self.step is not None or self.epoch is not None
 
@@ -82,7 +82,7 @@ def parse(offset: int, text: str, vocabulary: Vocabulary) -> Entry:
         entry.values = []
     if not evaluating and _announces_nan(entry, lowered):
         entry.values.append(Value(ANNOUNCED, "component", math.nan))
-    entry.trains = bool(entry.losses)
+    entry.has_training_loss = bool(entry.losses)
     _settle_phase(entry, labelled, evaluating, is_sentence)
     return entry
 
@@ -108,13 +108,13 @@ def _labelled_numbers(line: str) -> list[_Labelled]:
 def _is_setting(entry: Entry, labelled: list[_Labelled], lowered: str) -> bool:
     if entry.bar or entry.total:
         return False
-    has_counted_loss = entry.counts and any(label.kind in LOSS_KINDS for label, _, _ in labelled)
+    has_counted_loss = entry.has_count and any(label.kind in LOSS_KINDS for label, _, _ in labelled)
     return phrases.is_setting(lowered, [label.name for label, _, _ in labelled], has_counted_loss)
 
 
 def _is_sentence(entry: Entry, lowered: str) -> bool:
     prose = len(PROSE.intersection(lowered.split()))
-    if entry.counts:
+    if entry.has_count:
         return prose > _MOST_PROSE_BESIDE_A_COUNT
     return prose > _MOST_PROSE
 
@@ -135,7 +135,7 @@ def _read_values(
 
 def _is_value(entry: Entry, label: Label, number: str, following: str) -> bool:
     """Is this number the label's value, and not part of a sentence or a path?"""
-    if label.wordy and not (entry.counts and label.kind in _WHOLE_LOSS_KINDS):
+    if label.wordy and not (entry.has_count and label.kind in _WHOLE_LOSS_KINDS):
         return False
     if following.startswith("/"):
         return not _is_fraction_or_path(label, following)
@@ -190,7 +190,7 @@ def _announces_nan(entry: Entry, lowered: str) -> bool:
 def _settle_phase(entry: Entry, labelled: list[_Labelled], evaluating: bool, is_sentence: bool) -> None:
     if entry.text.startswith("wandb:"):  # its summary repeats old values
         entry.phase = "unrelated"
-    elif entry.trains:
+    elif entry.has_training_loss:
         entry.phase = "train"
     elif entry.bar and not entry.may_be_training:
         return  # the bar's title has settled it

@@ -106,7 +106,9 @@ class _SeriesBuilder:
 
 def _logged_names(metrics: _Metrics) -> list[str]:
     """Of the metrics that stand beside a loss, a step or an epoch."""
-    logged = [metric for metric in metrics.values() if any(entry.trains or entry.counts for entry, _ in metric)]
+    logged = [
+        metric for metric in metrics.values() if any(entry.has_training_loss or entry.has_count for entry, _ in metric)
+    ]
     return [_shown_name(metric) for metric in logged]
 
 
@@ -130,8 +132,8 @@ def _merit(loss: _Metric, entries: list[Entry]) -> tuple[int, ...]:
     entry, value = loss[-1]
     is_a_value = value.name != ANNOUNCED
     is_accumulated = "total" in value.name.lower() and _is_running_sum(loss)
-    recurs = len(loss) > 1 or (entry.counts and "runtime" not in entry.text)  # Trainer's summary has train_runtime
-    is_stale = sum(later.trains for later in entries if later.offset > entry.offset) > _STALE_AFTER
+    recurs = len(loss) > 1 or (entry.has_count and "runtime" not in entry.text)  # Trainer's summary has train_runtime
+    is_stale = sum(later.has_training_loss for later in entries if later.offset > entry.offset) > _STALE_AFTER
     place_on_line = entry.values.index(value)
     return (
         is_a_value,
@@ -184,8 +186,8 @@ def _last_offset(metric: _Metric) -> int:
 
 def _start_of_training(entries: list[Entry]) -> int | None:
     """The offset of the first loss beside a count, else of the first loss, else of the first step."""
-    with_loss = [entry for entry in entries if entry.trains]
-    candidates = [entry for entry in with_loss if entry.counts] or with_loss
+    with_loss = [entry for entry in entries if entry.has_training_loss]
+    candidates = [entry for entry in with_loss if entry.has_count] or with_loss
     if not candidates:
         candidates = [entry for entry in entries if entry.step]
     return candidates[0].offset if candidates else None
@@ -203,9 +205,9 @@ def _without_settings(alpha: _Metric, began: int | None) -> _Metric:
 
 
 def _is_beside_progress(entry: Entry, began: int | None, recurs: bool) -> bool:
-    if entry.trains:
+    if entry.has_training_loss:
         return True
-    if not entry.counts:
+    if not entry.has_count:
         return False
     if recurs:
         return True

@@ -34,7 +34,7 @@ def read_progress(lines: list[ProgressLine], entries: list[Entry], head: bytes) 
     if not lines:
         return Progress(), pacing
 
-    has_loss = any(entry.trains for entry in entries)
+    has_loss = any(entry.has_training_loss for entry in entries)
     pacing.at_zero = not has_loss and _bar_stands_at_zero(lines)
     pacing.began = _training_started(lines, has_loss)
     pacing.per_epoch = steps_restart(lines)
@@ -94,7 +94,7 @@ def _find_totals(last: ProgressLine, per_epoch: bool, entries: list[Entry], head
 def _total_of_bar(entries: list[Entry], reached: int) -> int | None:
     """That of the latest bar with a loss, if the run has not passed it."""
     for entry in reversed(entries):
-        if entry.bar and entry.trains and entry.total and entry.total >= reached:
+        if entry.bar and entry.has_training_loss and entry.total and entry.total >= reached:
             return entry.total
     return None
 
@@ -137,13 +137,13 @@ def _more_may_follow(last: ProgressLine, entries: list[Entry]) -> bool:
 
 def _sums_up_first_epoch(entry: Entry) -> bool:
     """`Epoch 1: loss 0.5` does. `{'loss': 0.5, 'epoch': 1.0}` is an ordinary step."""
-    return entry.trains and entry.epoch in (0, 1) and "{" not in entry.text
+    return entry.has_training_loss and entry.epoch in (0, 1) and "{" not in entry.text
 
 
 def _last_epoch_is_over(lines: list[ProgressLine], scale: RunScale) -> bool:
     """Where steps have no total, the last epoch must be as long as the others."""
     last = lines[-1]
-    only_a_heading = len(lines) == 1 and not last.entry.trains and not last.entry.bar  # Epoch 1/1
+    only_a_heading = len(lines) == 1 and not last.entry.has_training_loss and not last.entry.bar  # Epoch 1/1
     if only_a_heading:
         return False
     steps = [line.step for line in lines if line.step is not None]
@@ -186,6 +186,6 @@ def _add_times(progress: Progress, pacing: Pacing, lines: list[ProgressLine], sc
 def _distance_to_next_line(last: ProgressLine, scale: RunScale) -> float:
     if scale.interval:
         return scale.interval
-    if last.entry.trains:
+    if last.entry.has_training_loss:
         return scale.done(last) or 1  # a first loss at step 50 suggests a line for every 50 steps
     return 1

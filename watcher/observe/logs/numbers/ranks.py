@@ -114,13 +114,13 @@ class Seams:
     def _steps_from(self, start: int, end: int) -> Iterator[ProgressLine | None]:
         """One item for each line, which is None unless the line has a step and a loss."""
         for entry in self._log.peek(start - 1, end):  # with the line break before `start`, so that its line is whole
-            if entry.step is not None and entry.trains:
+            if entry.step is not None and entry.has_training_loss:
                 yield ProgressLine(entry, entry.step, entry.epoch, entry.epochs)
             else:
                 yield None
 
 
-def without_laggards(entries: list[Entry], lines: list[ProgressLine]) -> list[Entry]:
+def without_lagging_ranks(entries: list[Entry], lines: list[ProgressLine]) -> list[Entry]:
     """Leaves out earlier steps that a slower rank wrote after a NaN. Their finite losses would look like a recovery."""
     last_nan = next((line for line in reversed(lines) if line.entry.has_nan_loss), None)
     if not last_nan:

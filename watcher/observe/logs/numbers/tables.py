@@ -28,7 +28,7 @@ _POINT_THOUSANDS = r"[1-9]\d{0,2}(?:[.\s]\d{3}){1,4}"  # 1.400 or 1 400
 _VALUE_IN_NAME = r"^[-+.]?\d|\d\.\d+$|^(?:epoch|step) \d"  # 3/100, loss 0.5 or epoch 3
 
 
-class Row(Struct, frozen=True):
+class TableRow(Struct, frozen=True):
     start: int
     end: int
     text: str
@@ -56,7 +56,7 @@ class Table:
             pairs.append(bar)
         return ", ".join(pairs) or None
 
-    def row_across_lines(self, data: bytes, start: int, offset: int) -> Row | None:
+    def row_across_lines(self, data: bytes, start: int, offset: int) -> TableRow | None:
         """The row that covers an offset, where cells hold line breaks or are long. `data` begins at `start`."""
         self._misses += 1
         if self._misses > _MOST_MISSES:
@@ -71,7 +71,7 @@ class Table:
                 continue
             text = " ".join(map(clean, lines[first:end]))
             if pairs := self.pairs(text):
-                return Row(starts[first], starts[end], text, pairs[:LONGEST])
+                return TableRow(starts[first], starts[end], text, pairs[:LONGEST])
         return None
 
     def _split_off_bar(self, row: str) -> tuple[str, str]:

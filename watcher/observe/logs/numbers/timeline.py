@@ -47,7 +47,7 @@ class _StepCounter(Struct, frozen=True):
     def is_in(self, entry: Entry) -> bool:
         if entry.step is None or entry.total != self.total:
             return False
-        return self.total is not None or entry.trains or not self.with_loss
+        return self.total is not None or entry.has_training_loss or not self.with_loss
 
 
 class _EpochCounter(Struct, frozen=True):
@@ -57,14 +57,14 @@ class _EpochCounter(Struct, frozen=True):
 
     def is_in(self, entry: Entry) -> bool:
         if self.with_loss:
-            return entry.trains
+            return entry.has_training_loss
         return entry.epoch is not None and _is_heading(entry)
 
 
 _AnyCounter = _StepCounter | _EpochCounter
 
 
-def find_marks(entries: list[Entry]) -> list[ProgressLine]:
+def find_progress_lines(entries: list[Entry]) -> list[ProgressLine]:
     training = [entry for entry in entries if entry.may_be_training]
     counter = _counter_beside_loss(training) or _likeliest_counter(training)
     if not counter:
@@ -84,7 +84,7 @@ def _sets_epoch(entry: Entry, is_progress: bool) -> bool:
     """Does the line give the current epoch, and not just mention one?"""
     if entry.epoch is None:
         return False
-    return is_progress or entry.trains or bool(entry.epochs) or _is_heading(entry)
+    return is_progress or entry.has_training_loss or bool(entry.epochs) or _is_heading(entry)
 
 
 def _is_heading(entry: Entry) -> bool:
@@ -112,7 +112,7 @@ def _votes(entries: list[Entry]) -> list[_AnyCounter]:
     for entry in entries:
         if entry.bar and entry.step is not None:
             bar = entry
-        if not entry.trains:
+        if not entry.has_training_loss:
             continue
         if entry.step is not None:
             votes.append(_StepCounter(entry.total, with_loss=True))
@@ -130,7 +130,7 @@ def _sums_up_an_epoch(entry: Entry) -> bool:
 
 def _likeliest_counter(entries: list[Entry]) -> _AnyCounter | None:
     """Where no loss stands beside a counter, the one that looks most like training."""
-    has_loss = any(entry.trains for entry in entries)
+    has_loss = any(entry.has_training_loss for entry in entries)
     if has_loss and any(entry.epoch is not None for entry in entries):
         return _EpochCounter(with_loss=True)
     if candidates := _step_candidates(entries):

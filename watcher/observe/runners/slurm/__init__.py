@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from watcher.jobfile.schema import Job
 from watcher.model.log import Log
 from watcher.model.run import RunState
-from watcher.model.runner import CronNeeds, Obstacle, Phase, RunnerStatus
+from watcher.model.runner import CronNeeds, Obstacle, RunnerPhase, RunnerStatus
 from watcher.observe.runners import Watched
 from watcher.observe.runners.slurm.allocation import Allocation
 from watcher.observe.runners.slurm.queries import Query, read_allocations
@@ -80,7 +80,7 @@ def _status(allocation: Allocation, job: Job) -> RunnerStatus:
     return status
 
 
-def _phase(allocation: Allocation) -> Phase:
+def _phase(allocation: Allocation) -> RunnerPhase:
     if allocation.running:
         return "running" if allocation.state == "RUNNING" else "paused"
     return "pending" if allocation.waiting and not allocation.doomed else "ended"
