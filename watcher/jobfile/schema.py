@@ -5,7 +5,6 @@ import os
 import re
 import zlib
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +13,6 @@ from msgspec import Struct, field
 from watcher.jobfile.readers import File, Many, Named, Off, Plugin, Scalar, Section, Switch, suggest_choice
 from watcher.model.severity import Severity
 from watcher.support import units
-from watcher.support.environment import extra_variables
 from watcher.support.redact import secrets_in
 from watcher.support.secrets import in_option, in_variables
 
@@ -231,9 +229,6 @@ class Job(Struct, frozen=True, kw_only=True):
         if self.chart is True:
             return ("loss", "alpha")
         return tuple("alpha" if name == "α" else name for name in self.chart)
-
-    def variables(self) -> AbstractContextManager[None]:
-        return extra_variables(self.environment)
 
     @property
     def secrets(self) -> list[str]:

@@ -7,8 +7,11 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from watcher.jobfile.schema import Job
 from watcher.model.run import Clock
+from watcher.model.runner import RunnerStatus
 from watcher.model.snapshot import Snapshot
 from watcher.observe import exit_file, host, runners, series
 from watcher.observe.gpu import assign
@@ -17,9 +20,10 @@ from watcher.observe.logs.reader import Request
 from watcher.observe.tree import this_machine
 from watcher.support import isolate
 from watcher.support.environment import extra_variables
+from watcher.support.errors import WatcherError
 
 _START_SLACK_SECONDS = 2  # the kernel gives the time of its boot, and so of any start, in whole seconds
-_RUNNERS_SHARE = 0.5  # of the time
+_RUNNERS_SHARE = 0.5  # of the time, for each runner that is not local
 
 Batch = list[tuple[Job, Snapshot]]
 Fields = dict[str, object]  # of a snapshot
@@ -31,8 +35,9 @@ def observe(jobs: Batch, has_finished: HasFinished, seconds: float, gpu_lock: Pa
     """In the order given, for as long as the time lasts. A job's outputs are looked for once it `has_finished`."""
     end = time.monotonic() + seconds
     watched = [(job, snapshot) for job, snapshot in jobs if not job.errors]
-    _poll_runners(watched, seconds * _RUNNERS_SHARE)
+    _poll_remote_runners(watched, seconds * _RUNNERS_SHARE)
     probes: dict[str, Probe] = {  # in the order in which they need each other
+        "runner": _local_runner,
         "log": _log,
         "numbers": _numbers,
         "exit_code": _exit_code,
@@ -44,20 +49,36 @@ def observe(jobs: Batch, has_finished: HasFinished, seconds: float, gpu_lock: Pa
     assign.read_gpus([(job, snapshot) for job, snapshot in watched if _may_use_gpus(job, snapshot)], gpu_lock)
 
 
-def _poll_runners(watched: Batch, seconds: float) -> None:
+def _poll_remote_runners(watched: Batch, seconds: float) -> None:
+    """Each is asked once, about all of its jobs."""
     by_runner: dict[str, Batch] = defaultdict(list)
     for job, snapshot in watched:
-        by_runner[job.runner].append((job, snapshot))
+        runner = runners.load(job.runner)
+        snapshot.runner_name, snapshot.is_local = runner.SUBJECT, runner.IS_LOCAL
+        snapshot.same_run = runners.is_same_run(job, snapshot)  # which holds if the runner gives no answer
+        if not runner.IS_LOCAL:
+            by_runner[job.runner].append((job, snapshot))
     for name, own in by_runner.items():
-        runner = runners.load(name)
-        answers = runner.poll([(job, snapshot.past) for job, snapshot in own], seconds)
+        answers = runners.load(name).poll([(job, snapshot.past) for job, snapshot in own], seconds)
         for (job, snapshot), answer in zip(own, answers, strict=True):
-            snapshot.runner_name, snapshot.is_local = runner.SUBJECT, runner.IS_LOCAL
             if isinstance(answer, isolate.Failed):
                 _note_failure(snapshot, "runner", answer, answer.why)
             else:
-                snapshot.runner = answer
-            snapshot.same_run = runners.is_same_run(job, snapshot)
+                _fill(snapshot, _with_runner(job, snapshot, answer))
+
+
+def _local_runner(job: Job, snapshot: Snapshot) -> Fields:
+    """A local runner is asked about one job at a time, as that job's first probe."""
+    if not snapshot.is_local:
+        return {}
+    [answer] = runners.load(job.runner).poll([(job, snapshot.past)], isolate.PROBE_SECONDS)
+    if isinstance(answer, isolate.Failed):
+        raise WatcherError(answer.why)
+    return _with_runner(job, snapshot, answer)
+
+
+def _with_runner(job: Job, snapshot: Snapshot, status: RunnerStatus) -> Fields:
+    return {"runner": status, "same_run": runners.is_same_run(job, replace(snapshot, runner=status))}
 
 
 def _run_probes(probes: dict[str, Probe], watched: Batch, seconds: float) -> None:

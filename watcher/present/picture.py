@@ -14,6 +14,7 @@ from watcher.jobfile.schema import Job
 from watcher.present import chart as charts
 from watcher.present.chart import ALARM, COLOURS, HEIGHT, MOST_X_LABELS, WIDTH, Chart
 from watcher.support import isolate
+from watcher.support.environment import extra_variables
 from watcher.support.errors import WatcherError, describe
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def _draw_all(missing: dict[int, Chart]) -> dict[int, Picture]:
 
 
 def _fetch_for(job: Job, chart: Chart) -> bytes | None:
-    with job.variables():  # its `env_file` may name a proxy
+    with extra_variables(job.environment):  # its `env_file` may name a proxy
         return fetch(chart, job.quickchart or "")
 
 

@@ -16,11 +16,15 @@ Watched = tuple[Job, RunState | None]  # a job, and what is kept of its last run
 
 class Runner(Protocol):
     SUBJECT: str  # as in "cannot read the process"
-    IS_LOCAL: bool  # this machine's GPUs may be the job's
+    IS_LOCAL: bool  # it only reads this machine, whose GPUs may then be the job's
     CRON_NEEDS: CronNeeds
 
     def poll(self, jobs: Sequence[Watched], seconds: float) -> list[RunnerStatus | Failed]:
-        """Ask about all of them at once, and give an answer for each. It must neither raise nor hang."""
+        """An answer for each job.
+
+        A local runner is polled inside a probe, for one job at a time. Any other is polled once for all its jobs, and
+        must neither raise nor hang.
+        """
 
     def is_same_run(self, status: RunnerStatus, past: RunState, log: Log | None) -> bool:
         """Is this the run that the last check saw?"""

@@ -27,9 +27,7 @@ _EXIT_FILE_SECONDS = 3
 
 
 def poll(jobs: Sequence[Watched], seconds: float) -> list[RunnerStatus | isolate.Failed]:
-    tasks = [[partial(_read_status, job, past)] for job, past in jobs]
-    answers = {index: answer for index, _, answer in isolate.steps(tasks, overall=seconds)}
-    return [answers[index] for index in range(len(jobs))]
+    return [_read_status(job, past) for job, past in jobs]
 
 
 def is_same_run(status: RunnerStatus, past: RunState, log: Log | None) -> bool:
