@@ -6,7 +6,7 @@ import re
 import shutil
 
 import pytest
-from helpers.user import ROOT, kinds, rules, steps
+from helpers.user import NAN, ROOT, kinds, rules, steps
 
 # ```python
 # # watcher/judge/rules/__init__.py, in RULES
@@ -111,6 +111,13 @@ def test_a_series_source_alone_gives_progress_and_a_stall(user, clock):
     user.write("metrics.jsonl", '{"step": 10, "loss": 0.5}\n')
     for minutes, sent in ((0, []), (5, []), (16, [("alert", {"stall": "critical"})])):
         assert (kinds(user.tick(clock(minutes))), user.last["progress"]["step"]) == (sent, 10)
+
+
+def test_a_series_source_that_fails_costs_the_log_nothing(user):
+    user.job(steps() + NAN)
+    user.write("metrics.jsonl", "not JSON\n")
+    summaries = [alert["summary"] for alert in user.check()["alerts"]]
+    assert summaries == ["loss is NaN at step 999 of 1,000", "cannot read the metrics from metrics_file"]
 
 
 def test_the_notifier_is_quoted_from_the_plug_in_that_the_package_test_installs():

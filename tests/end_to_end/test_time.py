@@ -88,7 +88,7 @@ def test_only_progress_ends_a_stall(user, clock, change):
 
 def test_hung_ranks_whose_logs_take_turns_as_the_newest_are_a_stall(user, clock):
     user.edit(log="rank*.log")
-    for minutes, rank in ((0, 0), (5, 1), (10, 0), (16, 1), (20, 0), (25, 1)):
+    for minutes, rank in ((0, 0), (5, 1), (10, 0), (21, 1), (25, 0), (30, 1)):
         backdate(user.write(f"rank{rank}.log", steps(last=50 - rank)), 0)
         user.tick(clock(minutes))
     assert kinds(user.inbox()) == STALL
@@ -103,3 +103,26 @@ def test_a_file_server_that_is_behind_costs_neither_the_quiet_minute_nor_the_exi
     user.end(job)
     backdate(user.write("train.exit", "0"), 1200)
     assert [message["state"] for message in user.tick()] == ["finished"]
+
+
+def test_a_sweep_whose_runs_are_shorter_than_the_interval_is_no_stall(user, clock):
+    user.edit(log="run*.log")
+    for index in range(4):
+        user.write(f"run{index}.log", steps(last=20))
+        assert user.tick(clock(index * 10)) == []
+
+
+def test_an_older_runs_exit_file_is_not_believed_because_the_new_run_has_not_written_yet(user, job):
+    user.edit(exit_file="train.exit", thresholds={"stall": "off"})
+    for file in (user.log, user.write("train.exit", "0")):
+        backdate(file, 3600)
+    user.tick()
+    user.end(job)
+    assert [message["state"] for message in user.tick()] == ["gone"]
+
+
+def test_an_older_runs_exit_file_does_not_hide_the_process_that_writes_the_log(user):
+    user.write("job.yaml", "log: train.log\nexit_file: train.exit\nthresholds: {stall: off}\n")
+    for file in (user.log, user.write("train.exit", "1")):
+        backdate(file, 3600)
+    assert user.check()["state"] == "running"

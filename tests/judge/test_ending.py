@@ -2,7 +2,7 @@ import pytest
 from helpers.judging import fired, look
 from helpers.user import NAN, OOM, steps
 
-from watcher.model.gpu import Driver, Gpu, Occupant
+from watcher.model.gpu import Driver, Gpu, GpuProcess
 from watcher.model.host import OomCounter, Ram
 from watcher.model.run import RunState
 
@@ -87,6 +87,6 @@ def test_the_cgroup_confirms_a_kill(kills, cause):
 
 
 def test_out_of_memory_names_who_else_holds_the_card():
-    driver = Driver(gpus=[Gpu(0, occupants=[Occupant(99, 5 * 2**30, user="root", command="python serve.py")])])
+    driver = Driver(gpus=[Gpu(0, processes=[GpuProcess(99, 5 * 2**30, user="root", command="python serve.py")])])
     advice = look(OOM, alive=False, driver=driver).alerts[0].advice
     assert advice[-1] == "GPU 0 is also held by PID 99 (root: python serve.py), with 5.0 GiB"

@@ -4,7 +4,7 @@ import pytest
 from helpers.judging import fired, look
 from helpers.user import steps
 
-from watcher.model.gpu import Gpu, Occupant
+from watcher.model.gpu import Gpu, GpuProcess
 from watcher.model.host import Pool, Ram, Volume
 from watcher.model.run import RunState, Sample
 
@@ -31,7 +31,7 @@ def past(**series):
     ],
 )
 def test_leak(earlier, now, total, fires):
-    card = Gpu(0, used_bytes=now * GIB, total_bytes=total * GIB, occupants=[Occupant(7, now * GIB)])
+    card = Gpu(0, used_bytes=now * GIB, total_bytes=total * GIB, processes=[GpuProcess(7, now * GIB)])
     report = look(steps(), gpus=[card], past=past(vram=[int(used * GIB) for used in earlier]))
     assert fired(report) == ({"leak": "warning"} if fires else {})
 

@@ -184,7 +184,7 @@ def test_with_no_target_and_no_cron_it_says_so_and_goes_on(user):
 
 
 def test_no_command_signals_any_of_the_users_processes(user):
-    """The bystander is at once the job, a broken run and the occupant of a full GPU."""
+    """The bystander is at once the job, a broken run and the user of a full GPU."""
     catcher = "from signal import *; pthread_sigmask(0, all := valid_signals()); print(flush=True); sigwait(all)"
     bystander = user.start(sys.executable, "-c", catcher)
     until(user.log.read_text)

@@ -286,3 +286,11 @@ def test_with_the_log_alone_a_finish_outlasts_a_late_line_and_a_rotation(user, c
     assert (kinds(user.inbox()), user.last["state"]) == ([("end", {})], "finished")
     user.append(steps(last=1000))
     assert kinds(user.tick(clock(65))) == [("end", {})]
+
+
+def test_with_the_log_alone_a_resumed_run_that_hangs_on_an_error_is_sent(user, clock):
+    user.write("job.yaml", json.dumps({"log": "train.log", "notify": [user.inbox_target], "chart": "off"}))
+    user.append(steps() + OOM)
+    user.tick()
+    user.append(steps(31, 50) + OOM.splitlines(keepends=True)[-1])
+    assert kinds(user.tick(clock(2))) == [("alert", {"error": "critical"})]

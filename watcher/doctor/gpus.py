@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from watcher.doctor import Finding
-from watcher.model.gpu import Driver, Gpu, Occupant
+from watcher.model.gpu import Driver, Gpu, GpuProcess
 from watcher.observe.gpu.cuda_devices import Selection, name_for, select
 from watcher.support import units
 from watcher.support.redact import shorten
@@ -70,22 +70,22 @@ def _faults(gpu: Gpu) -> Iterator[str]:
 
 
 def _load(gpu: Gpu, need: int) -> Iterator[str]:
-    if users := [user for user in gpu.occupants or [] if not _is_desktop(user)]:
-        yield f"is in use by {', '.join(map(_describe_occupant, users))}"
-    if not gpu.occupants and (gpu.utilization or 0) > _BUSY_PERCENT:
+    if users := [user for user in gpu.processes or [] if not _is_desktop(user)]:
+        yield f"is in use by {', '.join(map(_describe_process, users))}"
+    if not gpu.processes and (gpu.utilization or 0) > _BUSY_PERCENT:
         yield f"is {gpu.utilization}% busy, with processes that cannot be seen from here"
     if gpu.free_bytes is not None and gpu.free_bytes < need:
         yield f"has {units.size(gpu.free_bytes)} free, and {units.size(need)} is needed"
 
 
-def _is_desktop(user: Occupant) -> bool:
+def _is_desktop(user: GpuProcess) -> bool:
     """Desktop programs do not count as using the GPU."""
     path, _, _ = (user.command or "").partition(" ")
     program = os.path.basename(path).lower()
     return program.startswith(_DESKTOP) or (user.graphics and "python" not in program)
 
 
-def _describe_occupant(user: Occupant) -> str:
+def _describe_process(user: GpuProcess) -> str:
     words = f"PID {user.pid}"
     if user.user:
         words += f" ({user.user}: {shorten(user.command or '', _COMMAND_WIDTH)})"

@@ -6,19 +6,19 @@ from itertools import islice
 
 from watcher.jobfile.schema import Job
 from watcher.judge.diagnosis import Diagnosis
-from watcher.model.gpu import Gpu, Occupant
+from watcher.model.gpu import Gpu, GpuProcess
 from watcher.model.snapshot import Snapshot
 from watcher.support import units
 from watcher.support.redact import shorten
 
-_LISTED_OCCUPANTS = 3
+_LISTED_PROCESSES = 3
 _LONGEST_COMMAND = 60
 _TIME_MARGIN = 0.25
 
 
 def advise(job: Job, snapshot: Snapshot, diagnosis: Diagnosis) -> list[str]:
     if diagnosis.cause.id == "gpu_oom":
-        return [*diagnosis.advice, *islice(_other_occupants(job, snapshot), _LISTED_OCCUPANTS)]
+        return [*diagnosis.advice, *islice(_other_processes(job, snapshot), _LISTED_PROCESSES)]
     if diagnosis.cause.id == "time_limit" and (needed := _time_needed(job, snapshot)):
         return [ask_for_time(needed), *diagnosis.advice]
     return diagnosis.advice
@@ -34,17 +34,17 @@ def _time_limit(job: Job, snapshot: Snapshot) -> float | None:
     return (snapshot.runner.limit if snapshot.runner else None) or job.deadline
 
 
-def _other_occupants(job: Job, snapshot: Snapshot) -> Iterator[str]:
+def _other_processes(job: Job, snapshot: Snapshot) -> Iterator[str]:
     if not snapshot.driver:
         return
     for gpu in snapshot.gpus or snapshot.driver.gpus:
-        for user in gpu.occupants or []:
+        for user in gpu.processes or []:
             may_be_the_job = user.pid in snapshot.pids or (snapshot.live and not user.exists)
             if not may_be_the_job and not user.graphics:
                 yield _also_held(job, gpu, user)
 
 
-def _also_held(job: Job, gpu: Gpu, user: Occupant) -> str:
+def _also_held(job: Job, gpu: Gpu, user: GpuProcess) -> str:
     words = f"GPU {gpu.index} is also held by PID {user.pid}"
     if user.command:
         words += f" ({user.user}: {shorten(user.command, _LONGEST_COMMAND, job.secrets)})"

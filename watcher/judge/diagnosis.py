@@ -63,12 +63,15 @@ def from_log(job: Job, failure: Failure) -> Diagnosis:
     return Diagnosis(cause, summary, evidence, list(advice), failure.certain)
 
 
-def of_predecessor(link: RunnerStatus) -> Diagnosis:
+def of_predecessor(predecessor: RunnerStatus) -> Diagnosis:
     """For the job before this one in a chain, whose log is not read."""
-    cause = by_id(link.cause) if link.cause else _BY_EXIT_CODE.get(link.exit_code or 0, EXCEPTION)
-    how = cause.summary or f"it exited with status {link.exit_code}"
-    advice = [f"read {link.logs[0]}" if link.logs else "read that job's log", "the next job may fail in the same way"]
-    return Diagnosis(cause, f"job {link.id} of the chain ended badly: {how}", [link.evidence], advice)
+    cause = by_id(predecessor.cause) if predecessor.cause else _BY_EXIT_CODE.get(predecessor.exit_code or 0, EXCEPTION)
+    how = cause.summary or f"it exited with status {predecessor.exit_code}"
+    advice = [
+        f"read {predecessor.logs[0]}" if predecessor.logs else "read that job's log",
+        "the next job may fail in the same way",
+    ]
+    return Diagnosis(cause, f"job {predecessor.id} of the chain ended badly: {how}", [predecessor.evidence], advice)
 
 
 def _without_module(line: str) -> str:

@@ -10,7 +10,6 @@ from watcher.model.runner import RunnerStatus
 from watcher.model.snapshot import Snapshot
 
 MOST_SAMPLES = 48
-_WRONG_CLOCK_SECONDS = 300  # a write that is dated this long before the last check shows a clock that is behind
 _JITTER = 0.02  # checks are never exactly an interval apart
 
 
@@ -22,7 +21,7 @@ def fold(snapshot: Snapshot) -> RunState:
         _note_runner(past, snapshot.runner)
     if snapshot.log:
         _note_log(past, snapshot.log, snapshot.now)
-    movement.note(past, snapshot.log or Log(), snapshot.numbers, snapshot.now)
+    movement.note(past, snapshot)
     if snapshot.is_kept:
         past.series = thinning.keep(snapshot.numbers, past.series)
         past.series_cursors = past.series_cursors | snapshot.series_cursors
@@ -97,14 +96,14 @@ def _note_log(past: RunState, log: Log, now: float) -> None:
     if past.written_at is None:
         past.written_at = last_write
     elif log.modified != past.log_modified:
-        past.written_at = now if _is_misdated(past, last_write) else last_write
+        past.file_clock_is_behind = _has_grown(past, log) and past.predates_last_check(last_write)
+        past.written_at = now if past.file_clock_is_behind else last_write
     past.rewrites += _was_replaced(past, log)
     past.cursors, past.log_modified = log.cursors, log.modified
 
 
-def _is_misdated(past: RunState, write: float) -> bool:
-    """For a write that has happened since the last check."""
-    return bool(past.samples) and write < past.samples[-1].at - _WRONG_CLOCK_SECONDS
+def _has_grown(past: RunState, log: Log) -> bool:
+    return sum(cursor.size for cursor in log.cursors) > sum(cursor.size for cursor in past.cursors)
 
 
 def _was_replaced(past: RunState, log: Log) -> bool:

@@ -3,19 +3,23 @@
 from watcher.model.log import Log
 from watcher.model.run import RunState
 from watcher.model.series import Numbers
+from watcher.model.snapshot import Snapshot
 
 _MOST_LOG_SETS = 32
 
 
-def note(run: RunState, log: Log, numbers: Numbers, now: float) -> None:
+def note(run: RunState, snapshot: Snapshot) -> None:
     """Bring the run's record of its progress up to this check."""
+    log, numbers = snapshot.log or Log(), snapshot.numbers
     run.trained = run.trained or numbers.pacing.began
     if not numbers.pacing.active:  # as after a truncation
         run.moves = 0
         return
     logs = _logs_read(log)
     if _has_moved(run, logs, numbers):
-        run.moved_at, run.moves = now, run.moves + 1
+        run.moved_at, run.moves = snapshot.now, run.moves + 1
+    elif logs not in run.activities and _reads_a_new_file(log, snapshot.last_check):
+        run.moved_at, run.moves = snapshot.now, 0  # a sweep's next run, or only another rank: no stall, no recovery
     else:
         run.moves = 0
     others = {key: activity for key, activity in run.activities.items() if key != logs}
@@ -40,6 +44,11 @@ def _has_moved(run: RunState, logs: str, numbers: Numbers) -> bool:
     if count and run.furthest:
         return count > run.furthest
     return _place(numbers) != run.place
+
+
+def _reads_a_new_file(log: Log, before: RunState | None) -> bool:
+    known = {cursor.path for cursor in before.cursors} if before else set()
+    return bool(known) and any(cursor.path not in known for cursor in log.cursors)
 
 
 def _logs_read(log: Log) -> str:

@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 
-class Occupant(Struct):
+class GpuProcess(Struct):
     pid: int
     used_bytes: int | None = None
     exists: bool = True  # false for a PID of the host's, seen from a container
@@ -27,9 +27,9 @@ class Gpu(Struct):
     power_brake: bool | None = None  # the power supply has slowed the card
     remap_failed: bool | None = None  # a bad row of VRAM could not be replaced
     ecc_errors: int | None = None  # volatile and uncorrected
-    occupants: list[Occupant] | None = None
+    processes: list[GpuProcess] | None = None
     mig: bool | None = None
-    slices: "list[Gpu]" = []  # its MIG instances, each with its own UUID, VRAM and occupants
+    slices: "list[Gpu]" = []  # its MIG instances, each with its own UUID, VRAM and processes
     closed: bool = False  # this user may not open it
     lost: bool = False
     unread: str | None = None
@@ -49,7 +49,7 @@ class Gpu(Struct):
     def without_load(self) -> "Gpu":
         """What holds for each MIG instance of the card: its make and its health."""
         return replace(
-            self, used_bytes=None, total_bytes=None, reserved_bytes=0, utilization=None, occupants=None, slices=[]
+            self, used_bytes=None, total_bytes=None, reserved_bytes=0, utilization=None, processes=None, slices=[]
         )
 
 

@@ -14,6 +14,7 @@ ENDED: tuple[State, ...] = ("finished", "failed", "gone")
 
 # Some windows count checks. Where checks come faster than this, several count as one.
 LEAST_CHECK_SPAN_SECONDS = 60
+_CLOCKS_DIFFER_SECONDS = 120
 
 
 class JobStatus(Struct):
@@ -73,5 +74,10 @@ class RunState(Struct):
     furthest: tuple[float, int] | None = None  # the highest epoch and step
     moves: int = 0  # checks in a row that saw progress
     rewrites: int = 0  # how often a log has been replaced or emptied, after which its positions mean something else
+    file_clock_is_behind: bool = False  # the last write that was seen had too early a date
     series: dict[str, KeptSeries] = {}
     series_cursors: dict[str, str] = {}  # by series source
+
+    def predates_last_check(self, write: float) -> bool:
+        """Is this time so far before the last check that a write since then cannot have it?"""
+        return bool(self.samples) and write < self.samples[-1].at - _CLOCKS_DIFFER_SECONDS

@@ -18,6 +18,14 @@ class Obstacle(Struct, frozen=True):
     evidence: tuple[str, ...] = ()
 
 
+class Output(Struct, frozen=True):
+    """What a job has printed from its start, where that is in no file."""
+
+    name: str
+    text: bytes
+    modified: float  # when it last printed
+
+
 class RunnerStatus(Struct, kw_only=True):
     phase: RunnerPhase
     id: str | None = None  # the runner's own name for the job
@@ -35,6 +43,7 @@ class RunnerStatus(Struct, kw_only=True):
     forgotten: str | None = None  # it no longer knows the job: what to say if no log stands in
 
     logs: list[str] = []
+    output: Output | None = None  # read where there is no log file
     has_output: bool = True  # false before the start, when the logs can only be an older run's
     process: Process | None = None  # where the job runs on this machine
 

@@ -10,6 +10,8 @@ from watcher.model.run import Clock, RunState
 from watcher.model.runner import RunnerStatus
 from watcher.model.series import Numbers
 
+SERIES_PROBE = "the metrics from {}"  # each series source is read by a probe of its own
+
 
 class Snapshot(Struct):
     now: float
@@ -21,7 +23,7 @@ class Snapshot(Struct):
     is_local: bool = True  # the runner is this machine
     log: Log | None = None
     numbers: Numbers = field(default_factory=Numbers)
-    series_cursors: dict[str, str] = {}  # by series source
+    series_cursors: dict[str, str] = {}  # for each series source that was read; empty if it has no cursor
     exit_code: int | None = None
     driver: Driver | None = None
     gpus: list[Gpu] = []  # the job's own
@@ -63,5 +65,5 @@ class Snapshot(Struct):
 
     def vram_of_job(self, gpu: Gpu) -> int | None:
         pids = self.pids
-        held = [user.used_bytes for user in gpu.occupants or [] if user.pid in pids and user.used_bytes]
+        held = [user.used_bytes for user in gpu.processes or [] if user.pid in pids and user.used_bytes]
         return sum(held) if held else None

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from watcher.jobfile.schema import Job
@@ -16,8 +17,7 @@ from watcher.support.files import read_small
 _LARGEST_BYTES = 4096
 _STATUS = r"[A-Za-z_ ]{0,30}[:=]?\s*(-?\d{1,5})"  # 0, or exit code: 137
 _START_SLACK_SECONDS = 2
-_AFTERMATH_SECONDS = 120  # survivors and trackers may write to the log for a while after the exit
-_WRONG_CLOCK_SECONDS = 10
+_LATE_WRITES_SECONDS = 120  # survivors and trackers may write to the log for a while after the exit
 _PARENT_TRIES = 20
 _PARENT_PAUSE_SECONDS = 0.05
 
@@ -67,21 +67,25 @@ def _earliest_exit(job: Job, this_run: RunState | None, started: float | None) -
     """A file from before this time is an older run's."""
     if job.launched:  # `launch` makes a new file for each run
         return 0
-    bounds = [path.stat().st_mtime - _AFTERMATH_SECONDS for path in log_paths(job) if path.exists()]
+    logs = {str(path): path.stat() for path in log_paths(job) if path.exists()}
+    bounds = [log.st_mtime - _LATE_WRITES_SECONDS for log in logs.values()]
     if job.pid_file and os.path.exists(job.pid_file):
         bounds.append(os.path.getmtime(job.pid_file) - _START_SLACK_SECONDS)
-    return max([*bounds, _last_known_alive(this_run, started)])
+    if not (this_run and _file_clock_is_behind(this_run, logs)):
+        bounds.append(_last_known_alive(this_run, started))
+    return max(bounds)
 
 
-def _last_known_alive(this_run: RunState | None, started: float | None) -> float:
-    """By the file server's clock where the log shows that it is behind, and otherwise by ours."""
+def _file_clock_is_behind(run: RunState, logs: Mapping[str, os.stat_result]) -> bool:
+    """Then times of our own cannot be compared with a file's. It shows when a log grows, and yet is dated earlier."""
+    if not logs:
+        return False
+    grown = [logs[c.path] for c in run.cursors if c.path in logs and logs[c.path].st_size > c.size]
+    return run.file_clock_is_behind or any(run.predates_last_check(log.st_mtime) for log in grown)
+
+
+def _last_known_alive(run: RunState | None, started: float | None) -> float:
     began = (started or 0) - _START_SLACK_SECONDS
-    if not this_run or not this_run.samples:
+    if not run or not run.samples or run.samples[-1].at > time.time():  # our own clock may have been ahead
         return began
-    checked_at = this_run.samples[-1].at
-    alive = (
-        max(began, checked_at - _AFTERMATH_SECONDS) if checked_at <= time.time() else began
-    )  # it may have been ahead
-    logged = this_run.log_modified
-    is_behind = logged and (logged < began - _WRONG_CLOCK_SECONDS or (this_run.moves and logged < alive))
-    return logged - _START_SLACK_SECONDS if logged and is_behind else alive
+    return max(began, run.samples[-1].at - _LATE_WRITES_SECONDS)

@@ -10,13 +10,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from watcher.jobfile.schema import Job
+from watcher.model.log import Log
 from watcher.model.run import Clock
-from watcher.model.runner import RunnerStatus
-from watcher.model.snapshot import Snapshot
+from watcher.model.runner import Output, RunnerStatus
+from watcher.model.snapshot import SERIES_PROBE, Snapshot
 from watcher.observe import exit_file, host, runners, series
 from watcher.observe.gpu import assign
 from watcher.observe.logs.merge import read_logs
-from watcher.observe.logs.reader import Request
+from watcher.observe.logs.reader import Request, read_source
 from watcher.observe.tree import this_machine
 from watcher.support import isolate
 from watcher.support.environment import extra_variables
@@ -39,7 +40,7 @@ def observe(jobs: Batch, has_finished: HasFinished, seconds: float, gpu_lock: Pa
     probes: dict[str, Probe] = {  # in the order in which they need each other
         "runner": _local_runner,
         "log": _log,
-        "numbers": _numbers,
+        **{SERIES_PROBE.format(name): partial(_series, name) for name in series.SOURCES},
         "exit_code": _exit_code,
         "ram": _ram,
         "volumes": _volumes,
@@ -125,13 +126,25 @@ def _may_use_gpus(job: Job, snapshot: Snapshot) -> bool:
 
 
 def _log(job: Job, snapshot: Snapshot) -> Fields:
-    if not (patterns := _log_patterns(job, snapshot)):
-        return {}
     request = Request.for_job(job, over=not snapshot.live, pids=tuple(sorted(snapshot.pids)))
     cursors = snapshot.past.cursors if snapshot.past else None
-    started = snapshot.started if snapshot.live else None
-    snapshot.log = read_logs(patterns, request, cursors, started, _read_only_an_older_run(snapshot))
-    return {"log": snapshot.log, "same_run": runners.is_same_run(job, snapshot)}
+    if patterns := _log_patterns(job, snapshot):
+        started = snapshot.started if snapshot.live else None
+        log = read_logs(patterns, request, cursors, started, _read_only_an_older_run(snapshot))
+    elif snapshot.runner and snapshot.runner.output:
+        log = _read_fetched(snapshot.runner.output, request, snapshot)
+    else:
+        return {}
+    return {"log": log, "same_run": runners.is_same_run(job, replace(snapshot, log=log))}
+
+
+def _read_fetched(output: Output, request: Request, snapshot: Snapshot) -> Log:
+    from watcher.observe.logs.reading.fetched import FetchedText
+
+    cursors = snapshot.last_check.cursors if snapshot.last_check else []
+    cursor = next((cursor for cursor in cursors if cursor.path == output.name), None)
+    source = FetchedText(output.name, output.text, output.modified)
+    return read_source(source, request, cursor, has_state=snapshot.past is not None)
 
 
 def _log_patterns(job: Job, snapshot: Snapshot) -> list[str]:
@@ -154,8 +167,10 @@ def _read_only_an_older_run(snapshot: Snapshot) -> bool:
     return not snapshot.started or (past.log_modified or 0) <= snapshot.started + _START_SLACK_SECONDS
 
 
-def _numbers(job: Job, snapshot: Snapshot) -> Fields:
-    numbers, cursors = series.read_numbers(job, snapshot)
+def _series(name: str, job: Job, snapshot: Snapshot) -> Fields:
+    if not (added := series.add_source(name, job, snapshot)):
+        return {}
+    numbers, cursors = added
     return {"numbers": numbers, "series_cursors": cursors}
 
 
@@ -177,7 +192,7 @@ def _volumes(job: Job, snapshot: Snapshot) -> Fields:
     if snapshot.process and snapshot.process.cwd:
         paths.append(snapshot.process.cwd)
     if snapshot.log:
-        paths += [cursor.path for cursor in snapshot.log.cursors]
+        paths += [cursor.path for cursor in snapshot.log.cursors if os.path.isabs(cursor.path)]
     return {"volumes": host.read_volumes(paths)}
 
 

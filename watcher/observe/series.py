@@ -21,21 +21,18 @@ class SeriesSource(Protocol):
         """`cursor` is the one that it gave at the last check of this run."""
 
 
-def read_numbers(job: Job, snapshot: Snapshot) -> tuple[Numbers, dict[str, str]]:
-    """The numbers, and each source's new cursor."""
+def add_source(name: str, job: Job, snapshot: Snapshot) -> tuple[Numbers, dict[str, str]] | None:
+    """The snapshot's numbers and cursors, with this source's added. None if the job does not have this source."""
+    source: SeriesSource | None = import_module(SOURCES[name]).find(job, snapshot)
+    if not source:
+        return None
     before = snapshot.last_check or RunState()
-    numbers, cursors = Numbers(), {}
-    for name, module in SOURCES.items():
-        source: SeriesSource | None = import_module(module).find(job, snapshot)
-        if not source:
-            continue
-        cursor = before.series_cursors.get(name)
-        reading = source.read(job.wanted_series, cursor)
-        if reading.cursor:
-            cursors[name] = reading.cursor
-        own = _whole_run(reading.numbers, name, before if cursor else RunState())
-        numbers = _filled_in(numbers, _with_progress(own) if reading.cursor else own)
-    return numbers, cursors
+    cursor = before.series_cursors.get(name) or None
+    reading = source.read(job.wanted_series, cursor)
+    own = _whole_run(reading.numbers, name, before if cursor else RunState())
+    if reading.cursor:
+        own = _with_progress(own)
+    return _filled_in(snapshot.numbers, own), {**snapshot.series_cursors, name: reading.cursor or ""}
 
 
 def _whole_run(numbers: Numbers, source: str, before: RunState) -> Numbers:

@@ -77,10 +77,11 @@ def _curve(job: Job, name: str, series: Series, places: list[Point], onset: Poin
     points = [_nearest(series.points, place.position) for place in places]
     values = [None if name == "loss" and _hides_nan(point, onset) else _rounded(point.value) for point in points]
     curve = Curve(shorten(series.name, _LONGEST_CURVE_NAME), values)
-    if name == "alpha":
-        curve.limit = job.thresholds.alpha
-        if not job.names.alpha:
-            curve.name = "α"
+    for watched in job.limits:
+        if watched.built_in and watched.series == name:
+            curve.limit = watched.limit.above
+    if name == "alpha" and not job.names.alpha:
+        curve.name = "α"
     return curve
 
 

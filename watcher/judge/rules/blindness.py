@@ -2,12 +2,12 @@
 
 from watcher.judge.context import RuleContext
 from watcher.judge.rule import Findings, rule
+from watcher.model.snapshot import SERIES_PROBE
 from watcher.model.verdict import Alert, Cleared, Traits
 
 _SUBJECTS = {
     "job": "the job",
     "log": "the log",
-    "numbers": "the metrics",
     "exit_code": "the exit file",
     "ram": "the RAM",
     "volumes": "the disks",
@@ -27,9 +27,11 @@ def config(context: RuleContext) -> Findings:
 @rule(traits=Traits(patient=True))
 def blind(context: RuleContext) -> Findings:
     subjects = {**_SUBJECTS, "runner": context.snapshot.runner_name}
+    subjects |= {probe: probe for probe in map(SERIES_PROBE.format, context.snapshot.series_cursors)}
     failures = _probe_failures(context)
     for probe, reason in failures.items():
-        yield Alert("unknown", f"cannot read {subjects[probe]}", evidence=[reason], subject=subjects[probe])
+        subject = subjects.get(probe, probe)
+        yield Alert("unknown", f"cannot read {subject}", evidence=[reason], subject=subject)
     for probe in subjects.keys() - failures.keys():
         if _has_read(context, probe):
             yield Cleared(subject=subjects[probe])

@@ -122,9 +122,9 @@ def _on_the_cpu(context: RuleContext, driver: Driver) -> Findings:
 
 def _may_hold_job(card: Gpu, pids: set[int]) -> bool:
     """It may, unless all who use it can be seen, and are others."""
-    if card.occupants:
-        return any(user.pid in pids or not user.exists for user in card.occupants)
-    return card.occupants is None or bool(card.used_bytes)
+    if card.processes:
+        return any(user.pid in pids or not user.exists for user in card.processes)
+    return card.processes is None or bool(card.used_bytes)
 
 
 def _should_be_on_a_gpu(context: RuleContext) -> bool:
@@ -140,7 +140,7 @@ def leftover(context: RuleContext) -> Findings:
         return
     holders = {}
     for card in snapshot.driver.gpus:
-        for user in card.occupants or []:
+        for user in card.processes or []:
             if user.pid in snapshot.pids:
                 amount = f": {units.size(user.used_bytes)}" if user.used_bytes else ""
                 holders[user.pid] = f"PID {user.pid} on {_name(card)}{amount}"

@@ -18,8 +18,8 @@ _HOLD = "hold"
 def alive(context: RuleContext) -> Findings:
     runner = context.snapshot.runner
     if runner and runner.failed_predecessor:
-        link = runner.failed_predecessor
-        yield _death(ended_by(context.job, of_predecessor(link)), events=(str(link.id),))
+        predecessor = runner.failed_predecessor
+        yield _death(ended_by(context.job, of_predecessor(predecessor)), events=(str(predecessor.id),))
     elif context.job_status.state in ("failed", "gone"):
         yield _death(context.job_status)
     else:

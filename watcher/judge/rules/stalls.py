@@ -20,7 +20,7 @@ _STARTUP_ADVICE = [
 ]
 
 
-@rule(setting(lambda job: job.thresholds.stall is None), Traits(shows_processes=True))
+@rule(setting(lambda job: job.thresholds.stall), Traits(shows_processes=True))
 def stall(context: RuleContext) -> Findings:
     if not context.running or (is_stuck_on_error(context) and error.id not in context.job.mute):
         return

@@ -54,7 +54,7 @@ def _listing_the_job(gpus: list[Gpu], pids: set[int], remembered: list[int]) -> 
 
 
 def _lists_any(gpu: Gpu, pids: set[int]) -> bool:
-    return any(user.pid in pids for part in (gpu, *gpu.slices) for user in part.occupants or [])
+    return any(user.pid in pids for part in (gpu, *gpu.slices) for user in part.processes or [])
 
 
 def _possibly_used(gpus: list[Gpu], selection: Selection, remembered: list[int]) -> list[Gpu]:
@@ -68,10 +68,10 @@ def _possibly_used(gpus: list[Gpu], selection: Selection, remembered: list[int])
 
 
 def _may_be_used(gpu: Gpu, remembered: list[int]) -> bool:
-    if gpu.occupants is None:
+    if gpu.processes is None:
         return True
     if (gpu.ecc_errors or gpu.remap_failed) and gpu.index in remembered:  # the fault may have thrown the job off it
         return True
-    if not gpu.occupants:  # some drivers show a container no processes at all
+    if not gpu.processes:  # some drivers show a container no processes at all
         return (gpu.used_bytes or 0) > (gpu.total_bytes or 0) * _IDLE_SHARE
-    return any(not user.exists and not user.graphics for user in gpu.occupants)
+    return any(not user.exists and not user.graphics for user in gpu.processes)

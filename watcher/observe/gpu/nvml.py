@@ -11,7 +11,7 @@ import psutil
 import pynvml
 from msgspec.structs import replace
 
-from watcher.model.gpu import Driver, Gpu, Occupant
+from watcher.model.gpu import Driver, Gpu, GpuProcess
 from watcher.observe.tree import command_of
 
 _SUCCESS, _NOT_SUPPORTED, _NO_PERMISSION, _TOO_SMALL, _NO_FUNCTION, _UNKNOWN = 0, 3, 4, 7, 13, 999
@@ -87,7 +87,7 @@ def read_gpu(index: int) -> Gpu:
     gpu.mig = _is_under_mig(calls, handle)
     _read_vram(calls, handle, gpu)
     _read_health(calls, handle, gpu)
-    gpu.occupants = _read_occupants(calls, handle)
+    gpu.processes = _read_processes(calls, handle)
     if gpu.mig:
         gpu.slices = _read_slices(calls, handle, gpu)
     if lost := [code for code in calls.errors if code in _LOST]:
@@ -97,7 +97,7 @@ def read_gpu(index: int) -> Gpu:
 
 def _unopened(index: int, code: int) -> Gpu:
     if code == _NO_PERMISSION:
-        return Gpu(index, closed=True, occupants=[], note=f"GPU {index} is closed to this user")
+        return Gpu(index, closed=True, processes=[], note=f"GPU {index} is closed to this user")
     return Gpu(index, lost=code in (*_LOST, _UNKNOWN), unread=_explain(code))
 
 
@@ -150,12 +150,12 @@ def _read_slices(calls: _Calls, handle: object, card: Gpu) -> list[Gpu]:
         if (instance := calls.ask("nvmlDeviceGetMigDeviceHandleByIndex", handle, number)) is not None:
             part = replace(card.without_load(), uuid=calls.ask("nvmlDeviceGetUUID", instance), note=None)
             _read_vram(calls, instance, part)
-            part.occupants = _read_occupants(calls, instance)
+            part.processes = _read_processes(calls, instance)
             slices.append(part)
     return slices
 
 
-def _read_occupants(calls: _Calls, handle: object) -> list[Occupant] | None:
+def _read_processes(calls: _Calls, handle: object) -> list[GpuProcess] | None:
     computing = _processes(calls, handle, "Compute")
     if computing is None:
         return None
@@ -167,7 +167,7 @@ def _read_occupants(calls: _Calls, handle: object) -> list[Occupant] | None:
     return list(found.values())
 
 
-def _processes(calls: _Calls, handle: object, kind: str) -> list[Occupant] | None:
+def _processes(calls: _Calls, handle: object, kind: str) -> list[GpuProcess] | None:
     """Calls the library itself, since the binding assumes one size of record."""
     for version in ("v3", "v2"):
         function = getattr(pynvml.nvmlLib, f"nvmlDeviceGet{kind}RunningProcesses_{version}", None)
@@ -190,16 +190,16 @@ def _fill_records(function: Any, handle: object, room: int) -> tuple[int, int, b
     return code, count.value, buffer.raw
 
 
-def _unpack(records: bytes, count: int, size: int) -> list[Occupant]:
+def _unpack(records: bytes, count: int, size: int) -> list[GpuProcess]:
     starts = (_RECORD_START.unpack_from(records, number * size) for number in range(count))
-    return [Occupant(pid, None if used == _NOT_AVAILABLE else used) for pid, used in starts]
+    return [GpuProcess(pid, None if used == _NOT_AVAILABLE else used) for pid, used in starts]
 
 
-def _count_valid_pids(users: list[Occupant]) -> int:
+def _count_valid_pids(users: list[GpuProcess]) -> int:
     return sum(0 < user.pid < _MAX_PID for user in users)
 
 
-def _identify(user: Occupant) -> None:
+def _identify(user: GpuProcess) -> None:
     try:
         process = psutil.Process(user.pid)
         user.user, user.command = process.username(), command_of(process)

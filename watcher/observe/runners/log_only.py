@@ -34,7 +34,7 @@ def _has_ended_again(log: Log, past: RunState, written_after: float) -> bool:
     has_trained = log.numbers.pacing.activity != past.activity
     if written_after > _AFTERMATH_SECONDS:
         return has_trained or _has_a_new_end(log, past)
-    return bool(has_trained and log.failure and log.failure.certain)
+    return bool(has_trained and log.failure)
 
 
 def _is_empty(cursors: list[Cursor]) -> bool:

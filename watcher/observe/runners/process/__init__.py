@@ -57,8 +57,9 @@ def _read_status(job: Job, past: RunState | None) -> RunnerStatus:
         times = isolate.call(partial(_log_times, job), _LOG_PATHS_SECONDS)
         return dict.fromkeys(map(Path, job.log)) if isinstance(times, isolate.Failed) else times
 
-    def left_no_trainer() -> bool:
-        return bool(job.exit_file) and isolate.call(partial(_left_no_trainer, job, past), _EXIT_FILE_SECONDS) is True
+    def left_no_trainer(started: float | None) -> bool:
+        ask = partial(_left_no_trainer, job, past, started)
+        return bool(job.exit_file) and isolate.call(ask, _EXIT_FILE_SECONDS) is True
 
     return status_of(read_process(job, logs, past, left_no_trainer))
 
@@ -75,12 +76,12 @@ def _last_write(path: Path) -> float | None:
     return None
 
 
-def _left_no_trainer(job: Job, past: RunState | None) -> bool:
-    """Is whatever still writes the log only a leftover?
+def _left_no_trainer(job: Job, past: RunState | None, started: float | None) -> bool:
+    """Is what has written the log since `started` only a leftover?
 
     A wrapper that has put the trainer in the background exits 0 too, but then the log shows no end.
     """
-    code = exit_file.read(job, past, past, past.started if past else None)
+    code = exit_file.read(job, past, past, started)
     if code != 0:
         return code is not None
     return read_logs(list(job.log), Request.for_job(job, over=True), None, None, False).shows_an_end

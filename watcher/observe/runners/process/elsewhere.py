@@ -14,7 +14,7 @@ from watcher.support import units
 _SHARED_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "wekafs", "panfs", "afs")
 _SHARED_THROUGH_FUSE = ("fuse.sshfs", "fuse.glusterfs", "fuse.ceph", "fuse.juicefs", "fuse.mfs")
 _RECENT_SECONDS = 15 * 60
-_START_SLACK_SECONDS = 5
+_CONTAINER_START_SECONDS = 5
 
 
 def seen_elsewhere(known: Identity, logs: Callable[[], Mapping[Path, float | None]]) -> str | None:
@@ -49,7 +49,7 @@ def _is_from_another_container(pid: int, named_at: float) -> bool:
     with suppress(OSError, ValueError, psutil.Error):
         highest = int(Path("/proc/loadavg").read_text().split()[-1])
         container_began = psutil.Process(1).create_time()
-        return pid > highest and psutil.boot_time() < named_at < container_began + _START_SLACK_SECONDS
+        return pid > highest and psutil.boot_time() < named_at < container_began + _CONTAINER_START_SECONDS
     return False
 
 

@@ -25,6 +25,7 @@ _PID_LINE = r"(?:[a-z _]{0,20}pid\s*[:=]?\s*)?(\d+)"  # 12345, or PID: 12345
 
 LogTimes = dict[Path, float | None]  # when each of the job's logs was last written, if that is known
 Logs = Callable[[], LogTimes]
+LeftNoTrainer = Callable[[float | None], bool]  # given when the process in question began
 
 
 class _Named(Struct):
@@ -35,16 +36,17 @@ class _Named(Struct):
     key: str  # changes with each run
 
 
-def read_process(job: Job, logs: Logs, past: RunState | None, left_no_trainer: Callable[[], bool]) -> Process | None:
+def read_process(job: Job, logs: Logs, past: RunState | None, left_no_trainer: LeftNoTrainer) -> Process | None:
     """None if the job names no process, and none writes its log."""
     return _Search(_read_name(job, past or RunState()), logs, past or RunState(), left_no_trainer).run()
 
 
 class _Search:
-    def __init__(self, named: _Named, logs: Logs, past: RunState, left_no_trainer: Callable[[], bool]) -> None:
+    def __init__(self, named: _Named, logs: Logs, past: RunState, left_no_trainer: LeftNoTrainer) -> None:
         self.named, self.logs, self.past, self.left_no_trainer = named, logs, past, left_no_trainer
         self.known: Identity | None = past.members[0] if past.members else None
-        self.same_run = bool(self.known) and past.named == named.key
+        # Does the job file still name the process that the last check saw?
+        self.names_known = bool(self.known) and past.named == named.key
         self.result = Process(named.pid or (self.known.pid if self.known else 0), named.key, named.written)
 
     def run(self) -> Process | None:
@@ -55,26 +57,25 @@ class _Search:
         if not self.result.alive:
             self._require_proof_of_death()
             self._find_survivors()
-        return self.result if self.named.pid or self.result.alive or self.same_run else None
+        return self.result if self.named.pid or self.result.alive or self.names_known else None
 
     def _require_same_machine(self) -> None:
-        if (
-            self.known
-            and self.same_run
-            and not self.past.ending
-            and (why := elsewhere.seen_elsewhere(self.known, self.logs))
-        ):
+        if not self.known or not self.names_known or self.past.ending:
+            return
+        if why := elsewhere.seen_elsewhere(self.known, self.logs):
             raise WatcherError(why)
 
     def _require_proof_of_death(self) -> None:
         pid = self.named.pid
-        if not pid or self.same_run or self.result.exit_code:
+        if not pid or self.names_known or self.result.exit_code:
             return
-        if (why := elsewhere.may_run_elsewhere(pid, self.named.written, self.logs())) and not self.left_no_trainer():
+        if (why := elsewhere.may_run_elsewhere(pid, self.named.written, self.logs())) and not self.left_no_trainer(
+            None
+        ):
             raise WatcherError(why)
 
     def _remembered(self) -> psutil.Process | None:
-        if self.known and (self.same_run or self.known.pid == self.named.pid):
+        if self.known and (self.names_known or self.known.pid == self.named.pid):
             return tree.still_running(self.known)
         return None
 
@@ -98,9 +99,9 @@ class _Search:
         return None
 
     def _is_the_job(self, process: psutil.Process) -> bool:
-        slack = 0 if self.same_run else _REUSE_SLACK_SECONDS
+        slack = 0 if self.names_known else _REUSE_SLACK_SECONDS
         was_named = process.create_time() <= self.named.written + slack
-        if was_named and (not self.same_run or self._is_a_restart(process)):
+        if was_named and (not self.names_known or self._is_a_restart(process)):
             return True
         return any(tree.writes(member, list(self.logs())) for member, _ in tree.descend(process))
 
@@ -112,12 +113,14 @@ class _Search:
 
     def _log_writer(self) -> psutil.Process | None:
         """The oldest process that writes the log, and is no mere helper."""
-        if (self.same_run and self.named.pid) or self.left_no_trainer():
+        if self.names_known and self.named.pid:
             return None
         with suppress(psutil.Error):
-            writers = [process for process in tree.writers(list(self.logs())) if self._may_lead(process)]
+            writers = filter(self._may_lead, tree.writers(list(self.logs())))
             top = min(writers, key=lambda process: (process.create_time(), process.pid), default=None)
-            if top and self.result.pid and self.result.named:
+            if not top or self.left_no_trainer(top.create_time()):
+                return None
+            if self.result.pid and self.result.named:
                 self.result.notes = [f"PID {self.result.pid} has gone; following {top.pid}, which writes the log"]
             return top
         return None
