@@ -126,3 +126,12 @@ def test_an_older_runs_exit_file_does_not_hide_the_process_that_writes_the_log(u
     for file in (user.log, user.write("train.exit", "1")):
         backdate(file, 3600)
     assert user.check()["state"] == "running"
+
+
+def test_the_log_of_a_rank_that_hung_a_step_later_is_no_recovery(user, clock):
+    user.edit(log="rank*.log")
+    user.write("rank0.log", steps(last=49))
+    user.tick(clock(0))
+    assert kinds(user.tick(clock(16))) == STALL
+    user.write("rank1.log", steps(last=50))
+    assert user.tick(clock(20)) == []

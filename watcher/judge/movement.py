@@ -18,15 +18,14 @@ def note(run: RunState, snapshot: Snapshot) -> None:
     logs = _logs_read(log)
     if _has_moved(run, logs, numbers):
         run.moved_at, run.moves = snapshot.now, run.moves + 1
-    elif logs not in run.activities and _reads_a_new_file(log, snapshot.last_check):
-        run.moved_at, run.moves = snapshot.now, 0  # a sweep's next run, or only another rank: no stall, no recovery
+    elif run.activities and logs not in run.activities and _looks_different(run, snapshot):
+        # It may be a sweep's next run, or only another rank's log. That is neither a stall nor a recovery.
+        run.moved_at, run.moves = snapshot.now, 0
     else:
         run.moves = 0
     others = {key: activity for key, activity in run.activities.items() if key != logs}
     run.activities = dict([*others.items(), (logs, numbers.pacing.activity)][-_MOST_LOG_SETS:])
     run.activity, run.place = numbers.pacing.activity, _place(numbers)
-    if count := _count(numbers):
-        run.furthest = max(count, run.furthest or count)
 
 
 def has_advanced(before: RunState, after: RunState) -> bool:
@@ -35,31 +34,22 @@ def has_advanced(before: RunState, after: RunState) -> bool:
 
 
 def _has_moved(run: RunState, logs: str, numbers: Numbers) -> bool:
-    if not run.activities:
-        return numbers.pacing.activity != run.activity
-    if logs in run.activities:
-        return numbers.pacing.activity != run.activities[logs]
-    # Other files are read now, such as another rank's. That they differ says nothing.
-    count = _count(numbers)
-    if count and run.furthest:
-        return count > run.furthest
-    return _place(numbers) != run.place
+    """Only the same files can be compared."""
+    before = run.activities.get(logs) if run.activities else run.activity
+    return before is not None and numbers.pacing.activity != before
 
 
-def _reads_a_new_file(log: Log, before: RunState | None) -> bool:
-    known = {cursor.path for cursor in before.cursors} if before else set()
-    return bool(known) and any(cursor.path not in known for cursor in log.cursors)
+def _looks_different(run: RunState, snapshot: Snapshot) -> bool:
+    """Does it show another step or loss than at the last check, or a file that was not read then?"""
+    known = {cursor.path for cursor in snapshot.last_check.cursors} if snapshot.last_check else set()
+    read = {cursor.path for cursor in snapshot.log.cursors} if snapshot.log else set()
+    return _place(snapshot.numbers) != run.place or not read <= known
 
 
 def _logs_read(log: Log) -> str:
     return f"{sorted({cursor.path for cursor in log.cursors})}, {len(log.unread)} unread"
 
 
-def _count(numbers: Numbers) -> tuple[float, int] | None:
-    epoch, step = numbers.progress.epoch, numbers.progress.step
-    return None if epoch is None and step is None else (epoch or 0, step or 0)
-
-
 def _place(numbers: Numbers) -> str:
-    loss = numbers.series.get("loss")
-    return f"{_count(numbers)}, loss {loss.last.value if loss else None}"
+    progress, loss = numbers.progress, numbers.series.get("loss")
+    return f"epoch {progress.epoch}, step {progress.step}, loss {loss.last.value if loss else None}"

@@ -71,7 +71,6 @@ class RunState(Struct):
     limits: dict[str, float] = {}  # those of its alerts, by key
     activities: dict[str, str] = {}  # the latest `activity` of each set of logs that has been read
     place: str = ""  # the latest step and loss
-    furthest: tuple[float, int] | None = None  # the highest epoch and step
     moves: int = 0  # checks in a row that saw progress
     rewrites: int = 0  # how often a log has been replaced or emptied, after which its positions mean something else
     file_clock_is_behind: bool = False  # the last write that was seen had too early a date
