@@ -7,13 +7,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from watcher.deliver.alert_states import STEADY_CHECKS, SWINGS, Change, Track, on_cleared, on_firing, on_passing_swing
-from watcher.model.run import ENDED, LEAST_CHECK_SPAN_SECONDS
+from watcher.model.run import ENDED, LEAST_CHECK_SPAN_SECONDS, has_passed
 from watcher.model.severity import RANK, Severity
 from watcher.model.verdict import Alert, Verdict, Watch, alert_key, is_first_format, split_key
 
 EventKind = Literal["alert", "reminder", "recovery", "end", "restart", "status"]
 
-_JITTER = 0.02  # checks are never exactly an interval apart
 _REMEMBERED_EVENTS = 200
 
 
@@ -71,20 +70,12 @@ def decide(before: Notified, verdict: Verdict, now: float, policy: Policy) -> tu
     return notified, replace(due, kind=kind) if kind else None
 
 
-def _watch(verdict: Verdict, name: str) -> Watch:
-    return verdict.watches.get(name, Watch())
-
-
-def _means_unwatched(verdict: Verdict, key: str) -> bool:
-    return _watch(verdict, split_key(key)[0]).traits.means_unwatched
-
-
 def _for_this_run(before: Notified, verdict: Verdict) -> Notified:
     """A copy to work on. A new run has a clean slate."""
     notified = _with_subjects(before, verdict)
     if notified.run != verdict.run:
         return Notified(
-            verdict.run, {key: level for key, level in notified.firing.items() if _means_unwatched(verdict, key)}
+            verdict.run, {key: level for key, level in notified.firing.items() if verdict.means_unwatched(key)}
         )
     notified.ended = notified.ended and not verdict.revived
     return notified
@@ -111,7 +102,7 @@ def _keys_named(name: str, verdict: Verdict) -> list[str]:
 
 
 def _concerns(alert: Alert, verdict: Verdict, notified: Notified, policy: Policy) -> bool:
-    if _means_unwatched(verdict, alert.key):
+    if verdict.means_unwatched(alert.key):
         return True
     if notified.ended:  # only a grave new fact is worth a message after the last
         return alert.severity == "critical"
@@ -121,7 +112,7 @@ def _concerns(alert: Alert, verdict: Verdict, notified: Notified, policy: Policy
 def _follow_lasting(notified: Notified, due: Due, verdict: Verdict, policy: Policy) -> None:
     worst_by_key = {alert.key: alert for alert in reversed(due.alerts) if not alert.transient}
     for alert in worst_by_key.values():
-        _follow_firing(alert, _watch(verdict, alert.name), notified, due, policy)
+        _follow_firing(alert, verdict.watch(alert.name), notified, due, policy)
 
 
 def _follow_firing(alert: Alert, watch: Watch, notified: Notified, due: Due, policy: Policy) -> None:
@@ -144,7 +135,7 @@ def _follow_silent(notified: Notified, due: Due, verdict: Verdict, policy: Polic
         if not _is_still_watched(key, notified, verdict):
             notified.firing.pop(key, None)
             notified.tracks.pop(key, None)
-        elif key in verdict.cleared and (not notified.ended or _means_unwatched(verdict, key)):
+        elif key in verdict.cleared and (not notified.ended or verdict.means_unwatched(key)):
             _clear(key, notified, due, policy)
 
 
@@ -174,7 +165,7 @@ def _follow_passing(notified: Notified, due: Due, verdict: Verdict) -> None:
         if not unheard:
             continue
         notified.events = (notified.events + unheard)[-_REMEMBERED_EVENTS:]
-        watch = _watch(verdict, alert.name)
+        watch = verdict.watch(alert.name)
         if not watch.traits.damps_events:
             due.started.append(alert)
             continue
@@ -215,7 +206,7 @@ def _is_due(last: float | None, now: float, interval: float | None) -> bool:
     """A time that lies ahead comes from a clock that has been corrected, and must not hold anything back."""
     if last is None or interval is None:
         return False
-    return now < last or now - last >= interval * (1 - _JITTER)
+    return now < last or has_passed(interval, last, now)
 
 
 def _record(notified: Notified, due: Due, kind: EventKind | None, verdict: Verdict, now: float) -> None:

@@ -83,16 +83,11 @@ def _swing_note(alert: Alert, policy: Policy) -> str:
     return f"`{alert.name}` keeps swinging, so no more is sent about it {until}"
 
 
-def _means_unwatched(key: str, news: News) -> bool:
-    watch = news.verdict.watches.get(split_key(key)[0])
-    return bool(watch and watch.traits.means_unwatched)
-
-
 def _weight(due: Due, news: News) -> Severity:
     """The gravest of the reasons for which the message is sent."""
     alerts = due.alerts if due.kind in ("end", "reminder") else due.started
     reasons = {alert.key: alert.severity for alert in alerts} | due.resolved
-    return "critical" if any(_means_unwatched(key, news) for key in reasons) else worst(reasons.values())
+    return "critical" if any(news.verdict.means_unwatched(key) for key in reasons) else worst(reasons.values())
 
 
 def _opened(alert: Alert, news: News) -> Incident:
@@ -108,7 +103,7 @@ def _resolved(key: str, severity: Severity, news: News) -> Incident:
 
 
 def _incident_key(key: str, news: News, *event: str) -> str:
-    run = "" if _means_unwatched(key, news) else news.run_key
+    run = "" if news.verdict.means_unwatched(key) else news.run_key
     return hashlib.sha256(ascii((str(news.job.path), run, key, *event)).encode()).hexdigest()[:_INCIDENT_KEY_LENGTH]
 
 

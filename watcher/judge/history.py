@@ -5,12 +5,11 @@ from msgspec.structs import replace
 from watcher.judge import movement, thinning
 from watcher.model.log import Log
 from watcher.model.process import Process, command_checksum
-from watcher.model.run import LEAST_CHECK_SPAN_SECONDS, Clock, RunState, Sample
+from watcher.model.run import LEAST_CHECK_SPAN_SECONDS, Clock, RunState, Sample, has_passed
 from watcher.model.runner import RunnerStatus
 from watcher.model.snapshot import Snapshot
 
 MOST_SAMPLES = 48
-_JITTER = 0.02  # checks are never exactly an interval apart
 
 
 def fold(snapshot: Snapshot) -> RunState:
@@ -121,7 +120,7 @@ def _note_live_job(past: RunState, snapshot: Snapshot) -> None:
 def _is_sample_due(past: RunState, snapshot: Snapshot) -> bool:
     if not past.samples or not snapshot.interval or snapshot.interval >= LEAST_CHECK_SPAN_SECONDS:
         return True
-    return snapshot.now - past.samples[-1].at >= LEAST_CHECK_SPAN_SECONDS * (1 - _JITTER)
+    return has_passed(LEAST_CHECK_SPAN_SECONDS, past.samples[-1].at, snapshot.now)
 
 
 def _sample(snapshot: Snapshot) -> Sample:

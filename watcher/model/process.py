@@ -4,6 +4,8 @@ import zlib
 
 from msgspec import Struct
 
+START_SLACK_SECONDS = 2  # the kernel gives the time of its boot, and so of any start, in whole seconds
+
 
 class Identity(Struct, frozen=True):
     """Tells a process from a later one with the same PID. Start ticks survive a step of the clock."""

@@ -15,6 +15,12 @@ ENDED: tuple[State, ...] = ("finished", "failed", "gone")
 # Some windows count checks. Where checks come faster than this, several count as one.
 LEAST_CHECK_SPAN_SECONDS = 60
 _CLOCKS_DIFFER_SECONDS = 120
+_JITTER = 0.02
+
+
+def has_passed(interval: float, since: float, now: float) -> bool:
+    """Or very nearly, since checks are never exactly an interval apart."""
+    return now - since >= interval * (1 - _JITTER)
 
 
 class JobStatus(Struct):

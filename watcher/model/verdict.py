@@ -95,3 +95,9 @@ class Verdict(Struct):
     @property
     def status(self) -> Severity:
         return worst(alert.severity for alert in self.alerts)
+
+    def watch(self, name: str) -> Watch:
+        return self.watches.get(name, Watch())
+
+    def means_unwatched(self, key: str) -> bool:
+        return self.watch(split_key(key)[0]).traits.means_unwatched

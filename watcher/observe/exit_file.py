@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from watcher.jobfile.schema import Job
+from watcher.model.process import START_SLACK_SECONDS
 from watcher.model.run import RunState
 from watcher.model.snapshot import Snapshot
 from watcher.observe.logs.paths import log_paths
@@ -16,7 +17,6 @@ from watcher.support.files import read_small
 
 _LARGEST_BYTES = 4096
 _STATUS = r"[A-Za-z_ ]{0,30}[:=]?\s*(-?\d{1,5})"  # 0, or exit code: 137
-_START_SLACK_SECONDS = 2
 _LATE_WRITES_SECONDS = 120  # survivors and trackers may write to the log for a while after the exit
 _PARENT_TRIES = 20
 _PARENT_PAUSE_SECONDS = 0.05
@@ -70,7 +70,7 @@ def _earliest_exit(job: Job, this_run: RunState | None, started: float | None) -
     logs = {str(path): path.stat() for path in log_paths(job) if path.exists()}
     bounds = [log.st_mtime - _LATE_WRITES_SECONDS for log in logs.values()]
     if job.pid_file and os.path.exists(job.pid_file):
-        bounds.append(os.path.getmtime(job.pid_file) - _START_SLACK_SECONDS)
+        bounds.append(os.path.getmtime(job.pid_file) - START_SLACK_SECONDS)
     if not (this_run and _file_clock_is_behind(this_run, logs)):
         bounds.append(_last_known_alive(this_run, started))
     return max(bounds)
@@ -85,7 +85,7 @@ def _file_clock_is_behind(run: RunState, logs: Mapping[str, os.stat_result]) -> 
 
 
 def _last_known_alive(run: RunState | None, started: float | None) -> float:
-    began = (started or 0) - _START_SLACK_SECONDS
+    began = (started or 0) - START_SLACK_SECONDS
     if not run or not run.samples or run.samples[-1].at > time.time():  # our own clock may have been ahead
         return began
     return max(began, run.samples[-1].at - _LATE_WRITES_SECONDS)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from watcher.jobfile.schema import Job
 from watcher.model.log import Log
+from watcher.model.process import START_SLACK_SECONDS
 from watcher.model.run import Clock
 from watcher.model.runner import Output, RunnerStatus
 from watcher.model.snapshot import SERIES_PROBE, Snapshot
@@ -23,7 +24,6 @@ from watcher.support import isolate
 from watcher.support.environment import extra_variables
 from watcher.support.errors import WatcherError
 
-_START_SLACK_SECONDS = 2  # the kernel gives the time of its boot, and so of any start, in whole seconds
 _RUNNERS_SHARE = 0.5  # of the time, for each runner that is not local
 
 Batch = list[tuple[Job, Snapshot]]
@@ -164,7 +164,7 @@ def _read_only_an_older_run(snapshot: Snapshot) -> bool:
     past = snapshot.past
     if not past or not past.run or snapshot.same_run:
         return False
-    return not snapshot.started or (past.log_modified or 0) <= snapshot.started + _START_SLACK_SECONDS
+    return not snapshot.started or (past.log_modified or 0) <= snapshot.started + START_SLACK_SECONDS
 
 
 def _series(name: str, job: Job, snapshot: Snapshot) -> Fields:
