@@ -57,7 +57,7 @@ def test_the_documented_keys_match_the_schema(user):
 def test_the_documented_states_rules_causes_and_fields_match_the_code():
     assert listed("rules.md", "States") == set(get_args(State))
     assert listed("rules.md", "Rules") == set(RULE_IDS) == {rule.id for rule in RULES}
-    assert listed("rules.md", "Causes") == {cause.id for cause in CAUSES}
+    assert listed("causes.md", "The causes") == {cause.id for cause in CAUSES}
     assert listed("public-surface.md", "The JSON report") == set(Report.__struct_fields__)
 
 

@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from watcher.jobfile.schema import Job
 from watcher.judge.context import RuleContext
-from watcher.model.verdict import Alert, Cleared, Traits
+from watcher.model.verdict import Alert, Cleared, Notice, Traits
 
-Findings = Iterator[Alert | Cleared]
+Findings = Iterator[Alert | Notice | Cleared]
 Check = Callable[[RuleContext], Findings]
 
 # What the job file sets for a rule. The key is empty unless the rule has a limit for each of several metrics.

@@ -9,7 +9,7 @@ from watcher.judge.rules import RULES, blindness, deadlines
 from watcher.model.run import ENDED, JobStatus, RunState
 from watcher.model.severity import RANK
 from watcher.model.snapshot import Snapshot
-from watcher.model.verdict import Alert, Cleared, Verdict, Watch, alert_name
+from watcher.model.verdict import Alert, Cleared, Notice, Verdict, Watch, alert_name
 from watcher.support.errors import describe
 
 _OUT_OF_TIME = "the check ran out of time before it came to this job; with --state, it goes first at the next"
@@ -63,6 +63,8 @@ def _apply(rules: list[Rule], context: RuleContext) -> Verdict:
         for finding in _findings(rule, context):
             if isinstance(finding, Alert):
                 verdict.alerts.append(finding)
+            elif isinstance(finding, Notice):
+                verdict.notices.append(finding)
             else:
                 verdict.cleared.add(finding.key)
     verdict.alerts.sort(key=lambda alert: -RANK[alert.severity])
@@ -73,7 +75,7 @@ def _spelt(settings: object) -> str:
     return "" if settings is None else ascii(settings)
 
 
-def _findings(rule: Rule, context: RuleContext) -> list[Alert | Cleared]:
+def _findings(rule: Rule, context: RuleContext) -> list[Alert | Notice | Cleared]:
     """One failing rule must not silence the others."""
     subject = f"the rule `{rule.id}`"
     try:

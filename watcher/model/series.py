@@ -71,6 +71,7 @@ class Numbers(Struct):
 
     series: dict[str, Series] = {}  # loss, alpha, grad_norm, and the metrics that the job names
     other_losses: list[Series] = []
+    evaluations: dict[str, Series] = {}  # evaluation metrics and rewards, by the names that the source gives them
     steady_loss: bool = True  # false where the loss is noisy by nature, or only one of several
     names: list[str] = []  # of everything that is logged
     progress: Progress = field(default_factory=Progress)

@@ -2,6 +2,7 @@
 
 from msgspec import Struct, field
 
+from watcher.model.checkpoints import Checkpoints
 from watcher.model.gpu import Driver, Gpu
 from watcher.model.host import Artifact, Ram, Volume
 from watcher.model.log import Log
@@ -24,6 +25,7 @@ class Snapshot(Struct):
     log: Log | None = None
     numbers: Numbers = field(default_factory=Numbers)
     series_cursors: dict[str, str] = {}  # for each series source that was read; empty if it has no cursor
+    checkpoints: Checkpoints = Checkpoints()
     exit_code: int | None = None
     driver: Driver | None = None
     gpus: list[Gpu] = []  # the job's own

@@ -2,8 +2,10 @@
 
 from msgspec import Struct
 
+from watcher.model.results import Result
 from watcher.model.run import JobStatus
 from watcher.model.severity import Severity, worst
+from watcher.model.sweep import Run
 
 _SUBJECT_MARK = "|"
 
@@ -73,6 +75,14 @@ class Alert(Observation):
         return bool(self.events)
 
 
+class Notice(Observation):
+    """An observation that may be intended. It changes neither the status nor the exit code."""
+
+    summary: str
+    evidence: list[str] = []
+    advice: list[str] = []
+
+
 class Watch(Struct, frozen=True):
     """A rule that is switched on, or one of its limits."""
 
@@ -83,7 +93,10 @@ class Watch(Struct, frozen=True):
 class Verdict(Struct):
     job_status: JobStatus
     alerts: list[Alert] = []  # the worst first
+    notices: list[Notice] = []
     cleared: set[str] = set()  # by key
+    runs: list[Run] = []  # in order, the latest included
+    results: list[Result] = []  # of the latest run, the most important first
     watches: dict[str, Watch] = {}  # by name
     judged: bool = True  # false if the job file cannot be used, so that it is not known what it watches
     notes: list[str] = []
