@@ -40,6 +40,7 @@ _LOGGED = re.compile(r"\b(?:ERROR|WARNING)\b|(?i:retry|ignor|skipp|continuing)")
 _HYDRA = "Error executing job"  # Hydra's handler prints the traceback without its first frames, and exits
 _ORDINARY = re.compile(r"\bloss\W{1,4}\d|%\||\bINFO\b|Warning: ")  # step 31 loss=2.1 ends an exception's message
 _LIBRARIES = re.compile(r"(?:site|dist)-packages|/lib/python\d|^<|/bin/[\w-]+$")  # <frozen runpy>, /venv/bin/torchrun
+_PACKAGE = r"(?:site|dist)-packages[/\\]+(\w+)"  # /venv/lib/python3.11/site-packages/deepspeed/runtime/engine.py
 _RUN_AS_MODULE = "_run_module_as_main"  # the first frame under `python -m`
 
 _MESSAGE_LINES = 14  # that may continue an exception's message
@@ -58,6 +59,7 @@ class Error(Struct):
     closing: str = ""  # the last exception's line
     frames: list[str] = []  # `train.py in main`, and the code that is quoted
     own_frame: str | None = None
+    library: str | None = None  # the installed package that raised it, unless the user's own code did
     rank: str | None = None
     traceback: bool = False
     uncaught: bool = False
@@ -149,9 +151,12 @@ class RankReader:
             error.flushed_late |= frame.function == _RUN_AS_MODULE
         self._before_first_frame, self._prefix = False, frame.prefix
         error.frames.append(f"{frame.path} in {frame.function}")
-        is_settled = error.messages and error.own_frame  # by the first exception of a chain
-        if not is_settled and not _LIBRARIES.search(frame.path):
-            error.own_frame = frame.place()
+        if error.messages and error.own_frame:  # the first exception of a chain has settled where it was raised
+            return
+        if not _LIBRARIES.search(frame.path):
+            error.own_frame, error.library = frame.place(), None
+        elif package := re.search(_PACKAGE, frame.path):
+            error.library = package[1]
 
     def _read_in_traceback(self, error: Error, offset: int, line: str) -> bool:
         """Takes a line between a header and its exception. False if something else printed it."""
