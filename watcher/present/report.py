@@ -1,26 +1,31 @@
 """The verdict as plain, masked values: what `--json` prints, what templates get, and what an outbox keeps."""
 
 import math
+import os
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct, field
 
 from watcher.jobfile.schema import RUNNER_KEYS, Job
+from watcher.model.checkpoints import Checkpoints
 from watcher.model.gpu import Gpu
 from watcher.model.process import Member
+from watcher.model.results import Better, Result
 from watcher.model.run import State
 from watcher.model.series import Numbers, Progress
 from watcher.model.severity import Severity
 from watcher.model.snapshot import Snapshot
-from watcher.model.verdict import Alert, Verdict
+from watcher.model.sweep import Run
+from watcher.model.verdict import Alert, Notice, Verdict
 from watcher.present import chart as charts
 from watcher.support.errors import describe
 from watcher.support.redact import redact, shorten
 
 LONGEST_TEXT = 400
 _ALWAYS_LISTED = ("loss", "alpha", "grad_norm")
-_NEVER_MASKED = ("status", "state", "severity", "rule", "cause")  # their values are our own words, which programs read
+_NEVER_MASKED = ("status", "state", "severity", "rule", "cause", "better")  # our own words, which programs read
+_NEVER_CUT = ("file", "logs", "checkpoints")  # paths, which programs open
 _TIME_DIGITS = 3
 
 T = TypeVar("T")
@@ -33,6 +38,35 @@ class AlertReport(Struct):
     summary: str
     evidence: list[str]
     advice: list[str]
+
+
+class NoticeReport(Struct):
+    rule: str
+    summary: str
+    evidence: list[str]
+    advice: list[str]
+
+
+class ResultReport(Struct):
+    name: str
+    last: float | str | None
+    best: float | str | None = None
+    best_step: int | None = None
+    best_epoch: float | None = None
+    better: Better | None = None
+    sampled: bool = False
+
+
+class RunReport(Struct, kw_only=True):
+    label: str | None = None
+    state: State
+    cause: str | None = None
+    summary: str = ""
+    step: int | None = None
+    total: int | None = None
+    loss: float | str | None = None
+    results: list[ResultReport] = []
+    own: bool = True  # false for a run that the log held before this job began
 
 
 class ChildReport(Struct):
@@ -74,6 +108,12 @@ class Report(Struct, kw_only=True):
     summary: str = ""
     evidence: list[str] = []  # that the job finished well
     alerts: list[AlertReport] = []
+    notices: list[NoticeReport] = []
+    host: str | None = None
+    logs: list[str] = []
+    results: list[ResultReport] = []
+    checkpoints: Checkpoints = Checkpoints()
+    runs: list[RunReport] = []
     progress: Progress = field(default_factory=Progress)
     metrics: dict[str, float | str | None] = field(default_factory=lambda: dict.fromkeys(_ALWAYS_LISTED))
     sparkline: str = ""
@@ -102,7 +142,7 @@ def build_or_outline(job: Job, snapshot: Snapshot, verdict: Verdict) -> tuple[Re
     except Exception as error:
         outline = _outline(job, snapshot, verdict)
         outline.notes = [*outline.notes, f"the rest of the report could not be made: {describe(error)}"]
-        return _made_safe(outline, job), None
+        return masked(outline, job), None
 
 
 def build(job: Job, snapshot: Snapshot, verdict: Verdict) -> tuple[Report, charts.Chart | None]:
@@ -114,7 +154,9 @@ def build(job: Job, snapshot: Snapshot, verdict: Verdict) -> tuple[Report, chart
     if snapshot.log:
         report.tail = snapshot.log.tail
     _add_numbers(report, snapshot.numbers, verdict)
-    report = _made_safe(report, job)
+    report.results = [_result(result) for result in verdict.results]
+    report.runs = [_run(run) for run in verdict.runs]
+    report = masked(report, job)
     nan_position = next((alert.position for alert in verdict.alerts if alert.position is not None), None)
     chart = charts.build(job, snapshot.numbers, nan_position)
     if chart and job.quickchart:
@@ -130,6 +172,11 @@ def _outline(job: Job, snapshot: Snapshot, verdict: Verdict) -> Report:
         summary=verdict.alerts[0].summary if verdict.alerts else verdict.job_status.summary,
         evidence=verdict.job_status.evidence if verdict.job_status.state == "finished" else [],
         alerts=[_alert(alert) for alert in verdict.alerts],
+        notices=[_notice(notice) for notice in verdict.notices],
+        host=_host(snapshot),
+        logs=_logs(snapshot),
+        checkpoints=snapshot.checkpoints,
+        file=str(job.path),
         alpha_limit=job.thresholds.alpha,
         notes=verdict.notes,
         checked_at=round(snapshot.now, _TIME_DIGITS),
@@ -138,6 +185,44 @@ def _outline(job: Job, snapshot: Snapshot, verdict: Verdict) -> Report:
 
 def _alert(alert: Alert) -> AlertReport:
     return AlertReport(alert.rule, alert.severity, alert.cause, alert.summary, alert.evidence, alert.advice)
+
+
+def _notice(notice: Notice) -> NoticeReport:
+    return NoticeReport(notice.rule, notice.summary, notice.evidence, notice.advice)
+
+
+def _host(snapshot: Snapshot) -> str | None:
+    """Where the job runs, which need not be where it is checked."""
+    if not snapshot.is_local:
+        details = snapshot.runner.details if snapshot.runner else None
+        return (details or {}).get("nodes") or None
+    seen = snapshot.last_check.members if snapshot.last_check and not snapshot.live else []
+    return (seen and seen[0].host) or os.uname().nodename
+
+
+def _logs(snapshot: Snapshot) -> list[str]:
+    """Output that a runner has fetched has a name, but no path."""
+    cursors = snapshot.log.cursors if snapshot.log else []
+    return [cursor.path for cursor in cursors if os.path.isabs(cursor.path)]
+
+
+def _result(result: Result) -> ResultReport:
+    last, best = _number(result.last), _number(result.best)
+    return ResultReport(result.name, last, best, result.best_step, result.best_epoch, result.better, result.sampled)
+
+
+def _run(run: Run) -> RunReport:
+    return RunReport(
+        label=run.label,
+        state=run.state,
+        cause=run.cause,
+        summary=run.summary,
+        step=run.step,
+        total=run.total,
+        loss=_number(run.loss.last.value) if run.loss and run.loss.points else None,
+        results=[_result(result) for result in run.results],
+        own=run.is_own,
+    )
 
 
 def _add_numbers(report: Report, numbers: Numbers, verdict: Verdict) -> None:
@@ -150,12 +235,6 @@ def _add_numbers(report: Report, numbers: Numbers, verdict: Verdict) -> None:
 def _gpu(card: Gpu, snapshot: Snapshot) -> GpuReport:
     held = snapshot.vram_of_job(card)
     return GpuReport(card.index, card.name, card.used_bytes, card.total_bytes, held, card.temperature, card.utilization)
-
-
-def _made_safe(report: Report, job: Job) -> Report:
-    report = masked(report, job)
-    report.file = redact(str(job.path))  # never cut, since programs open it
-    return report
 
 
 def _number(value: float | None) -> float | str | None:
@@ -199,13 +278,16 @@ def masked(value: T, job: Job) -> T:
     return msgspec.convert(_masked(msgspec.to_builtins(value), job.secrets), type(value))
 
 
-def _masked(value: Any, secrets: list[str]) -> Any:
+def _masked(value: Any, secrets: list[str], is_path: bool = False) -> Any:
     if isinstance(value, str):
-        return shorten(value, LONGEST_TEXT, secrets).replace("\n", " ")
+        return redact(value, secrets) if is_path else shorten(value, LONGEST_TEXT, secrets).replace("\n", " ")
     if isinstance(value, list):
-        return [_masked(item, secrets) for item in value]
+        return [_masked(item, secrets, is_path) for item in value]
     if isinstance(value, dict):
-        return {key: item if key in _NEVER_MASKED else _masked(item, secrets) for key, item in value.items()}
+        return {
+            key: item if key in _NEVER_MASKED else _masked(item, secrets, is_path or key in _NEVER_CUT)
+            for key, item in value.items()
+        }
     return value
 
 
