@@ -3,6 +3,7 @@
 import math
 from itertools import pairwise
 
+from watcher.model import meanings
 from watcher.model.series import KeptPoint, KeptSeries, Numbers, Point, Series
 
 MOST_POINTS = 128
@@ -16,6 +17,16 @@ def keep(numbers: Numbers, before: dict[str, KeptSeries]) -> dict[str, KeptSerie
         earlier = _before_the_first(before[name], series) if name in before and not numbers.pacing.per_epoch else []
         points = [KeptPoint.of(point) for point in _thinned(earlier + series.points)]
         kept[name] = KeptSeries(series.name, points, series.source)
+    return kept
+
+
+def keep_evaluations(numbers: Numbers) -> dict[str, KeptSeries]:
+    """Each source has already joined its new evaluations to those that were kept. Thinning spares the best point."""
+    kept = {}
+    for name, series in numbers.evaluations.items():
+        spared = {id(point) for point in (*_thinned(series.points), series.best(meanings.better(name)))}
+        points = [KeptPoint.of(point) for point in series.points if id(point) in spared]
+        kept[name] = KeptSeries(series.name, points, series.source, series.sampled)
     return kept
 
 

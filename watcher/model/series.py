@@ -4,6 +4,8 @@ import math
 
 from msgspec import Struct, field
 
+from watcher.model.results import Better
+
 # The name of the series that sentences such as `Loss is nan` go into.
 ANNOUNCED = "loss (announced)"
 
@@ -27,6 +29,7 @@ class Series(Struct):
     name: str
     points: list[Point]
     source: str = ""  # filled in when the sources are combined
+    sampled: bool = False  # of an evaluation: a point that was not read may be better than all of these
 
     @property
     def last(self) -> Point:
@@ -36,6 +39,14 @@ class Series(Struct):
     def fresh(self) -> list[Point]:
         """The points since the last check that a recovery can rest on."""
         return [point for point in self.points if point.new and not point.provisional]
+
+    def best(self, better: Better | None) -> Point | None:
+        """The first point that has the best finite value."""
+        finite = [point for point in self.points if math.isfinite(point.value) and not point.provisional]
+        if not better or not finite:
+            return None
+        choose = min if better == "lower" else max
+        return choose(finite, key=lambda point: point.value)
 
 
 class Progress(Struct):
@@ -104,7 +115,8 @@ class KeptSeries(Struct):
     name: str
     points: list[KeptPoint]
     source: str = ""
+    sampled: bool = False
 
     def restored(self) -> Series:
         points = [Point(float(p.value), p.position, p.step, p.epoch, new=False, time=p.time) for p in self.points]
-        return Series(self.name, points, self.source)
+        return Series(self.name, points, self.source, self.sampled)
