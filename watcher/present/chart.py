@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from watcher.jobfile.schema import Job
 from watcher.model.series import Numbers, Point, Series
+from watcher.model.verdict import Verdict
 from watcher.support.redact import shorten
 
 WIDTH, HEIGHT = 800, 400
@@ -47,8 +48,11 @@ class Chart(Struct):
     nan_at: int | None = None  # an index into the labels
 
 
-def build(job: Job, numbers: Numbers, nan_position: int | None) -> Chart | None:
+def build(job: Job, numbers: Numbers, verdict: Verdict | int | None) -> Chart | None:
     """With as many points as its URL has room for."""
+    nan_position = verdict
+    if isinstance(nan_position, Verdict):
+        nan_position = next((alert.position for alert in nan_position.alerts if alert.position is not None), None)
     if not any(name in numbers.series for name in job.curves):
         return None
     for count in _POINT_COUNTS:
