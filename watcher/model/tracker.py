@@ -1,0 +1,24 @@
+"""What was read from a job's tracker, such as TensorBoard or W&B."""
+
+from msgspec import Struct
+
+from watcher.model.series import Reading
+
+
+class RecordedEnd(Struct, frozen=True):
+    """How the tracker says that its run ended. The job may have gone on after that."""
+
+    evidence: str
+    failed: bool = False
+    exit_code: int | None = None
+    hint: bool = False  # the tracker says the same after a crash
+
+
+class TrackerReading(Reading):
+    """Its numbers span the whole run at each check. The cursor only tells which points are new."""
+
+    paths: list[str] = []  # that were read
+    modified: float | None = None  # when the latest value of training was written; system metrics do not count
+    delayed: bool = False  # the writer may hold values back for minutes or more
+    end: RecordedEnd | None = None
+    notes: list[str] = []
