@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from watcher.cli.console import warn
+from watcher.cli.links import with_chart_links
 from watcher.cli.outcomes import exit_code, print_errors, remove_finished_entries
 from watcher.deliver.outcome import Outcome
 from watcher.jobfile.finder import load_all
@@ -30,8 +31,15 @@ def run(arguments: Namespace) -> int:
     if arguments.output:
         return _write(outcomes, arguments.format, arguments.output)
     if not arguments.quiet:
-        print(_format(outcomes, arguments.format), end="")
+        _print(outcomes, arguments.format)
     return exit_code(outcomes)
+
+
+def _print(outcomes: list[Outcome], form: str) -> None:
+    text = _format(outcomes, form)
+    if form == "text":
+        text = with_chart_links(text, (outcome.report.chart_url for outcome in outcomes))
+    print(text, end="")
 
 
 def _write(outcomes: list[Outcome], form: str, path: Path) -> int:
