@@ -1,6 +1,7 @@
 """One check: observe, judge, present, deliver."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -10,6 +11,7 @@ from watcher.deliver.outcome import Outcome
 from watcher.jobfile.schema import Job
 from watcher.judge import verdicts
 from watcher.model.snapshot import Snapshot
+from watcher.model.verdict import Verdict
 from watcher.observe.probes import observe
 from watcher.present import report
 from watcher.state import store
@@ -31,19 +33,37 @@ def tick(jobs: Sequence[Job], options: Options) -> list[Outcome]:
         snapshots = {file: file.blank_snapshot(options.interval) for file in store.in_fair_order(files)}
         watched = [(file.job, snapshot) for file, snapshot in snapshots.items()]
         observe(watched, verdicts.has_finished, options.looking_seconds, store.gpu_lock(files))
-        outcomes = {file: _judge(file, snapshots.pop(file), options) for file in files}
+        judged = {file: _judge(file, snapshots[file]) for file in files}
+        _locate_hangs(judged, snapshots)
+        outcomes = {file: _post(file, snapshots.pop(file), judged.pop(file), options) for file in files}
         if sends:
             _deliver(outcomes, options)
     heartbeat.beat([outcome for outcome in outcomes.values() if outcome.acted], options.state)
     return [file.complete(outcome) for file, outcome in outcomes.items()]
 
 
-def _judge(file: StateFile, snapshot: Snapshot, options: Options) -> Outcome:
-    """Judges one job, and queues what its targets should hear."""
-    job = file.job
-    verdict, run = verdicts.judge_safely(job, snapshot, file.state.past)
+def _judge(file: StateFile, snapshot: Snapshot) -> Verdict:
+    verdict, run = verdicts.judge_safely(file.job, snapshot, file.state.past)
     file.record(snapshot, run)
     verdict.notes += file.notes()
+    return verdict
+
+
+def _locate_hangs(judged: dict[StateFile, Verdict], snapshots: dict[StateFile, Snapshot]) -> None:
+    stalls = {file: alert for file, verdict in judged.items() for alert in verdict.alerts if alert.wants_stacks}
+    if not stalls:
+        return
+    from watcher.judge import hangs  # a healthy check loads neither
+    from watcher.observe.stacks import read_stacks
+
+    with suppress(Exception):  # the alert goes out without the place
+        for file, stacks in read_stacks({file: snapshots[file] for file in stalls}).items():
+            hangs.explain(stalls[file], stacks, snapshots[file].gpus)
+
+
+def _post(file: StateFile, snapshot: Snapshot, verdict: Verdict, options: Options) -> Outcome:
+    """Makes one job's report, and queues what its targets should hear."""
+    job = file.job
     shown, chart = report.build_or_outline(job, snapshot, verdict)
     always = options.notify == "always"
     if not job.errors or options.unattended or options.state or always:

@@ -67,6 +67,7 @@ class Alert(Observation):
     evidence: list[str] = []
     advice: list[str] = []
     events: tuple[str, ...] = ()  # for what was over before anyone looked: an id for each time that it happened
+    wants_stacks: bool = False  # it is better for knowing where the job's processes are
     position: int | None = None  # where in its series NaN began, for the chart
     limit: float | None = None  # one that the rule has worked out, and needs again to judge a recovery
 

@@ -9,13 +9,11 @@ from watcher.support import units
 
 _TIMES_ITS_PACE = 5
 _STOPPED = "stopped process"
-_HANG_ADVICE = [
-    "`py-spy dump --pid PID` on each rank shows where it waits; full GPU load does not rule out a hang",
-    "if it only logs rarely, raise `thresholds.stall`",
-]
+_RARE_LOGGING = "if it only logs rarely, raise `thresholds.stall`"
+_LOOK_THERE = "on the job's machine, `py-spy dump --nonblocking --pid PID` on each rank shows where it is"
 _STARTUP_ADVICE = [
     "output may be buffered: run with `python -u`",
-    "it may still be downloading, tokenising or compiling: `py-spy dump --pid PID` shows where it is",
+    "if it is still downloading, tokenising or compiling, raise `thresholds.startup`",
     "data-loader workers may be stuck: try num_workers=0",
 ]
 
@@ -42,6 +40,10 @@ def awaits_second_look(context: RuleContext) -> bool:
     before = context.snapshot.last_check
     is_first = context.snapshot.is_kept and not (before and before.moved_at)
     return is_first and context.running and _no_progress(context) is not None
+
+
+def is_hung(context: RuleContext) -> bool:
+    return is_stuck_on_error(context) or bool(_stopped_process(context) or _no_progress(context))
 
 
 def _stopped_process(context: RuleContext) -> Alert | None:
@@ -71,7 +73,7 @@ def _hang(context: RuleContext) -> Alert | None:
     if not limit or still_for <= max(limit, _TIMES_ITS_PACE * _line_gap(context)):
         return None
     summary = f"no progress for {units.duration(still_for)}{context.where()}"
-    return Alert("critical", summary, evidence=context.log.tail[-1:], advice=_HANG_ADVICE)
+    return _stalled(context, "critical", summary, [_RARE_LOGGING])
 
 
 def _slow_start(context: RuleContext) -> Alert | None:
@@ -85,7 +87,13 @@ def _slow_start(context: RuleContext) -> Alert | None:
     what = "the first step has not ended" if pacing.at_zero else "no progress can be read"
     severity: Severity = "critical" if pacing.at_zero else "warning"
     summary = f"{what} after {units.duration(waited)}"
-    return Alert(severity, summary, evidence=context.log.tail[-1:], advice=_STARTUP_ADVICE)
+    return _stalled(context, severity, summary, _STARTUP_ADVICE)
+
+
+def _stalled(context: RuleContext, severity: Severity, summary: str, advice: list[str]) -> Alert:
+    is_here = bool(context.snapshot.process)
+    advice = advice if is_here else [_LOOK_THERE, *advice]
+    return Alert(severity, summary, evidence=context.log.tail[-1:], advice=advice, wants_stacks=is_here)
 
 
 def _line_gap(context: RuleContext) -> float:
