@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from watcher.judge import movement, thinning
 from watcher.model.log import Log
+from watcher.model.options import options_in
 from watcher.model.process import Process, command_checksum
 from watcher.model.run import LEAST_CHECK_SPAN_SECONDS, Clock, RunState, Sample, has_passed
 from watcher.model.runner import RunnerStatus
@@ -23,6 +24,7 @@ def fold(snapshot: Snapshot) -> RunState:
     movement.note(past, snapshot)
     if snapshot.is_kept:
         past.series = thinning.keep(snapshot.numbers, past.series)
+        past.evaluations = thinning.keep_evaluations(snapshot.numbers)
         past.series_cursors = past.series_cursors | snapshot.series_cursors
     if snapshot.live:
         _note_live_job(past, snapshot)
@@ -71,6 +73,7 @@ def _note_process(past: RunState, process: Process) -> None:
     if process.alive:
         past.members = [member.identity for member in process.members]
         past.command = command_checksum(process.members[0].command)
+        past.options = options_in(process.members[0].command)
 
 
 def _note_runner(past: RunState, runner: RunnerStatus) -> None:

@@ -4,6 +4,7 @@ from watcher.jobfile.schema import Job
 from watcher.judge import job_status, notes
 from watcher.judge.context import RuleContext
 from watcher.judge.history import fold
+from watcher.judge.results import results_of
 from watcher.judge.rule import Rule
 from watcher.judge.rules import RULES, blindness, deadlines
 from watcher.model.run import ENDED, JobStatus, RunState
@@ -37,6 +38,7 @@ def judge(job: Job, snapshot: Snapshot, history: RunState) -> Verdict:
         return verdict
     context = RuleContext(job, snapshot, job_status.decide(job, snapshot, history), history)
     verdict = _apply([rule for rule in RULES if rule.id not in job.mute], context)
+    verdict.results = results_of(snapshot.numbers)
     verdict.notes = list(notes.notes(context))
     verdict.time_left = deadlines.time_left(context) if context.running else None
     verdict.revived = bool(snapshot.last_check and snapshot.last_check.ending and snapshot.live)

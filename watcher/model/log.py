@@ -19,6 +19,9 @@ class Failure(Struct):
     last_word: bool = True  # no ordinary output follows it
     handled: bool = False  # the job logged it, and may mean to go on
     offset: int = 0
+    message: list[str] = []  # each exception's line, and the lines that continue it; not masked yet
+    frames: list[str] = []  # as `train.py in main`, with the code that is quoted
+    library: str | None = None  # the installed package that raised it
 
 
 class Finish(Struct):
@@ -50,6 +53,8 @@ class Log(Struct):
     outlived: Failure | None = None  # a recent fatal error, after which more steps were logged
     finish: Finish | None = None
     tail: list[str] = []  # the last lines
+    opening: bytes = b""  # the text before the run's first step, with its settings; never shown, as it is not masked
+    ending: bytes = b""  # the run's last text
     cursors: list[Cursor] = []
     rewritten: bool = False  # truncated, replaced, or gone over to a new run since the last check
     unread: list[str] = []  # why some of the job's logs could not be read

@@ -40,6 +40,7 @@ class Sample(Struct):
     vram: int | None = None
     ram: int | None = None
     disks: dict[str, int] = {}
+    done: float | None = None  # as `Pacing.done`
 
 
 class Clock(Struct, frozen=True):
@@ -82,6 +83,8 @@ class RunState(Struct):
     file_clock_is_behind: bool = False  # the last write that was seen had too early a date
     series: dict[str, KeptSeries] = {}
     series_cursors: dict[str, str] = {}  # by series source
+    evaluations: dict[str, KeptSeries] = {}
+    options: str = ""  # those of the command line that advice depends on
 
     def predates_last_check(self, write: float) -> bool:
         """Is this time so far before the last check that a write since then cannot have it?"""

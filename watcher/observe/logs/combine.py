@@ -15,6 +15,7 @@ def prepend(old: Log, log: Log, distance: int) -> None:
     log.cursors += old.cursors
     log.numbers.names = log.numbers.names or old.numbers.names
     log.outlived = log.outlived or old.outlived
+    log.opening, log.ending = old.opening or log.opening, log.ending or old.ending
     if not log.numbers.pacing.began:
         log.numbers.progress, log.numbers.pacing = old.numbers.progress, old.numbers.pacing
         log.failure = log.failure or old.failure
@@ -25,6 +26,8 @@ def prepend(old: Log, log: Log, distance: int) -> None:
 def _prepend_series(old: Numbers, numbers: Numbers, distance: int) -> None:
     for name, series in old.series.items():
         numbers.series[name] = _joined(series, numbers.series.get(name), distance)
+    for name, series in old.evaluations.items():
+        numbers.evaluations[name] = _joined(series, numbers.evaluations.get(name), distance)
     others = {series.name: series for series in numbers.other_losses}
     for series in old.other_losses:
         others[series.name] = _joined(series, others.get(series.name), distance)
@@ -33,7 +36,9 @@ def _prepend_series(old: Numbers, numbers: Numbers, distance: int) -> None:
 
 def _joined(old: Series, new: Series | None, distance: int) -> Series:
     points = [replace(point, position=point.position - distance) for point in old.points]
-    return Series(old.name, points + (new.points if new else []))
+    if not new:
+        return replace(old, points=points)
+    return replace(new, points=points + new.points, sampled=old.sampled or new.sampled)
 
 
 def combine(logs: list[Log]) -> Log:
@@ -47,6 +52,8 @@ def combine(logs: list[Log]) -> Log:
         outlived=next(filter(None, (log.outlived for log in logs)), None),
         finish=_finish(logs),
         tail=tail,
+        opening=b"\n".join(log.opening for log in logs),
+        ending=b"\n".join(log.ending for log in logs),
         cursors=[cursor for log in logs for cursor in log.cursors],
         rewritten=any(log.rewritten for log in logs),
         notes=[note for log in logs for note in log.notes],
@@ -60,11 +67,13 @@ def _numbers(parts: list[Numbers]) -> Numbers:
     combined = Numbers(steady_loss=main.steady_loss, progress=leading.progress, pacing=_pacing(leading, parts))
     for part in parts:
         combined.series.update(part.series)
+        combined.evaluations.update(part.evaluations)
         combined.names += part.names
         combined.other_losses += part.other_losses
         if part is not main and "loss" in part.series:
             combined.other_losses.append(part.series["loss"])
     combined.series.update(main.series)
+    combined.evaluations.update(main.evaluations)
     return combined
 
 

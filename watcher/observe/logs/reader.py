@@ -86,10 +86,13 @@ def read_from(source: Source, request: Request, start: int, read_to: int | None,
         _take_both_sides(sampler, read_to)
     errors = _find_errors(sampler, hits, request)
     run = latest_run(sampler, deaths=[error.end for error in errors if error.certain])
+    opening = _settings(sampler, run)
     log = Log(
         modified=source.modified,
-        numbers=_numbers(sampler, run, read_to),
+        numbers=_numbers(sampler, run, opening, read_to),
         tail=_last_lines(sampler.tail.data),
+        opening=opening,
+        ending=_end_of(sampler.tail.data, min(_LAST_LINES_REACH, source.size - run.begins)),
         cursors=[_cursor(source, sampler.start, hits.end)],
         rewritten=0 < (read_to or 0) <= run.begins,
     )
@@ -150,10 +153,10 @@ def _find_errors(sampler: LineSampler, hits: Hits, request: Request) -> "list[Er
     return errors_around(sampler, hits.errors, request.patterns.failed)
 
 
-def _numbers(sampler: LineSampler, run: LatestRun, read_to: int | None) -> Numbers:
+def _numbers(sampler: LineSampler, run: LatestRun, opening: bytes, read_to: int | None) -> Numbers:
     entries = without_lagging_ranks(run.entries, run.progress_lines)
     numbers = read_metrics(entries, run.progress_lines, sampler.vocabulary, read_to or 0)
-    numbers.progress, numbers.pacing = read_progress(run.progress_lines, run.entries, _settings(sampler, run).lower())
+    numbers.progress, numbers.pacing = read_progress(run.progress_lines, run.entries, opening.lower())
     return numbers
 
 

@@ -45,6 +45,9 @@ def _failure(errors: list[Error], size: int) -> Failure:
         last_word=size - errors[-1].end < _LAST_WORD,
         handled=error.logged and not error.cause.alone,
         offset=error.offset,
+        message=error.messages,
+        frames=error.frames,
+        library=error.library,
     )
 
 
