@@ -30,6 +30,13 @@ def exit_code(job: Job, snapshot: Snapshot) -> int | None:
     return max((code for code in codes if code is not None), default=None)
 
 
+def exited_at(job: Job, snapshot: Snapshot) -> float | None:
+    """When this run's status was written. A job may have been silent for long before that."""
+    if snapshot.live or not job.exit_file or read(job, snapshot.past, snapshot.last_check, snapshot.started) is None:
+        return None
+    return min(os.path.getmtime(job.exit_file), time.time())
+
+
 def read(job: Job, past: RunState | None, this_run: RunState | None, started: float | None) -> int | None:
     """None while there is no status from this run. `this_run` is `past`, if that is about the same run."""
     if not job.exit_file or _is_a_wrappers(job, past):

@@ -157,8 +157,7 @@ def build(job: Job, snapshot: Snapshot, verdict: Verdict) -> tuple[Report, chart
     report.results = [_result(result) for result in verdict.results]
     report.runs = [_run(run) for run in verdict.runs]
     report = masked(report, job)
-    nan_position = next((alert.position for alert in verdict.alerts if alert.position is not None), None)
-    chart = charts.build(job, snapshot.numbers, nan_position)
+    chart = charts.build(job, snapshot.numbers, verdict)
     if chart and job.quickchart:
         report.chart_url = charts.url(chart, _without_login(job.quickchart))
     return report, chart
