@@ -1,6 +1,7 @@
 name: kinebot-sft
 pid: 12345
 log: [train.log, "logs/*.err"]
+tracker: auto
 exit_file: train.exit
 expect: [out/model.safetensors, hf://me/model]
 deadline: 4h

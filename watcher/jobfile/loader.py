@@ -67,7 +67,7 @@ def _require_one_runner(job: Job, own: Node, context: ReadContext) -> None:
     if len(given) > 1:
         first, second, *_ = given
         context.reject(_find(own, second) or own, second, f"`{first}` is given too; keep one of them")
-    elif not given and not job.log and not context.errors:
+    elif not (given or job.log or job.named_tracker or context.errors):
         context.reject(own, "", "nothing to watch; give a `log`, a `pid`, a `pid_file` or a `slurm` id")
 
 

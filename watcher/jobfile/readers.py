@@ -107,12 +107,14 @@ class Scalar:
 class File(Scalar):
     """A path. A relative one starts at the folder of the file that names it."""
 
-    def __init__(self, or_scheme: str | None = None) -> None:
+    def __init__(self, or_scheme: str | None = None, or_word: str | None = None) -> None:
         super().__init__(str)
-        self.or_scheme = or_scheme
+        self.or_scheme, self.or_word = or_scheme, or_word
 
     def read(self, node: Node, key: str, context: ReadContext) -> str:
         text: str = super().read(node, key, context)
+        if text.lower() == self.or_word:
+            return text.lower()
         if self.or_scheme and text.startswith(self.or_scheme):
             return text
         return str(absolute(text, node.file.parent))

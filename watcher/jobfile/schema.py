@@ -19,6 +19,7 @@ from watcher.support.secrets import in_option, in_variables
 # Each runner, by its module in `observe.runners`, with the keys that choose it. A job gives at most one of them.
 RUNNER_KEYS = {"process": ("pid", "pid_file"), "slurm": ("slurm", "slurm_name")}
 LOG_ONLY = "log_only"
+AUTO = "auto"
 
 _MINUTE, _HOUR = 60, 3600
 _GB = 10**9
@@ -177,6 +178,7 @@ class Job(Struct, frozen=True, kw_only=True):
     slurm: Annotated[str | None, _SLURM_ID] = None
     slurm_name: Annotated[str | None, _TEXT] = None
     log: Annotated[tuple[str, ...], Many(File())] = ()
+    tracker: Annotated[str | None, Off(File(or_word=AUTO))] = AUTO
     exit_file: Annotated[str | None, File()] = None
     expect: Annotated[tuple[str, ...], Many(File(or_scheme="hf://"))] = ()
     deadline: Annotated[float | None, Off(_DURATION)] = None
@@ -208,6 +210,10 @@ class Job(Struct, frozen=True, kw_only=True):
             if any(getattr(self, key) for key in keys):
                 return name
         return LOG_ONLY
+
+    @property
+    def named_tracker(self) -> str | None:
+        return None if self.tracker == AUTO else self.tracker
 
     @property
     def wanted_series(self) -> tuple[str, ...]:

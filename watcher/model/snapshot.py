@@ -10,6 +10,7 @@ from watcher.model.process import Process
 from watcher.model.run import Clock, RunState
 from watcher.model.runner import RunnerStatus
 from watcher.model.series import Numbers
+from watcher.model.tracker import TrackerReading
 
 SERIES_PROBE = "the metrics from {}"  # each series source is read by a probe of its own
 
@@ -23,6 +24,8 @@ class Snapshot(Struct):
     runner_name: str = ""  # as in "cannot read Slurm"
     is_local: bool = True  # the runner is this machine
     log: Log | None = None
+    trackers: list[str] = []  # trackers' files and run folders: those given as `log`, or found
+    tracker: TrackerReading | None = None
     numbers: Numbers = field(default_factory=Numbers)
     series_cursors: dict[str, str] = {}  # for each series source that was read; empty if it has no cursor
     checkpoints: Checkpoints = Checkpoints()
