@@ -32,3 +32,4 @@ chart: [reward, kl]
 quickchart: http://localhost:3400
 template: my_report.j2
 launched: off
+log_start: 0

@@ -197,6 +197,7 @@ class Job(Struct, frozen=True, kw_only=True):
     template: Annotated[str | None, File()] = None
     env_file: Annotated[str | None, File()] = None
     launched: Annotated[bool, Switch()] = False
+    log_start: Annotated[int, Scalar(units.parse_count)] = 0
 
     # Not keys: what the loader knows about the file.
     path: Path = Path("job.yaml")
