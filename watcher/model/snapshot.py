@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from watcher.model.checkpoints import Checkpoints
+from watcher.model.checkpoints import Checkpoints, Trail
 from watcher.model.gpu import Driver, Gpu
 from watcher.model.host import Artifact, Ram, Volume
 from watcher.model.log import Log
@@ -29,7 +29,9 @@ class Snapshot(Struct):
     numbers: Numbers = field(default_factory=Numbers)
     series_cursors: dict[str, str] = {}  # for each series source that was read; empty if it has no cursor
     checkpoints: Checkpoints = Checkpoints()
+    trail: Trail | None = None  # what led to the checkpoints
     exit_code: int | None = None
+    exited_at: float | None = None  # when the exit file was written
     driver: Driver | None = None
     gpus: list[Gpu] = []  # the job's own
     volumes: list[Volume] = []
@@ -62,6 +64,10 @@ class Snapshot(Struct):
         if self.runner and self.runner.started:
             return self.runner.started
         return self.last_check.started if self.last_check else None
+
+    @property
+    def ended(self) -> float | None:
+        return (self.runner.ended if self.runner else None) or self.exited_at
 
     @property
     def pids(self) -> set[int]:

@@ -175,7 +175,7 @@ def _series(name: str, job: Job, snapshot: Snapshot) -> Fields:
 
 
 def _exit_code(job: Job, snapshot: Snapshot) -> Fields:
-    return {"exit_code": exit_file.exit_code(job, snapshot)}
+    return {"exit_code": exit_file.exit_code(job, snapshot), "exited_at": exit_file.exited_at(job, snapshot)}
 
 
 def _ram(job: Job, snapshot: Snapshot) -> Fields:
