@@ -25,8 +25,9 @@ def keep_evaluations(numbers: Numbers) -> dict[str, KeptSeries]:
     kept = {}
     for name, series in numbers.evaluations.items():
         spared = {id(point) for point in (*_thinned(series.points), series.best(meanings.better(name)))}
-        points = [KeptPoint.of(point) for point in series.points if id(point) in spared]
-        kept[name] = KeptSeries(series.name, points, series.source, series.sampled)
+        points = [KeptPoint.of(point) for point in series.points if id(point) in spared and not point.provisional]
+        if points:
+            kept[name] = KeptSeries(series.name, points, series.source, series.sampled)
     return kept
 
 

@@ -20,7 +20,7 @@ _SHORT_FOR_A_SPLIT = word_set("v va te")  # v_acc; but v_loss may also be the lo
 
 LOSSES = word_set("loss losses perte pérdida perdida verlust")
 # No trainer computes these on its training batches.
-_EVALUATED_HIGHER = word_set("map ap ar mar bleu sacrebleu rouge rougel rougelsum meteor cider spice chrf ndcg mrr nds")
+_EVALUATED_HIGHER = word_set("map ap ar bleu sacrebleu rouge rougel rougelsum meteor cider spice chrf ndcg mrr nds")
 _EVALUATED_LOWER = word_set("fid kid fvd eer")
 # The scores that a model is usually judged by, and those that only go with one.
 _MAIN_HIGHER = _EVALUATED_HIGHER | word_set(
@@ -33,6 +33,7 @@ _OTHER_LOWER = word_set("lpips epe mpjpe ade fde ece hd rmsle smape ce bce xent"
 _HIGHER = _MAIN_HIGHER | _OTHER_HIGHER
 _LOWER = _MAIN_LOWER | _OTHER_LOWER | LOSSES
 METRICS = _HIGHER | _LOWER
+_AMBIGUOUS = word_set("error err success pass hit hr em kappa corr snr ce bce xent nll mse hd")
 
 REWARDS = word_set("reward rewards rew return returns")
 _NOT_THE_REWARD = METRICS - word_set("acc accuracy success pass") | word_set("chosen rejected margin margins model kl")
@@ -45,6 +46,7 @@ _NOT_A_RESULT = word_set(
     "best max min highest lowest maximum minimum prev previous target std stdev stddev stderr var variance "
     "improvement delta diff code mixed"
 )
+_SAMPLING = (("top", "k"), ("top", "p"))
 _COUNTERS = word_set("step epoch iter iteration batch it idx id fold episode set data dataset loader dataloader")
 _PLAIN = VALIDATION | TEST | _SHORT_FOR_A_SPLIT | TRAINING | word_set(
     "avg average averaged mean total overall final epoch lm value metrics rollout ep episode episodic charts b set"
@@ -81,6 +83,11 @@ def is_loss(name: str) -> bool:
     return not LOSSES.isdisjoint(words_of(name))
 
 
+def is_score(name: str) -> bool:
+    """A metric that is no loss, and whose name means nothing else: an accuracy, but not an `error`."""
+    return not is_loss(name) and not (METRICS - _AMBIGUOUS).isdisjoint(words_of(name))
+
+
 def names_a_split(name: str) -> bool:
     """Does the name itself say that the value is from held-out data?"""
     words = words_of(name)
@@ -91,7 +98,7 @@ def names_a_split(name: str) -> bool:
 
 def is_bookkeeping(name: str) -> bool:
     words = words_of(name)
-    if not words or not _NOT_A_RESULT.isdisjoint(words):
+    if not words or not _NOT_A_RESULT.isdisjoint(words) or words[-2:] in _SAMPLING:
         return True
     return words[-1] in _COUNTERS and METRICS.isdisjoint(words) and REWARDS.isdisjoint(words)
 

@@ -5,6 +5,7 @@ import math
 from msgspec import Struct, field
 
 from watcher.model.results import Better
+from watcher.support.timing import Mark
 
 # The name of the series that sentences such as `Loss is nan` go into.
 ANNOUNCED = "loss (announced)"
@@ -30,6 +31,7 @@ class Series(Struct):
     points: list[Point]
     source: str = ""  # filled in when the sources are combined
     sampled: bool = False  # of an evaluation: a point that was not read may be better than all of these
+    follows_on: bool = False  # it may be sampled, but has the best of all that is new since the last check
 
     @property
     def last(self) -> Point:
@@ -75,6 +77,8 @@ class Pacing(Struct):
     fraction_at_start: float = 0  # above 0 for a resumed run
     activity: str = ""  # changes whenever training, an evaluation or a download advances
     active: bool = False  # the log shows a step, a loss or a count, so `activity` means something
+    done: float | None = None  # how much of the run is done: in steps where that is known, and otherwise in epochs
+    marks: list[Mark] = []  # the same at earlier moments, by the log's own clock
 
 
 class Numbers(Struct):

@@ -3,20 +3,63 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from watcher.jobfile.schema import Job
 from watcher.model.log import Log
-from watcher.model.series import Reading
+from watcher.model.series import Numbers, Point, Reading, Series
 from watcher.model.snapshot import Snapshot
+
+_NAME = "log"  # among the series sources
 
 
 class LogSeries(Struct):
     log: Log
+    kept: dict[str, Series]  # the evaluations that earlier checks read
 
     def read(self, wanted: Sequence[str], cursor: str | None) -> Reading:
         """The whole run is sampled at each check, so there is no cursor to go on from."""
-        return Reading(self.log.numbers)
+        numbers = self.log.numbers
+        evaluations = {
+            name: kept for name, kept in self.kept.items() if not self.log.rewritten or _goes_on_from(kept, numbers)
+        }
+        for name, series in numbers.evaluations.items():
+            evaluations[name] = _joined(evaluations.get(name), series)
+        return Reading(replace(numbers, evaluations=evaluations))
 
 
 def find(job: Job, snapshot: Snapshot) -> LogSeries | None:
-    return LogSeries(snapshot.log) if snapshot.log else None
+    if not snapshot.log:
+        return None
+    kept = snapshot.last_check.evaluations if snapshot.last_check else {}
+    return LogSeries(snapshot.log, {name: series.restored() for name, series in kept.items() if series.source == _NAME})
+
+
+def _goes_on_from(kept: Series, numbers: Numbers) -> bool:
+    """After the log was emptied, is this still the same training, and not one that began again?"""
+    first = [series.points[0] for series in (*numbers.series.values(), *numbers.evaluations.values())]
+    return all(_is_later(point, kept.last) for point in first)
+
+
+def _joined(kept: Series | None, read: Series) -> Series:
+    """Earlier checks have read all of the text before the new points, and this one may have only sampled it."""
+    if not kept:
+        is_all_new = read.follows_on and all(point.new for point in read.points)
+        return replace(read, sampled=read.sampled and not is_all_new)
+    if not read.sampled and not _is_later(read.points[0], kept.points[0]):
+        return read
+    new = [point for point in read.points if _is_later(point, kept.last) or (point.new and not _repeats(point, kept))]
+    if read.sampled:  # a bar's old value may have been seen first in a late frame
+        new = [point for point in new if point.new or point.value != kept.last.value]
+    return replace(read, points=kept.points + new, sampled=kept.sampled or not read.follows_on)
+
+
+def _is_later(point: Point, other: Point) -> bool:
+    if point.epoch is not None and other.epoch is not None and point.epoch != other.epoch:
+        return point.epoch > other.epoch
+    return point.step is not None and other.step is not None and point.step > other.step
+
+
+def _repeats(point: Point, kept: Series) -> bool:
+    """A last line with no line break is read by two checks."""
+    return (point.position, point.step) == (kept.last.position, kept.last.step)

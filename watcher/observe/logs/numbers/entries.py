@@ -128,7 +128,7 @@ def _read_values(
         if label.sets_phase:
             evaluating = label.sets_phase == "eval"
         if label.name and _is_value(entry, label, number, following):
-            kind = _kind(label, vocabulary, evaluating and not label.training)
+            kind = kind_of(label, vocabulary, evaluating and not label.training)
             values.append(Value(label.name, kind, read_number(number)))
     return values, evaluating
 
@@ -159,7 +159,7 @@ def _goes_on_as_sentence(label: Label, number: str, following: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _kind(label: Label, vocabulary: Vocabulary, evaluating: bool) -> Kind:
+def kind_of(label: Label, vocabulary: Vocabulary, evaluating: bool) -> Kind:
     """The job file's names come before what the label looks like."""
     if vocabulary.loss and match_name(vocabulary.loss, label.name) and not evaluating:
         return "loss"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Literal
+from typing import AnyStr, Literal
 
 from msgspec import Struct
 
@@ -95,7 +95,7 @@ def tokens(text: str) -> list[str]:
     return [token.lower() for token in _TOKEN.findall(text)]
 
 
-def has_cue(text: str, cues: Iterable[str]) -> bool:
+def has_cue(text: AnyStr, cues: Iterable[AnyStr]) -> bool:
     """A cue is a piece of text that a pattern cannot match without, and that is much quicker to look for."""
     for cue in cues:  # noqa: SIM110 (this runs for every line, and `any` is slower)
         if cue in text:

@@ -14,7 +14,7 @@ from watcher.observe.logs.numbers.labels import LOSS_KINDS, Kind, match_name, to
 from watcher.observe.logs.numbers.timeline import ProgressLine
 from watcher.support.redact import MASK, redact
 
-_USUAL_NAMES = word_set("loss step epoch lr learning_rate grad_norm alpha")
+_USUAL_NAMES = word_set("eval_loss val_loss loss step epoch lr learning_rate grad_norm alpha")
 _MOST_NAMES = 200
 _REINFORCEMENT_WORDS = word_set("reward rewards rew return policy pg actor critic advantages episode")
 
@@ -85,7 +85,7 @@ class _SeriesBuilder:
         self._time_of = lru_cache(maxsize=None)(unix_time)  # a line often has values of several series
 
     def build(self, metric: _Metric) -> Series:
-        return Series(_shown_name(metric), [self._point(entry, value) for entry, value in metric])
+        return Series(_name_of(metric), [self._point(entry, value) for entry, value in metric])
 
     def _point(self, entry: Entry, value: Value) -> Point:
         step, epoch = self._step_and_epoch(entry)
@@ -109,16 +109,20 @@ def _logged_names(metrics: _Metrics) -> list[str]:
     logged = [
         metric for metric in metrics.values() if any(entry.has_training_loss or entry.has_count for entry, _ in metric)
     ]
-    return [_shown_name(metric) for metric in logged]
+    return [_name_of(metric) for metric in logged]
 
 
-def _shown_name(metric: _Metric) -> str:
-    """A name is cut from the words before a number. Those may be the end of a secret, and are then left out."""
+def _name_of(metric: _Metric) -> str:
     entry, value = metric[-1]
-    if value.name in _USUAL_NAMES:
-        return value.name
-    redacted = _redacted(entry.text)
-    words = [word for word in value.name.split() if word in redacted or word not in entry.text]
+    return shown_name(value.name, entry.text)
+
+
+def shown_name(name: str, line: str) -> str:
+    """A name is cut from the words before a number. Those may be the end of a secret, and are then left out."""
+    if name in _USUAL_NAMES:
+        return name
+    redacted = _redacted(line)
+    words = [word for word in name.split() if word in redacted or word not in line]
     return " ".join(words) or MASK
 
 

@@ -5,6 +5,7 @@ from itertools import accumulate
 
 from msgspec import Struct
 
+from watcher.observe.logs.numbers.labels import EVAL, TRAIN
 from watcher.observe.logs.numbers.numerals import NUMBER
 from watcher.observe.logs.reading.text import LONGEST, clean, unprefixed
 
@@ -15,6 +16,7 @@ _MOST_WORDS_IN_NAME = 4
 
 _DELIMITERS = (",", ";", "\t", "|", "│", "┃")
 _BORDERS = "|│┃"  # a drawn table may mix them
+_YOLO_SCORES = {"Box(P": "precision", "P": "precision", "R": "recall", "mAP50-95)": "mAP50-95"}
 _YOLO_LOSSES = ("box", "obj", "cls", "total")
 
 # 0.5, 3/100, 2.61G, 2026-12-31 23:59:59, or a cell that is empty or says so
@@ -38,7 +40,9 @@ class TableRow(Struct, frozen=True):
 class Table:
     def __init__(self, names: list[str], delimiter: str | None) -> None:
         """With no delimiter, the cells are separated by white space."""
-        self.names, self.delimiter = _with_yolo_losses(names), delimiter
+        self.names, self.delimiter = _with_yolo_names(names), delimiter
+        self.lists_classes = names[:1] in (["Class"], ["class"])  # only its row `all` is about the whole set
+        self._row_labels = {"all"} if self.lists_classes else TRAIN | EVAL
         self.is_csv = False  # the file holds nothing else
         self._misses = 0  # lines since the last row
 
@@ -113,7 +117,7 @@ class Table:
     def _holds_data(self, cells: list[str]) -> bool:
         """All cells must be data. With a delimiter most will do, and in a CSV file a loss is enough."""
         is_data = [bool(re.fullmatch(_DATA_CELL, cell)) for cell in cells]
-        if all(is_data):
+        if all(is_data[1:]) and (is_data[0] or cells[0].lower() in self._row_labels):
             return True
         if self.delimiter and sum(is_data) > len(cells) / 2:
             return True
@@ -136,6 +140,11 @@ def header(text: str, cues: tuple[str, ...]) -> Table | None:
     return None
 
 
+def may_be_a_row(text: str) -> bool:
+    """It has more digits than letters."""
+    return sum(map(str.isdigit, text)) > sum(map(str.isalpha, text))
+
+
 def _table_under(text: str) -> Table:
     unquoted = re.sub(_QUOTED, "", text)
     delimiter = max(_DELIMITERS, key=unquoted.count)
@@ -156,12 +165,14 @@ def _spaced_names(text: str) -> list[str]:
 
 
 def _is_column_name(name: str) -> bool:
-    without_threshold = name.lower().replace("@0.", "")  # mAP@0.5
+    without_threshold = re.sub(r"[@_]0?\.\d.*", "", name.lower())  # mAP@0.5
     return len(name.split()) <= _MOST_WORDS_IN_NAME and not re.search(_VALUE_IN_NAME, without_threshold)
 
 
-def _with_yolo_losses(names: list[str]) -> list[str]:
+def _with_yolo_names(names: list[str]) -> list[str]:
     """Older YOLO versions leave "loss" out of their header: `Epoch  gpu_mem  box  obj  cls  total`."""
+    if "R" in names:  # Class  Images  P  R  mAP@.5 mAP@.5-.95
+        return [_YOLO_SCORES.get(name, name) for name in " ".join(names).split()]
     if "obj" not in names or "cls" not in names:
         return names
     return [f"{name}_loss" if name in _YOLO_LOSSES else name for name in names]

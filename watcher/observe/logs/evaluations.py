@@ -1,0 +1,148 @@
+"""A run's evaluation metrics and rewards, as series.
+
+A bounded sample of the run is always read. What is new since the last check, and all of a run that is over, is then
+read whole for as long as the time lasts.
+"""
+
+import re
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from watcher.model.series import Series
+from watcher.observe.logs.numbers.timeline import ProgressLine
+from watcher.observe.logs.reading.block import Block
+from watcher.observe.logs.reading.text import Line
+from watcher.observe.logs.sampler import HEAD, TAIL, LineSampler
+from watcher.observe.logs.score_search import ScoreSearch, Stretch
+
+if TYPE_CHECKING:
+    from watcher.observe.logs.scored import ScoredLine
+
+__all__ = ["Stretch", "read_evaluations"]
+
+# Bytes.
+_CHUNK = 128 * 1024
+_WINDOW = 128 * 1024  # in which one sample is looked for
+_DEEPEST = 4 * 1024 * 1024  # how far above the tail the latest scores are looked for
+_AROUND = 1024
+
+# Lines.
+_LATEST = 24  # with none left out
+_SAMPLES = 24
+_MOST_SAMPLED = 240  # of all shapes together
+_MOST_HELD = 50_000
+
+_USUAL_CUE = b"val_"  # of eval_loss and val_acc
+
+
+def read_evaluations(
+    sampler: LineSampler, progress: list[ProgressLine], stretch: Stretch, seconds: float
+) -> dict[str, Series]:
+    reading = _Reading(sampler, progress, stretch, time.monotonic() + seconds)
+    reading.sample()
+    if stretch.read_to is not None:
+        reading.read_back_to(stretch.read_to)
+    if stretch.over:
+        reading.read_back_to(stretch.begins)
+    if not reading.scored:
+        return {}
+    from watcher.observe.logs.score_series import SeriesOfScores  # many logs have no scores
+
+    lines = [reading.scored[offset] for offset in sorted(reading.scored)]
+    return SeriesOfScores(sampler.source, progress, stretch, reading.whole_from).build(lines)
+
+
+class _Reading:
+    def __init__(self, sampler: LineSampler, progress: list[ProgressLine], stretch: Stretch, deadline: float) -> None:
+        self._sampler, self._stretch, self._deadline = sampler, stretch, deadline
+        self._search = ScoreSearch(sampler, progress)
+        self._searched_from = max(stretch.begins, stretch.ends - TAIL)
+        self.scored: dict[int, ScoredLine] = {}  # by offset
+        self.whole_from = stretch.ends  # no score from this offset on is left out
+
+    def sample(self) -> None:
+        begins, tail = self._stretch.begins, self._searched_from
+        if tail > begins:
+            self._search_between(begins, min(tail, begins + HEAD))
+        self._search_between(tail, self._stretch.ends)
+        if tail > begins + HEAD:
+            self._search_middle(begins + HEAD, tail)
+        else:
+            self._searched_from = begins
+        by_shape = sorted(self._search.lines_by_shape(), key=lambda lines: -lines[-1][0])
+        chosen = [line for lines in by_shape for line in _latest_and_spread(lines)]
+        for line in [lines[-1] for lines in by_shape] + chosen[:_MOST_SAMPLED]:
+            self._read(line)
+        if len(chosen) == sum(map(len, by_shape)) <= _MOST_SAMPLED:
+            self.whole_from = self._searched_from
+
+    def read_back_to(self, start: int) -> None:
+        """From the end backwards, so that the latest scores are whole if the time runs out."""
+        start = max(start, self._stretch.begins)
+        while self._searched_from > start and self._has_room():
+            end, self._searched_from = self._searched_from, max(start, self._searched_from - _CHUNK)
+            self._search_between(self._searched_from, end)
+        start = max(start, self._searched_from)
+        lines = [line for lines in self._search.lines_by_shape() for line in lines if line[0] >= start]
+        for line in sorted(lines, reverse=True):
+            if time.monotonic() > self._deadline:
+                self.whole_from = min(self.whole_from, line[0] + 1)
+                return
+            self._read(line)
+        self.whole_from = min(self.whole_from, start)
+
+    def _has_room(self) -> bool:
+        return time.monotonic() < self._deadline and self._search.count < _MOST_HELD
+
+    def _read(self, line: Line) -> None:
+        if scored := self._search.reader.read(line):
+            self.scored[scored.offset] = scored
+
+    def _search_between(self, start: int, end: int) -> None:
+        self._search.search(self._lines_between(start, end))
+
+    def _lines_between(self, start: int, end: int) -> Block:
+        """With the line that the end cuts, unless that is the run's own end."""
+        if (start, end) == (self._sampler.source.size - TAIL, self._sampler.source.size):
+            return self._sampler.tail
+        return self._sampler.block(max(self._stretch.begins - 1, start - 1), min(self._stretch.ends, end + _AROUND))
+
+    def _search_middle(self, start: int, end: int) -> None:
+        """For one word only, which is far quicker: that of the most frequent line with scores."""
+        frequent = max(self._search.lines_by_shape(), key=len, default=[])
+        cue = _cue_of(frequent[-1][1]) if frequent else _USUAL_CUE
+        latest = self._last_offsets_of(cue, max(start, end - _DEEPEST), end)
+        for _, offset in zip(range(_LATEST - len(frequent)), latest, strict=False):
+            self._search_between(offset - _AROUND, offset)
+        if not self._search.count:
+            return
+        gap = (end - start) // _SAMPLES + 1
+        for at in range(start, end, gap):
+            if (found := self._sampler.source.read(at, at + min(gap, _WINDOW)).find(cue)) >= 0:
+                self._search_between(at + found - _AROUND, at + found)
+
+    def _last_offsets_of(self, cue: bytes, start: int, end: int) -> Iterator[int]:
+        for top in range(end, start, -_CHUNK):
+            bottom = max(start, top - _CHUNK)
+            data = self._sampler.source.read(bottom, top + len(cue))
+            at = len(data)
+            while at > 0 and (at := data.rfind(cue, 0, at)) >= 0:
+                yield bottom + at
+                at -= _AROUND // 2
+
+
+def _cue_of(raw: bytes) -> bytes:
+    """The name of a score, or else the longest word. A row of numbers has none, and is found anywhere."""
+    words: list[bytes] = re.findall(rb"[A-Za-z_]{3,}", raw)
+    names = [word for word in words if re.search(rb"(?i)val|test|rew", word)]
+    return max(names or words or [b""], key=len)
+
+
+def _latest_and_spread(lines: list[Line]) -> list[Line]:
+    """The latest first. The others are evenly spread over the bytes of the run."""
+    older, latest = lines[:-_LATEST], lines[-_LATEST:]
+    if len(older) > _SAMPLES:
+        gap = (older[-1][0] - older[0][0]) // _SAMPLES + 1
+        older = list({(line[0] - older[0][0]) // gap: line for line in reversed(older)}.values())
+    return latest[::-1] + older

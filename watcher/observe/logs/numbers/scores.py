@@ -1,0 +1,202 @@
+"""One line to its scores: the values of evaluation metrics and rewards."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from msgspec import Struct
+
+from watcher.model import meanings
+from watcher.model.meanings import word_set
+from watcher.observe.logs.numbers import phrases
+from watcher.observe.logs.numbers.counters import Counters
+from watcher.observe.logs.numbers.labels import LOSS_KINDS, PROSE, Label, read_label
+from watcher.observe.logs.numbers.numerals import NUMBER, read_number
+
+TRAINING = "train"  # in place of a split
+_SPLITS = meanings.VALIDATION | meanings.TEST
+
+# A name may hold digits: top-1, ROUGE-2, mAP50-95, Acc@5 and mAP@0.5:0.95.
+_NAME_OR_NUMBER = (
+    r"[A-Za-z](?:\d*-\d\d?(?![\d.])|(?:@|(?<=AP)_)[\d.]+(?:[:-]0?\.95)?)"
+    rf"|(?<![\w.@])(?=[-+.\dnNiI])(?P<number>{NUMBER})"
+)
+# Each is tried where the line holds its cue, and puts a name next to its value.
+_REWORDINGS = (
+    ("/", r"\b\d+/\d+ ?\( ?([\d.]+ ?%)\)", r"\1"),  # Accuracy: 9812/10000 (98%)
+    ("@[", r".*\(AP\) @\[ IoU=0.50:0.95 \| area= +all .*\] =", "AP ="),  # COCO's summary
+    ("@[", r".*\(AP\) @\[ IoU=0.(\d\d) +\| area= +all .*\] =", r"AP\1 ="),
+    ("@[", r".*\(A[PR]\) @\[.*", ""),
+    ("episodes", r"(?i)evaluation over \d+ episodes:", "eval reward:"),
+    (" ", r"(?i)\b(f|top) (1|5|score)\b(?=[ :=]+\D*\d)", r"\1-\2"),  # top 1 accuracy
+    (
+        " ",  # Accuracy of the network on the 10000 test images: 76.1%
+        r"(?i)\b((?:[\w-]+ )?(?:accuracy|acc|loss|error|perplexity|score|reward|return|f1|auc|bleu|wer|map|psnr))"
+        r" (?:of|on|for|at|over|after|in) ([^:=|,]{1,60}?) ?(?::|=| is| was) *(?=[-\d.])",
+        r"| \2 | \1: ",
+    ),
+)
+_FILE = r"(?<!\S)\S{0,300}\.(?:ckpt|pth?|h5|hdf5|keras|bin|safetensors|pkl|tar)\b\S*"  # epoch=3-val_loss=0.42.ckpt
+_LOGGER = r"^.*\b(?:INFO|DEBUG|WARNING)\b"  # its name may be `test`
+_LONE_WORD = r"(?<![\w./=-])[a-z]+(?![\w/=-]|\.\w)"  # test, but not test.py or name=test
+_GROUP = r"""\b([a-z]+)(?:/ |(?:_[a-z]+)?['"]?[:=] ?\{|_(?:result|metric|stat|score)s?\b)"""  # eval/, or val_metrics={
+_NAMED_SPLIT = r"""\b(?:split|mode|phase|stage|set)['"]? ?[:=] ?['"]?([a-z]+)"""  # "split": "val"
+_MEAN_SO_FAR = r" *\( *$"  # Loss 0.51 (0.92)
+
+_MEASURES = meanings.METRICS | meanings.REWARDS | {"score"}
+_AFTER_A_NAME = _SPLITS | word_set("value score rate mean avg average set data coefficient sum total per episode ema")
+_LINKS = word_set("is was of reached")  # the accuracy is 0.9
+_NOT_IN_A_NAME = PROSE | word_set("on at for with and in to end results result info current finished done")
+_OF_ANOTHER_TIME = word_set("best highest lowest previous")
+_MOST_PROSE = 4
+
+
+class Score(Struct, frozen=True):
+    name: str
+    value: float
+
+
+class _Pair(Struct):
+    label: Label
+    lead: str  # all the text since the number before
+    number: str
+    following: str
+
+
+def read_scores(text: str, counters: Counters, heading: str | None, may_be_implied: bool) -> list[Score]:
+    """`heading` is the split that the lines above name. With `may_be_implied`, a lone accuracy is an evaluation."""
+    line = _reworded(phrases.plain(text))
+    lowered, pairs = line.lower(), _pairs(line)
+    if _is_about_something_else(lowered, pairs, counters):
+        return []
+    has_loss = any(pair.label.kind in LOSS_KINDS and not pair.label.evaluation for pair in pairs)
+    is_implied = may_be_implied and not has_loss and counters.step is None
+    if phrases.names_evaluation(lowered):
+        heading = heading or "val"
+    scores: dict[str, float] = {}
+    for pair, split in _with_splits(pairs, _named_split(lowered) or heading):
+        name = _result_name(pair, split, is_implied, "episode" in lowered)
+        if name and _is_measured(pair, name):
+            scores.setdefault(name, read_number(pair.number))
+    if not any(_MEASURES.intersection(meanings.words_of(name)) for name in scores):
+        return []  # val_dtw counts only beside a metric that is known
+    return [Score(name, value) for name, value in scores.items()]
+
+
+def split_of(text: str) -> str | None:
+    """The last split that a text names by a word of its own: `val`, `test` or TRAINING."""
+    lowered = re.sub(_LOGGER, "", text).lower()
+    for word in reversed(re.findall(_LONE_WORD, re.sub(_GROUP, r"\1 ", lowered))):
+        if split := _as_split(word):
+            return split
+    return None
+
+
+_split_of_lead = lru_cache(maxsize=4096)(split_of)
+
+
+def _as_split(word: str) -> str | None:
+    if word in meanings.TRAINING:
+        return TRAINING
+    if word in meanings.TEST:
+        return "test"
+    if word in meanings.VALIDATION:
+        return "eval" if word.startswith("eval") else "val"
+    return None
+
+
+def _named_split(lowered: str) -> str | None:
+    found = re.search(_NAMED_SPLIT, lowered)
+    return _as_split(found[1]) if found else None
+
+
+def _reworded(line: str) -> str:
+    if re.search(r"\.[a-z]", line):
+        line = re.sub(_FILE, "", line)
+    for cue, pattern, replacement in _REWORDINGS:
+        if cue in line:
+            line = re.sub(pattern, replacement, line)
+    return line
+
+
+def _pairs(line: str) -> list[_Pair]:
+    """Where a mean follows a value in brackets, it takes that value's place."""
+    numbers = [found for found in re.finditer(_NAME_OR_NUMBER, line) if found["number"]]
+    ends = [0, *(found.end() for found in numbers)]
+    starts = [*(found.start() for found in numbers), len(line)]
+    between = [line[end:start] for end, start in zip(ends, starts, strict=True)]
+    pairs: list[_Pair] = []
+    for found, lead, following in zip(numbers, between, between[1:], strict=False):
+        if pairs and following.startswith(")") and re.match(_MEAN_SO_FAR, lead):
+            pairs[-1].number = found[0]
+        else:
+            label = read_label(lead.replace(":0.95", "-0.95").replace(":.95", "-.95"), not pairs)
+            pairs.append(_Pair(label, lead, found[0], following))
+    return pairs
+
+
+def _is_about_something_else(lowered: str, pairs: list[_Pair], counters: Counters) -> bool:
+    """Settings, code, a download or prose."""
+    if counters.phase == "unrelated" or len(PROSE.intersection(lowered.split())) > _MOST_PROSE:
+        return True
+    has_count = counters.step is not None or counters.epoch is not None
+    return phrases.is_setting(lowered, [pair.label.name for pair in pairs], has_count)
+
+
+def _with_splits(pairs: list[_Pair], split: str | None) -> Iterator[tuple[_Pair, str | None]]:
+    """A split holds until the next is named. So does `best`, after which the values are those of an earlier time."""
+    is_current = True
+    for pair in pairs:
+        if named := _split_of_lead(pair.lead):
+            split, is_current = named, is_current or pair.lead.lstrip().startswith("|")
+        if not _OF_ANOTHER_TIME.isdisjoint(re.findall(_LONE_WORD, pair.lead.lower())):
+            is_current = False
+        if is_current:
+            yield pair, split
+
+
+def _result_name(pair: _Pair, split: str | None, is_implied: bool, has_episodes: bool) -> str | None:
+    """As the log spells it, with the split in front where the name does not hold it."""
+    name = _metric_name(pair.label.name)
+    if not name or meanings.is_bookkeeping(name):
+        return None
+    words = meanings.words_of(name)
+    if meanings.names_a_split(name):
+        return name if meanings.is_result(name) else None
+    if _MEASURES.isdisjoint(words):
+        return None
+    is_training = split == TRAINING or not meanings.TRAINING.isdisjoint(words)
+    if split and not is_training:
+        return f"{split} {name}"
+    if meanings.is_reward(name) or (has_episodes and words[-1] == "score"):
+        return name
+    is_evaluation = meanings.is_result(name) or (is_implied and meanings.is_score(name))
+    return name if is_evaluation and not is_training else None
+
+
+@lru_cache(maxsize=4096)
+def _metric_name(label: str) -> str | None:
+    """`validation loss` of `the validation loss is`. There is none in `loss at step` or `loss improved from`."""
+    words = label.replace(" (eval)", " val").split()
+    if words and words[-1].lower() in _LINKS:
+        words.pop()
+    while any(word.lower() in _NOT_IN_A_NAME for word in words):
+        words.pop(0)
+    for word in reversed(words):
+        is_named_for_its_split = meanings.names_a_split(word) and len(meanings.words_of(word)) > 1
+        if is_named_for_its_split or _MEASURES.intersection(meanings.words_of(word)):
+            return " ".join(words)
+        if word.lower() not in _AFTER_A_NAME:
+            return None
+    return None
+
+
+def _is_measured(pair: _Pair, name: str) -> bool:
+    """A whole number is more often a count or a setting: `test 3`, `precision: 16`, `return 0`."""
+    if pair.following.startswith(("%|", "/", ":")):
+        return False
+    if not pair.number.lstrip("+-").replace(",", "").isdecimal() or pair.following.lstrip().startswith("%"):
+        return True
+    if meanings.is_reward(name):
+        return name != "return" or not pair.label.bare
+    return not pair.label.bare and meanings.names_a_split(pair.label.name) and meanings.better(name) is not None

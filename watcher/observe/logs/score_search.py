@@ -1,0 +1,165 @@
+"""Finds the lines that have scores, without parsing the others.
+
+A log repeats a few shapes. A few lines of each shape are parsed, and stand for all that have it.
+"""
+
+import re
+from collections import Counter
+from itertools import accumulate, compress, count
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from watcher.observe.logs.numbers.labels import has_cue
+from watcher.observe.logs.numbers.timeline import ProgressLine
+from watcher.observe.logs.reading import text
+from watcher.observe.logs.reading.block import Block
+from watcher.observe.logs.reading.text import Line
+from watcher.observe.logs.sampler import LineSampler
+
+if TYPE_CHECKING:
+    from watcher.observe.logs.scored import ScoreReader
+
+# As they look in a shape, which is in lower case and has no digits or spaces: `f:` is left of `F1: 0.9`.
+_CUES = (
+    b"val test dev tst holdout heldout v_ rew return score acc prec recall map (ap) |ap f: f' iou dice bleu rouge wer "
+    b"cer psnr ssim auc fid perplex ppl mae rmse top ndcg mrr err"
+).split()
+_COUNTS = (b"step", b"iter", b"epoch", b"%|", b"/s")
+_MOST_LETTERS_IN_ROW = 10
+_MOST_MISSES = 6  # of one shape
+_MOST_TRIED = 60  # shapes in one block
+_MOST_SHAPES = 5000  # prose never repeats, and RAM must stay flat
+_NOT_LETTERS = bytes(set(range(256)) - set(range(ord("a"), ord("z") + 1)))
+
+_REDRAWN = (b"%|", b"it/s", b"s/it", b" " * 40)  # the last is the indent of a bar that takes several lines
+_HELD_VALUE = rb"(?i)(?:val|test|dev)[\w/@.-]{0,40}[=:] ?[-+.\w]+\W"  # val_loss=0.429,
+
+
+class Stretch(Struct, frozen=True):
+    """The part of a log that one run wrote."""
+
+    begins: int
+    ends: int
+    read_to: int | None = None  # where the last check stopped; None without state
+    over: bool = False
+
+
+class ScoreSearch:
+    def __init__(self, sampler: LineSampler, progress: list[ProgressLine]) -> None:
+        self._sampler, self._progress = sampler, progress
+        self._reader: ScoreReader | None = None
+        self._misses = Counter[bytes]()
+        self._found: dict[bytes, dict[int, bytes]] = {}  # lines by their shape and their offset
+
+    @property
+    def reader(self) -> "ScoreReader":
+        if not self._reader:
+            from watcher.observe.logs.scored import ScoreReader  # many logs have no use for it
+
+            self._reader = ScoreReader(self._sampler, self._progress)
+        return self._reader
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self._found.values()))
+
+    def lines_by_shape(self) -> list[list[Line]]:
+        return [sorted(lines.items()) for lines in self._found.values()]
+
+    def search(self, block: Block) -> None:
+        shapes = text.shapes(block.lowered)
+        distinct = dict.fromkeys(shapes)
+        had_table = self._has_table()
+        untried = [shape for shape in distinct if shape not in self._found and self._misses[shape] < _MOST_MISSES]
+        suspects = self._suspects(untried)
+        if not suspects and self._found.keys().isdisjoint(distinct):
+            return
+        lines = _NumberedLines(block, shapes)
+        self._try(suspects, lines)
+        if self._has_table() and not had_table:
+            self._try([shape for shape in untried if _may_be_a_row(shape)], lines)
+        for shape, found in lines.of_shapes(self._found.keys() & distinct).items():
+            self._found[shape].update(_without_copies(found))
+        if len(self._misses) > _MOST_SHAPES:
+            self._misses.clear()
+
+    def _has_table(self) -> bool:
+        return bool(self._reader and self._reader.table)
+
+    def _suspects(self, shapes: list[bytes]) -> list[bytes]:
+        joined = b"\n".join(shapes)
+        cues = [cue for cue in _CUES if cue in joined]
+        rows = self._has_table()
+        return [
+            shape
+            for shape in shapes
+            if has_cue(shape, cues)
+            or (b"loss" in shape and not has_cue(shape, _COUNTS))
+            or (rows and _may_be_a_row(shape))
+        ]
+
+    def _try(self, shapes: list[bytes], lines: "_NumberedLines") -> None:
+        """From both ends of the block, since a header is at the top, and the latest scores matter most."""
+        if len(shapes) > _MOST_TRIED:
+            shapes = [shape for shape in shapes if re.search(rb"\d\.\d|\d%", lines.last(shape)[1])]
+        if len(shapes) > _MOST_TRIED:
+            shapes = shapes[: _MOST_TRIED // 4] + shapes[-_MOST_TRIED:]
+        for shape in shapes:
+            examples = lines.examples(shape)
+            if any(map(self.reader.read, examples)):
+                self._found.setdefault(shape, {})
+            else:
+                self._misses[shape] += len(examples)
+
+
+class _NumberedLines:
+    """A block's lines, which are found by their shapes."""
+
+    def __init__(self, block: Block, shapes: list[bytes]) -> None:
+        self._start, self._shapes = block.start, shapes
+        self._raw = block.data.replace(b"\r", b"\n").split(b"\n")
+        self._text_before = list(accumulate(map(len, self._raw), initial=0))
+        self._last = dict(zip(shapes, count()))
+
+    def last(self, shape: bytes) -> Line:
+        return self._line(self._last[shape])
+
+    def examples(self, shape: bytes) -> list[Line]:
+        """The last and the first two: under headings, the lines of training and of evaluations take turns."""
+        first, last = self._shapes.index(shape), self._last[shape]
+        second = self._shapes.index(shape, min(first + 1, last))
+        return [self._line(number) for number in dict.fromkeys((last, first, second))]
+
+    def of_shapes(self, wanted: set[bytes]) -> dict[bytes, list[Line]]:
+        lines: dict[bytes, list[Line]] = {}
+        for number in compress(count(), map(wanted.__contains__, self._shapes)):
+            lines.setdefault(self._shapes[number], []).append(self._line(number))
+        return lines
+
+    def _line(self, number: int) -> Line:
+        raw = self._raw[number]
+        if len(raw) > text.LONGEST:
+            raw = text.cut(raw, 0, text.LONGEST)
+        return self._start + self._text_before[number] + number, raw  # each line above has a break
+
+
+def _may_be_a_row(shape: bytes) -> bool:
+    return len(shape.translate(None, _NOT_LETTERS)) <= _MOST_LETTERS_IN_ROW and b"%" not in shape[:1]
+
+
+def is_redrawn(raw: bytes) -> bool:
+    """A bar goes on showing the last evaluation in each frame."""
+    return has_cue(raw, _REDRAWN) and bool(re.search(_HELD_VALUE, raw + b" "))
+
+
+def _without_copies(lines: list[Line]) -> list[Line]:
+    """Of a bar's frames, those in which an evaluation's value changes."""
+    if not is_redrawn(lines[0][1]):
+        return lines
+    changed, held = [], [b"\n"]
+    for offset, raw in lines:
+        if not all(map(raw.__contains__, held)):
+            changed.append((offset, raw))
+            held = re.findall(_HELD_VALUE, raw) or [b"\n"]
+    return changed
