@@ -17,6 +17,7 @@ def fold(snapshot: Snapshot) -> RunState:
     """What is known of this run, this check included."""
     past = _carried_over(snapshot)
     past.started = snapshot.started
+    past.trail = snapshot.trail or past.trail
     if snapshot.runner:
         _note_runner(past, snapshot.runner)
     if snapshot.log:

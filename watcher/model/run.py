@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from watcher.model.checkpoints import Trail
 from watcher.model.host import OomCounter
 from watcher.model.log import Cursor
 from watcher.model.process import Identity
@@ -85,6 +86,7 @@ class RunState(Struct):
     series_cursors: dict[str, str] = {}  # by series source
     evaluations: dict[str, KeptSeries] = {}
     options: str = ""  # those of the command line that advice depends on
+    trail: Trail = Trail()
 
     def predates_last_check(self, write: float) -> bool:
         """Is this time so far before the last check that a write since then cannot have it?"""
