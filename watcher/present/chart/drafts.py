@@ -1,0 +1,141 @@
+"""Lays a plan's lines on their axes. The draft then gives a chart with any number of points."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from watcher.jobfile.schema import Job
+from watcher.model import meanings
+from watcher.model.series import Numbers, Point, Series
+from watcher.present.chart import ruler as rulers
+from watcher.present.chart import shape
+from watcher.present.chart.lines import Line, Plan
+from watcher.present.chart.ruler import Ruler
+from watcher.present.chart.shape import Dot
+from watcher.present.chart.stored import Best, Chart, Curve
+from watcher.support import units
+from watcher.support.redact import shorten
+
+MOST_EXTRA_POINTS = 44  # of one line; no URL has room for more
+
+_FEW_EVALUATIONS, _EVALUATION_SHARE = 16, 2  # so few are worth showing in full
+_MOST_AXES = 3
+_LONGEST_TITLE = 44
+_SHORTEST_JOB_NAME = 12
+_LONGEST_SUBJECT = 40
+_LONGEST_CURVE_NAME = 24
+
+
+class Trace(Struct):
+    """A line on its axes."""
+
+    line: Line
+    dots: list[Dot]
+    axis: int = 0
+    logarithmic: bool = False
+
+    @property
+    def values(self) -> list[float]:
+        return [value for _, value in self.dots if value is not None]
+
+    def rounded(self, dots: list[Dot]) -> list[Dot]:
+        values = self.values
+        span = max(values) - min(values)
+        if self.logarithmic:
+            span = min(span, min(values))
+        return [(place, value and shape.rounded(value, span)) for place, value in dots]
+
+
+class Points(Struct):
+    needed: list[Dot]
+    more: list[Dot]  # the most important first
+    share: int  # how many of them it gets for each one that an ordinary curve gets
+
+
+class Draft(Struct):
+    frame: Chart  # its curves have no points yet
+    points: list[Points]  # for each curve
+
+    def chart(self, extra: int) -> Chart:
+        """With up to `extra` points in an ordinary curve, beyond the needed ones."""
+        curves = []
+        for curve, points in zip(self.frame.curves, self.points, strict=True):
+            dots = sorted(dict(points.needed + points.more[: extra * points.share]).items())
+            curves.append(replace(curve, places=[place for place, _ in dots], values=[value for _, value in dots]))
+        return replace(self.frame, curves=curves)
+
+
+def draft(job: Job, plan: Plan, numbers: Numbers, onset: Point | None) -> Draft | None:
+    """None if no line has two points. `onset` is where NaN began."""
+    ruler = Ruler("run", lambda point: point.step)
+    if not plan.by_run:
+        ruler = rulers.choose([line.series for line in plan.lines], numbers)
+    traces = [Trace(line, _dots(line.series, ruler, onset)) for line in plan.lines if ruler.fits(line.series)]
+    traces = [trace for trace in traces if trace.values]
+    if not any(len(trace.values) > 1 for trace in traces):
+        return None
+    _assign_axes(traces)
+    secrets = job.secrets
+    curves = [_empty_curve(trace, secrets) for trace in traces]
+    best = next(filter(None, map(_best, traces)), None)
+    nan_place = _nan_place(onset, traces[0].line.series, ruler) if onset and not plan.by_run else None
+    frame = Chart(_title(job.name, plan.subject, secrets), ruler.unit, [], curves, nan_place=nan_place, best=best)
+    return Draft(frame, [_points(trace, plan) for trace in traces])
+
+
+def _nan_place(onset: Point, leading: Series, ruler: Ruler) -> float | None:
+    """A sentence such as `Loss is nan` may not say where it is. It then stands at the last point before it."""
+    earlier = [point for point in reversed(leading.points) if point.position <= onset.position]
+    return next((place for place in map(ruler.place, [onset, *earlier]) if place is not None), None)
+
+
+def _title(job_name: str, subject: str, secrets: list[str]) -> str:
+    if not subject:
+        return shorten(job_name, _LONGEST_TITLE)
+    subject = shorten(subject, _LONGEST_SUBJECT, secrets)
+    return f"{shorten(job_name, max(_SHORTEST_JOB_NAME, _LONGEST_TITLE - len(subject)))}: {subject}"
+
+
+def _empty_curve(trace: Trace, secrets: list[str]) -> Curve:
+    name = shorten(trace.line.name, _LONGEST_CURVE_NAME, secrets)
+    return Curve(name, [], trace.line.limit, trace.logarithmic, axis=trace.axis)
+
+
+def _dots(series: Series, ruler: Ruler, onset: Point | None) -> list[Dot]:
+    return [(place, _height(series, point, onset)) for place, point in ruler.placed(series).items()]
+
+
+def _height(series: Series, point: Point, onset: Point | None) -> float | None:
+    """Trainer logs a loss of zero in place of NaN. That zero is not drawn."""
+    hides_nan = onset and not point.value and point.position >= onset.position and meanings.is_loss(series.name)
+    return point.value if shape.is_drawable(point.value) and not hides_nan else None
+
+
+def _assign_axes(traces: list[Trace]) -> None:
+    scales = list(dict.fromkeys(trace.line.scale for trace in traces))
+    for trace in traces:
+        trace.axis = min(scales.index(trace.line.scale), _MOST_AXES - 1)
+    for axis in range(_MOST_AXES):
+        sharing = [trace for trace in traces if trace.axis == axis]
+        values = [value for trace in sharing for value in trace.values]
+        limits = [trace.line.limit for trace in sharing if trace.line.limit is not None]
+        logarithmic = shape.needs_logarithm(values) and all(limit > 0 for limit in limits)
+        for trace in sharing:
+            trace.logarithmic = logarithmic
+
+
+def _best(trace: Trace) -> Best | None:
+    result = trace.line.result
+    if not result or result.best is None:
+        return None
+    dots: list[Dot] = [dot for dot in trace.dots if dot[1] == result.best]
+    if not dots:
+        return None
+    [(place, value)] = trace.rounded(dots[:1])
+    words = "best seen" if result.sampled else "best"
+    return Best(f"{words} {units.number(result.best)}", place, value or 0, trace.axis)
+
+
+def _points(trace: Trace, plan: Plan) -> Points:
+    needed, more = shape.by_importance(trace.dots, trace.logarithmic, MOST_EXTRA_POINTS)
+    comes_first = not plan.subject and trace.line.result and len(trace.dots) <= _FEW_EVALUATIONS
+    return Points(trace.rounded(needed), trace.rounded(more), _EVALUATION_SHARE if comes_first else 1)

@@ -1,0 +1,75 @@
+"""The x axis: what it counts, and where each point lies on it."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+
+from msgspec import Struct
+
+from watcher.model.series import Numbers, Point, Series
+
+_EPOCH_DECIMALS = 3
+_PERCENT_DECIMALS = 2
+
+
+class Ruler(Struct):
+    unit: str
+    place: Callable[[Point], float | None]  # None for a point that does not say where it is
+    source: str | None = None  # given where it reads positions, which compare only within one source
+
+    def placed(self, series: Series) -> dict[float, Point]:
+        """From left to right. Where ranks, or a resumed run, give one place several points, the last holds."""
+        points = {place: point for point in series.points if (place := self.place(point)) is not None}
+        return dict(sorted(points.items()))
+
+    def fits(self, series: Series) -> bool:
+        """It places most of the points, and not all on one spot."""
+        if self.source not in (None, series.source):
+            return False
+        places = [place for place in map(self.place, series.points) if place is not None]
+        return 2 * len(places) >= len(series.points) and len(set(places)) >= min(2, len(series.points))
+
+
+def choose(drawn: Sequence[Series], numbers: Numbers) -> Ruler:
+    """Steps or else epochs, whichever fits more of the series. With neither, the place in the log."""
+    if numbers.pacing.per_epoch or any(map(_steps_restart, drawn)):
+        rulers = [_epochs_with_steps(drawn, numbers.progress.total)]
+    else:
+        rulers = [Ruler("step", lambda point: point.step), Ruler("epoch", _epoch)]
+    best = max(rulers, key=lambda ruler: (sum(map(ruler.fits, drawn)), ruler.fits(drawn[0])))
+    if any(best.fits(series) and len(series.points) > 1 for series in drawn):
+        return best
+    return _share_of_the_log(drawn)
+
+
+def _steps_restart(series: Series) -> bool:
+    counts = [
+        (point.epoch, point.step) for point in series.points if point.epoch is not None and point.step is not None
+    ]
+    return any(epoch < next_epoch and step > next_step for (epoch, step), (next_epoch, next_step) in pairwise(counts))
+
+
+def _epoch(point: Point) -> float | None:
+    return None if point.epoch is None else round(point.epoch, _EPOCH_DECIMALS)
+
+
+def _epochs_with_steps(drawn: Sequence[Series], total: int | None) -> Ruler:
+    points = [point for series in drawn for point in series.points]
+    length = max(total or 1, *(point.step or 1 for point in points))
+    first = 0 if any(point.epoch == 0 for point in points) else 1
+    return Ruler("epoch", partial(_epochs_done, first=first, length=length))
+
+
+def _epochs_done(point: Point, first: int, length: int) -> float | None:
+    """A point with no step sums its epoch up, and so stands at its end."""
+    if point.epoch is None or point.epoch % 1:
+        return _epoch(point)
+    share = 1 if point.step is None else point.step / length
+    return round(point.epoch - first + share, _EPOCH_DECIMALS)
+
+
+def _share_of_the_log(drawn: Sequence[Series]) -> Ruler:
+    source = drawn[0].source
+    positions = [point.position for series in drawn if series.source == source for point in series.points]
+    first, span = min(positions), (max(positions) - min(positions)) or 1
+    return Ruler("% of the log", lambda point: round(100 * (point.position - first) / span, _PERCENT_DECIMALS), source)
