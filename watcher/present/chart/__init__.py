@@ -27,7 +27,7 @@ def build(job: Job, numbers: Numbers, verdict: Verdict) -> Chart | None:
 
 
 def _fullest(draft: drafts.Draft, server: str) -> Chart | None:
-    counts = range(drafts.MOST_EXTRA_POINTS + 1)
+    counts = range(max(len(points.more) for points in draft.points) + 1)
     fitting = bisect_right(counts, _LONGEST_URL, key=lambda extra: len(url(draft.chart(extra), server)))
     return draft.chart(counts[fitting - 1]) if fitting else None
 

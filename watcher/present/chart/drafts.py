@@ -15,8 +15,7 @@ from watcher.present.chart.stored import Best, Chart, Curve
 from watcher.support import units
 from watcher.support.redact import shorten
 
-MOST_EXTRA_POINTS = 44  # of one line; no URL has room for more
-
+_MOST_EXTRA_POINTS = 44  # no URL has room for more
 _FEW_EVALUATIONS, _EVALUATION_SHARE = 16, 2  # so few are worth showing in full
 _MOST_AXES = 3
 _LONGEST_TITLE = 44
@@ -79,7 +78,8 @@ def draft(job: Job, plan: Plan, numbers: Numbers, onset: Point | None) -> Draft 
     best = next(filter(None, map(_best, traces)), None)
     nan_place = _nan_place(onset, traces[0].line.series, ruler) if onset and not plan.by_run else None
     frame = Chart(_title(job.name, plan.subject, secrets), ruler.unit, [], curves, nan_place=nan_place, best=best)
-    return Draft(frame, [_points(trace, plan) for trace in traces])
+    long_lines = sum(len(trace.dots) > _MOST_EXTRA_POINTS for trace in traces)
+    return Draft(frame, [_points(trace, plan, _MOST_EXTRA_POINTS // (long_lines or 1)) for trace in traces])
 
 
 def _nan_place(onset: Point, leading: Series, ruler: Ruler) -> float | None:
@@ -135,7 +135,7 @@ def _best(trace: Trace) -> Best | None:
     return Best(f"{words} {units.number(result.best)}", place, value or 0, trace.axis)
 
 
-def _points(trace: Trace, plan: Plan) -> Points:
-    needed, more = shape.by_importance(trace.dots, trace.logarithmic, MOST_EXTRA_POINTS)
+def _points(trace: Trace, plan: Plan, count: int) -> Points:
+    needed, more = shape.by_importance(trace.dots, trace.logarithmic, count)
     comes_first = not plan.subject and trace.line.result and len(trace.dots) <= _FEW_EVALUATIONS
     return Points(trace.rounded(needed), trace.rounded(more), _EVALUATION_SHARE if comes_first else 1)

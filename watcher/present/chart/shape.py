@@ -1,7 +1,7 @@
 """Keeps the shape of a line with few points and few digits. It never makes a point up."""
 
-import heapq
 import math
+from bisect import insort
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 
@@ -14,7 +14,7 @@ _FEWEST_DIGITS, _MOST_DIGITS = 3, 15
 _SPIKE_RATIO = 8  # of the highest value to the usual one
 _WIDE_RATIO = 200  # of the highest value to the lowest
 _MOST_GAPS = 3
-_MOST_CANDIDATES = 256
+_MOST_CANDIDATES = 160
 _PULL_TO_THE_MIDDLE = 0.5  # at 0, only bends count, and a noisy line is drawn by its extremes alone
 
 
@@ -71,12 +71,12 @@ def _splits(dots: list[tuple[float, float]], taken: list[int]) -> Iterator[int]:
         gains = [(_gain(dots[left], dots[index], dots[right]), index) for index in range(left + 1, right)]
         if gains:
             gain, index = max(gains)
-            heapq.heappush(waiting, (-gain, left, index, right))
+            insort(waiting, (gain, left, index, right))
 
     for left, right in pairwise(taken):
         offer(left, right)
     while waiting:
-        _, left, index, right = heapq.heappop(waiting)
+        _, left, index, right = waiting.pop()
         yield index
         offer(left, index)
         offer(index, right)
