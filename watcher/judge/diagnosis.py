@@ -11,6 +11,7 @@ from watcher.model.log import Failure, Log
 from watcher.model.run import RunState
 from watcher.model.runner import RunnerStatus
 from watcher.model.snapshot import Snapshot
+from watcher.model.tracker import RecordedEnd
 from watcher.support.redact import redact, shorten
 
 _LONGEST_SUMMARY = 70
@@ -61,6 +62,15 @@ def from_log(job: Job, failure: Failure) -> Diagnosis:
     advice = (failure.in_evaluation and cause.advice_in_evaluation) or cause.advice
     summary = cause.summary or shorten(_without_module(line), _LONGEST_SUMMARY, secrets)
     return Diagnosis(cause, summary, evidence, list(advice), failure.certain)
+
+
+def from_tracker(job: Job, end: RecordedEnd, log: Log) -> Diagnosis:
+    """For a run that its tracker has recorded as failed."""
+    if log.failure:
+        return replace(from_log(job, log.failure), certain=True)
+    if end.exit_code is None:
+        return _from_cause(EXCEPTION, end.evidence, "it failed")
+    return replace(_from_exit_code(job, end.exit_code, log), evidence=[end.evidence])
 
 
 def of_predecessor(predecessor: RunnerStatus) -> Diagnosis:

@@ -20,6 +20,8 @@ def fold(snapshot: Snapshot) -> RunState:
     past.trail = snapshot.trail or past.trail
     if snapshot.runner:
         _note_runner(past, snapshot.runner)
+    if past.moved_at is None:
+        _note_first_look(past, snapshot)
     if snapshot.log:
         _note_log(past, snapshot.log, snapshot.now)
     movement.note(past, snapshot)
@@ -89,11 +91,20 @@ def _note_runner(past: RunState, runner: RunnerStatus) -> None:
     past.runner_id, past.chained = runner.id, runner.chained
 
 
+def _note_first_look(past: RunState, snapshot: Snapshot) -> None:
+    """With no earlier check to compare with, the job last moved when its log or its tracker was last written."""
+    writes = [snapshot.log.modified] if snapshot.log else []
+    if snapshot.tracker and (snapshot.tracker.modified or not writes):
+        writes.append(snapshot.tracker.modified or snapshot.started or snapshot.now)
+    if not writes:
+        return
+    past.moved_at, past.activity = min(max(writes), snapshot.now), snapshot.numbers.pacing.activity
+    past.began_at = past.began_at or min(past.moved_at, past.started or past.moved_at)
+
+
 def _note_log(past: RunState, log: Log, now: float) -> None:
     """A file's own time counts only where nothing better is known: its server's clock may be wrong."""
     last_write = min(log.modified, now)
-    if past.moved_at is None:
-        past.moved_at, past.activity = last_write, log.numbers.pacing.activity
     if past.began_at is None:
         past.began_at = min(last_write, past.started or last_write)
     if past.written_at is None:

@@ -3,11 +3,12 @@
 from watcher.jobfile.schema import Job
 from watcher.judge.advice import advise
 from watcher.judge.context import where
-from watcher.judge.diagnosis import Diagnosis, diagnose, from_log
+from watcher.judge.diagnosis import Diagnosis, diagnose, from_log, from_tracker
 from watcher.model.log import Failure, Log
 from watcher.model.run import JobStatus, RunState
 from watcher.model.runner import RunnerStatus
 from watcher.model.snapshot import Snapshot
+from watcher.model.tracker import RecordedEnd
 
 _NO_TRACE = "a kill by the kernel (out of memory), a reboot or a closed terminal leaves no trace: see `dmesg -T`"
 _RECORD_IT = "`watcher launch`, or an `exit_file`, records how a job ends"
@@ -50,7 +51,7 @@ def _unknown() -> JobStatus:
 
 
 def _when_forgotten(job: Job, snapshot: Snapshot, history: RunState) -> JobStatus:
-    if snapshot.log:
+    if _has_output(snapshot):
         return _from_evidence(job, snapshot, history)
     return JobStatus("unknown", f"{snapshot.runner_name} does not know the job")
 
@@ -71,11 +72,25 @@ def _from_evidence(job: Job, snapshot: Snapshot, history: RunState) -> JobStatus
     diagnosis = diagnose(job, snapshot, history, bool(good_end))
     if diagnosis and (diagnosis.certain or (is_over and _outweighs(snapshot, good_end))):
         return _failed(job, snapshot, diagnosis)
+    if (recorded := _recorded_end(snapshot)) and recorded.failed:
+        return _failed(job, snapshot, from_tracker(job, recorded, snapshot.log or Log()))
     if good_end:
         return JobStatus("finished", f"finished{where(snapshot.numbers)}", evidence=[good_end])
     if is_over:
         return _gone(job, snapshot)
-    return _running(snapshot) if snapshot.log else _unknown()
+    return _running(snapshot) if _has_output(snapshot) else _unknown()
+
+
+def _has_output(snapshot: Snapshot) -> bool:
+    return bool(snapshot.log or snapshot.tracker)
+
+
+def _recorded_end(snapshot: Snapshot) -> RecordedEnd | None:
+    """The job's own exit status says more. A mere hint does not explain why a process has gone."""
+    end = snapshot.tracker.end if snapshot.tracker else None
+    if not end or snapshot.exit_code is not None or (end.hint and snapshot.live is False):
+        return None
+    return end
 
 
 def _good_end(snapshot: Snapshot) -> str | None:
@@ -84,7 +99,10 @@ def _good_end(snapshot: Snapshot) -> str | None:
         return "exit status 0"
     if snapshot.log and snapshot.log.finish:
         return snapshot.log.finish.line
-    return "the last step was reached" if snapshot.numbers.pacing.complete else None
+    if snapshot.numbers.pacing.complete:
+        return "the last step was reached"
+    recorded = _recorded_end(snapshot)
+    return recorded.evidence if recorded and not recorded.failed else None
 
 
 def _outweighs(snapshot: Snapshot, good_end: str | None) -> bool:
@@ -117,4 +135,6 @@ def _gone(job: Job, snapshot: Snapshot) -> JobStatus:
     if snapshot.log and snapshot.log.outlived:
         line = from_log(job, snapshot.log.outlived).evidence[0]
         status.evidence = [f"more steps followed this, unless they were buffered: {line}"]
+    if snapshot.tracker and snapshot.tracker.end:
+        status.evidence.append(f"{snapshot.tracker.end.evidence}, which it may do after a crash too")
     return status

@@ -17,7 +17,8 @@ class RecordedEnd(Struct, frozen=True):
 class TrackerReading(Reading):
     """Its numbers span the whole run at each check. The cursor only tells which points are new."""
 
-    paths: list[str] = []  # that were read
+    paths: list[str] = []  # of the runs that were read
+    cursors: dict[str, str] = {}  # for each of their files; `cursor` holds them all
     modified: float | None = None  # when the latest value of training was written; system metrics do not count
     delayed: bool = False  # the writer may hold values back for minutes or more
     end: RecordedEnd | None = None
