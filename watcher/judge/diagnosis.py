@@ -16,19 +16,19 @@ from watcher.support.redact import redact, shorten
 
 _LONGEST_SUMMARY = 70
 _KILLED = 128 + signal.SIGKILL
-_HOST_OOM = by_id("host_oom")
-_BY_EXIT_CODE = {
-    124: by_id("time_limit"),  # from timeout(1)
-    127: by_id("file_not_found"),
-    128 + signal.SIGHUP: by_id("interrupted", "SIGHUP"),
-    128 + signal.SIGINT: by_id("interrupted", "SIGINT"),
-    128 + signal.SIGILL: by_id("segfault", "SIGSEGV"),
-    128 + signal.SIGABRT: by_id("segfault", "SIGABRT"),
-    128 + signal.SIGBUS: by_id("segfault", "SIGSEGV"),
-    128 + signal.SIGKILL: by_id("killed"),
-    128 + signal.SIGSEGV: by_id("segfault", "SIGSEGV"),
-    128 + signal.SIGPIPE: by_id("broken_pipe"),
-    128 + signal.SIGTERM: by_id("interrupted", "SIGTERM"),
+_HOST_OOM = "host_oom"
+_BY_EXIT_CODE: dict[int, tuple[str, str | None]] = {  # a cause's id, and its signal where the id has several
+    124: ("time_limit", None),  # from timeout(1)
+    127: ("file_not_found", None),
+    128 + signal.SIGHUP: ("interrupted", "SIGHUP"),
+    128 + signal.SIGINT: ("interrupted", "SIGINT"),
+    128 + signal.SIGILL: ("segfault", "SIGSEGV"),
+    128 + signal.SIGABRT: ("segfault", "SIGABRT"),
+    128 + signal.SIGBUS: ("segfault", "SIGSEGV"),
+    128 + signal.SIGKILL: ("killed", None),
+    128 + signal.SIGSEGV: ("segfault", "SIGSEGV"),
+    128 + signal.SIGPIPE: ("broken_pipe", None),
+    128 + signal.SIGTERM: ("interrupted", "SIGTERM"),
 }
 
 
@@ -36,8 +36,9 @@ class Diagnosis(Struct):
     cause: Cause
     summary: str
     evidence: list[str]
-    advice: list[str]
+    advice: list[str] = []  # in place of the cause's own, which `advise` chooses from
     certain: bool = True  # the job cannot have survived it
+    failure: Failure | None = None  # where it comes from the log
 
 
 def diagnose(job: Job, snapshot: Snapshot, history: RunState, ended_well: bool) -> Diagnosis | None:
@@ -59,9 +60,8 @@ def from_log(job: Job, failure: Failure) -> Diagnosis:
     evidence = [f"rank {failure.rank}: {line}" if failure.rank else line]
     if failure.own_frame:
         evidence.append(f"at {failure.own_frame}")
-    advice = (failure.in_evaluation and cause.advice_in_evaluation) or cause.advice
     summary = cause.summary or shorten(_without_module(line), _LONGEST_SUMMARY, secrets)
-    return Diagnosis(cause, summary, evidence, list(advice), failure.certain)
+    return Diagnosis(cause, summary, evidence, certain=failure.certain, failure=failure)
 
 
 def from_tracker(job: Job, end: RecordedEnd, log: Log) -> Diagnosis:
@@ -75,7 +75,7 @@ def from_tracker(job: Job, end: RecordedEnd, log: Log) -> Diagnosis:
 
 def of_predecessor(predecessor: RunnerStatus) -> Diagnosis:
     """For the job before this one in a chain, whose log is not read."""
-    cause = by_id(predecessor.cause) if predecessor.cause else _BY_EXIT_CODE.get(predecessor.exit_code or 0, EXCEPTION)
+    cause = by_id(predecessor.cause) if predecessor.cause else _by_exit_code(predecessor.exit_code) or EXCEPTION
     how = cause.summary or f"it exited with status {predecessor.exit_code}"
     advice = [
         f"read {predecessor.logs[0]}" if predecessor.logs else "read that job's log",
@@ -93,9 +93,9 @@ def _without_module(line: str) -> str:
 def _from_outside(snapshot: Snapshot, history: RunState, logged: Failure | None, ended_well: bool) -> Diagnosis | None:
     crashed = _is_a_crash(logged)
     if not crashed and _oom_kills_rose(snapshot, history) and _may_have_been_killed(snapshot, logged, ended_well):
-        return _from_cause(_HOST_OOM, "the job's cgroup counted a kill by the OOM killer")
+        return _from_cause(by_id(_HOST_OOM), "the job's cgroup counted a kill by the OOM killer")
     runner = snapshot.runner
-    if runner and runner.cause and (not crashed or runner.cause == _HOST_OOM.id):
+    if runner and runner.cause and (not crashed or runner.cause == _HOST_OOM):
         return _from_cause(by_id(runner.cause), runner.evidence)
     return None
 
@@ -116,13 +116,25 @@ def _may_have_been_killed(snapshot: Snapshot, logged: Failure | None, ended_well
     return snapshot.exit_code is None and not ended_well and not (logged and logged.certain)
 
 
+def _by_exit_code(code: int | None) -> Cause | None:
+    return by_id(*_BY_EXIT_CODE[code]) if code in _BY_EXIT_CODE else None
+
+
 def _from_exit_code(job: Job, code: int, log: Log) -> Diagnosis:
-    words, cause = f"it exited with status {code}", _BY_EXIT_CODE.get(code)
+    words, cause = f"it exited with status {code}", _by_exit_code(code)
     if cause and not _says_more_than_a_signal(log.failure):
         return _from_cause(cause, words, words)
     if logged := log.failure or log.outlived:  # the steps that followed it had been buffered
         return replace(from_log(job, logged), certain=True)
-    return Diagnosis(EXCEPTION, words, [], ["the log names no error: read its last lines"])
+    return _unexplained(job, words, log)
+
+
+def _unexplained(job: Job, summary: str, log: Log) -> Diagnosis:
+    from watcher.judge.quoting import error_like_line  # a healthy check does not load it
+
+    if line := error_like_line(log.ending, job.secrets):
+        return Diagnosis(EXCEPTION, summary, [line], ["start at that line, which may say why"])
+    return Diagnosis(EXCEPTION, summary, [], ["the log names no error: read its last lines"])
 
 
 def _says_more_than_a_signal(logged: Failure | None) -> bool:
@@ -130,4 +142,4 @@ def _says_more_than_a_signal(logged: Failure | None) -> bool:
 
 
 def _from_cause(cause: Cause, evidence: str, summary: str = "") -> Diagnosis:
-    return Diagnosis(cause, cause.summary or summary, [evidence], list(cause.advice))
+    return Diagnosis(cause, cause.summary or summary, [evidence])

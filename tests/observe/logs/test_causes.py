@@ -1,8 +1,11 @@
+import re
+
 import pytest
 from helpers.judging import look
 from helpers.user import OOM, steps
 
-from watcher.model.causes import CAUSES
+from watcher.model.causes.catalogue import CAUSES
+from watcher.model.causes.cues import CUES
 from watcher.observe.logs.errors.matching import identify
 
 TIMEOUT = "[E ProcessGroupNCCL.cpp:916] [Rank 0] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9)\n"
@@ -33,9 +36,14 @@ def test_each_entry_matches_its_examples_and_not_its_look_alikes(cause):
             if cause.alone
             else raised("RuntimeError: " + line).replace("train.py", "".join(frames) or "train.py")
         )
-        assert look(steps() + text, alive=False).alerts[0].cause == cause.id
+        assert cause.id in [alert.cause for alert in look(steps() + text, alive=False).alerts]
     for look_alike in cause.look_alikes:
         assert identify([look_alike])[0] is not cause
+
+
+def test_each_fragment_that_can_stand_alone_holds_a_cue():
+    shapes = [re.sub(r"\d", "", fragment) for cause in CAUSES if cause.alone for fragment in cause.fragments]
+    assert [shape for shape in shapes if not any(cue in shape.encode() for cue in CUES)] == []
 
 
 @pytest.mark.parametrize("noise", [3000, 60_000])

@@ -1,8 +1,10 @@
 """Matches text against the catalogue of causes."""
 
+import re
 from collections.abc import Sequence
 
-from watcher.model.causes import ANY_TEXT, CAUSES, EXCEPTION, Cause
+from watcher.model.causes import ANY_TEXT, EXCEPTION, Cause
+from watcher.model.causes.catalogue import CAUSES
 
 _ALONE = tuple(cause for cause in CAUSES if cause.alone)
 
@@ -30,9 +32,13 @@ def _line_that_shows(cause: Cause, lowered: dict[str, str], message: str) -> str
         if parts[0] not in message:
             continue
         for line, text in lowered.items():
-            if _holds_in_order(text, parts) and not any(word in text for word in cause.unless):
+            if _holds_in_order(text, parts) and _qualifies(text, cause):
                 return line
     return None
+
+
+def _qualifies(text: str, cause: Cause) -> bool:
+    return not any(word in text for word in cause.unless) and bool(re.search(cause.pattern, text))
 
 
 def _holds_in_order(text: str, parts: list[str]) -> bool:

@@ -8,6 +8,7 @@ from watcher.model.causes import EXCEPTION, Cause
 from watcher.observe.logs.errors.matching import identify
 from watcher.observe.logs.numbers import phrases
 from watcher.observe.logs.reading import text
+from watcher.support.libraries import is_library_file
 
 # At the end of a line, in rich's box, or run together with another rank's line.
 _HEADER = re.compile(r"Traceback \(most recent call last\)(?::\s*$|:?\s*[─━]|:(?=\[|Traceback))")
@@ -34,13 +35,19 @@ _HARMLESS_TRACEBACK = re.compile(
 )
 # HTTPError: 503, retrying in 2s
 _HARMLESS_LINE = re.compile(
-    r"(?i)warn|retry|retries|ignor|skipp|fall(?:ing|s)? ?back|\bnote\b|continuing|caught|\bW\d{4} "
+    r"(?i)warn|retry|retries|ignor|skipp|fall(?:ing|s)? ?back|\bnote\b|continuing|\bcaught|\bW\d{4} "
 )
 _LOGGED = re.compile(r"\b(?:ERROR|WARNING)\b|(?i:retry|ignor|skipp|continuing)")  # ERROR could not save, continuing
+_RELAYED = "RayTaskError"  # the frames that follow it are those of the worker that raised it
 _HYDRA = "Error executing job"  # Hydra's handler prints the traceback without its first frames, and exits
 _ORDINARY = re.compile(r"\bloss\W{1,4}\d|%\||\bINFO\b|Warning: ")  # step 31 loss=2.1 ends an exception's message
-_LIBRARIES = re.compile(r"(?:site|dist)-packages|/lib/python\d|^<|/bin/[\w-]+$")  # <frozen runpy>, /venv/bin/torchrun
-_PACKAGE = r"(?:site|dist)-packages[/\\]+(\w+)"  # /venv/lib/python3.11/site-packages/deepspeed/runtime/engine.py
+_PACKAGE = re.compile(
+    r"(?:site|dist)-packages[/\\]+(?P<installed>\w+)"  # /venv/lib/python3.11/site-packages/deepspeed/runtime/engine.py
+    # Frameworks that are run from a clone: /srv/LLaMA-Factory/src/llamafactory/data/loader.py
+    r"|/(?P<checked_out>(?<=/src/)(?:llamafactory|axolotl|transformers|diffusers)(?=/)|megatron(?=/(?:core|training)/)"
+    r"|verl(?=/(?:trainer|workers|utils|models|single_controller)/)|ultralytics(?=/(?:engine|nn|utils|data)/)"
+    r"|sd-scripts(?=/)|unsloth(?=_compiled_cache/))"
+)
 _RUN_AS_MODULE = "_run_module_as_main"  # the first frame under `python -m`
 
 _MESSAGE_LINES = 14  # that may continue an exception's message
@@ -151,12 +158,12 @@ class RankReader:
             error.flushed_late |= frame.function == _RUN_AS_MODULE
         self._before_first_frame, self._prefix = False, frame.prefix
         error.frames.append(f"{frame.path} in {frame.function}")
-        if error.messages and error.own_frame:  # the first exception of a chain has settled where it was raised
+        if error.own_frame and error.messages and _RELAYED not in error.messages[0]:  # the first of a chain settles it
             return
-        if not _LIBRARIES.search(frame.path):
+        if not is_library_file(frame.path):
             error.own_frame, error.library = frame.place(), None
-        elif package := re.search(_PACKAGE, frame.path):
-            error.library = package[1]
+        if package := _PACKAGE.search(frame.path):
+            error.library = package["installed"] or package["checked_out"]
 
     def _read_in_traceback(self, error: Error, offset: int, line: str) -> bool:
         """Takes a line between a header and its exception. False if something else printed it."""

@@ -1,0 +1,144 @@
+"""Reads the facts about a run from what a snapshot already holds."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from watcher.jobfile.schema import Job
+from watcher.judge.advice import ask_for_time, signs
+from watcher.judge.advice.settings import setting_names
+from watcher.judge.quoting import lines_of
+from watcher.model.facts import Fact, Facts, Phase
+from watcher.model.log import Failure, Log
+from watcher.model.series import Numbers, Point
+from watcher.model.snapshot import Snapshot
+from watcher.support.redact import shorten
+
+_FIRST_STEPS = 20  # hardly a run saves so early
+_FIRST_VALUES = 2
+_UNDER_WAY_STEPS = 500
+_FIRST_WITH_BF16 = (8, 0)  # the compute capability of Ampere
+_LONGEST_PATH = 120
+_PHASE_LINES = 200  # tracebacks may stand between the last ordinary line and the end
+_BEFORE_TRAINING = ("loading", "tokenising")
+_SIZE = r"(\d{1,6}(?:\.\d{1,3})?) ([kmg])ib"
+_REQUESTED = rf"tried to allocate {_SIZE}"  # Tried to allocate 2.39 GiB
+_UNUSED = rf"{_SIZE} is reserved by pytorch but unallocated"  # and 6.10 GiB is reserved by PyTorch but unallocated
+_MIB = {"k": 1 / 1024, "m": 1, "g": 1024}
+_MUCH_UNUSED_MIB = 1024
+
+
+def facts_of(job: Job, snapshot: Snapshot, failure: Failure | None = None, onset: Point | None = None) -> Facts:
+    """`onset` is where the trouble began, if that was before the run's latest step."""
+    text = _text_of(snapshot, failure)
+    facts: Facts = dict.fromkeys(_shown_in(text), "")
+    for fact, implied in signs.IMPLIED.items():
+        if fact in facts:
+            facts[implied] = ""
+    if facts.keys() & {"images", "speech"} and "rollouts" not in facts and "causallm" not in text:
+        facts.pop("language_model", None)  # they too may use Trainer and a tokenizer
+    if any(gpu.capability and gpu.capability < _FIRST_WITH_BF16 for gpu in snapshot.gpus):
+        facts["no_bf16"] = ""
+    if phase := _phase(snapshot, failure):
+        facts[phase] = ""
+    return facts | _origin(failure) | _history(job, snapshot, onset) | setting_names(facts)
+
+
+def _text_of(snapshot: Snapshot, failure: Failure | None) -> str:
+    """The names of its metrics are all that a job with only a tracker shows, beside its command line."""
+    log = snapshot.log or Log()
+    parts = [*lines_of(log.opening), *lines_of(log.ending), " ".join(snapshot.numbers.names)]
+    if failure:
+        parts += failure.frames + failure.message
+    if snapshot.process:
+        parts += [member.command for member in snapshot.process.members]
+    if snapshot.last_check:
+        parts.append(snapshot.last_check.options)
+    return "\n".join(dict.fromkeys(parts)).lower()
+
+
+def _shown_in(text: str) -> Iterator[Fact]:
+    yield from (fact for fact, sign in signs.SIGNS.items() if re.search(sign, text))
+    if precision := next((name for name, sign in signs.PRECISIONS if re.search(sign, text)), None):
+        yield precision
+    if _mebibytes(_UNUSED, text) >= max(_mebibytes(_REQUESTED, text), _MUCH_UNUSED_MIB):
+        yield "fragmented"
+
+
+def _mebibytes(pattern: str, text: str) -> float:
+    match = re.search(pattern, text)
+    return float(match[1]) * _MIB[match[2]] if match else 0
+
+
+def _phase(snapshot: Snapshot, failure: Failure | None) -> Phase | None:
+    if failure and (phase := _first_phase(signs.PHASES_BY_FRAME, ["\n".join(failure.frames)])):
+        return phase
+    lines = lines_of(snapshot.log.ending)[-_PHASE_LINES:] if snapshot.log else []
+    phase = _first_phase(signs.PHASES_BY_LINE, reversed(lines))
+    if snapshot.numbers.series.get("loss") and phase in (None, *_BEFORE_TRAINING):
+        return "training"
+    return phase
+
+
+def _first_phase(phases: dict[Phase, str], texts: Iterable[str]) -> Phase | None:
+    found = (phase for text in texts for phase, sign in phases.items() if re.search(sign, text.lower(), re.MULTILINE))
+    return next(found, None)
+
+
+def _origin(failure: Failure | None) -> Facts:
+    if failure and failure.library:
+        return {"library": failure.library}
+    return {"own_code": ""} if failure and failure.own_frame else {}
+
+
+def _history(job: Job, snapshot: Snapshot, onset: Point | None) -> Facts:
+    numbers, facts = snapshot.numbers, Facts()
+    if job.launched:
+        facts["launched"] = ""
+    if _has_trained(numbers):
+        facts["trained"] = ""
+    if _began_at_once(numbers, onset):
+        facts["at_once"] = ""
+    if snapshot.checkpoints.last:
+        facts["checkpoint"] = shorten(snapshot.checkpoints.last, _LONGEST_PATH, job.secrets)
+    elif not _began_at_once(numbers, None):
+        facts["may_have_saved"] = ""
+    if needed := _time_needed(job, snapshot):
+        facts["time_to_ask"] = ask_for_time(needed)
+    return facts
+
+
+def _has_trained(numbers: Numbers) -> bool:
+    return numbers.pacing.began or bool(numbers.series)
+
+
+def _began_at_once(numbers: Numbers, onset: Point | None) -> bool:
+    """Without an onset: has the run made only its first steps?"""
+    place = onset or numbers.progress
+    if not _has_trained(numbers):
+        return True
+    if (place.epoch or 0) > 1:
+        return False
+    if place.step is not None and place.step <= _FIRST_STEPS:
+        return True
+    return bool(onset and _values_before(onset, numbers) < _FIRST_VALUES and not _was_well_under_way(onset, numbers))
+
+
+def _values_before(onset: Point, numbers: Numbers) -> int:
+    counts = (sum(point.position < onset.position for point in series.points) for series in numbers.series.values())
+    return max(counts, default=0)
+
+
+def _was_well_under_way(onset: Point, numbers: Numbers) -> bool:
+    """The log may begin in the middle of the run. Steps that start again with each epoch do not show that."""
+    return not numbers.pacing.per_epoch and (onset.step or 0) > _UNDER_WAY_STEPS
+
+
+def _time_needed(job: Job, snapshot: Snapshot) -> float | None:
+    """The limit that ended the job is its runner's before the job file's."""
+    limit = (snapshot.runner.limit if snapshot.runner else None) or job.deadline
+    progress = snapshot.numbers.progress
+    if not (spent := snapshot.numbers.pacing.elapsed or limit):
+        return None
+    if progress.eta_seconds:
+        return spent + progress.eta_seconds
+    return spent / progress.fraction if progress.fraction else None

@@ -1,0 +1,67 @@
+"""Finds the words of a log that are worth repeating in a message."""
+
+import re
+from collections.abc import Sequence
+
+from watcher.model.log import Failure
+from watcher.support.redact import shorten
+
+_LONGEST_QUOTE = 200
+_LONGEST_LINE = 2000
+_RECENT_LINES = 20
+
+_VERB = (
+    r"(?:try|consider|make sure|ensure|set|use|pass|install|upgrade|update|run|add|remove|specify|provide|call|enable"
+    r"|disable|increase|decrease|reduce|lower|check|verify|switch|delete)"
+)
+_INSTRUCTION = re.compile(
+    rf"(?:(?:either |hint: )?{_VERB} "  # Make sure the server is running
+    r"|please |did you (?:mean|forget)|you (?:can|should|must|need to|have to|may want to|might want to) "
+    rf"|(?:to|if) [^,]{{1,120}}, (?:please |you can |you should |{_VERB} )).{{5}}",  # To fix this, set use_cache=False
+    re.IGNORECASE,
+)
+# Where such a sentence begins: after the exception's name, a full stop, or the comma of `..., please install it`.
+_BOUNDARY = re.compile(r"(?:Error|Exception): |(?<=[^.][.!?])(?<!e\.g\.)(?<!i\.e\.) +|, (?=please |you should )")
+# What libraries add to any error: Set the environment variable HYDRA_FULL_ERROR=1 for a complete stack trace.
+_BOILERPLATE = re.compile(
+    r"(?i)stack ?trace|traceback|(?:an|this) issue|report|documentation|\bdocs\b|more (?:info|detail)|for debugging"
+    r"|launch_blocking|_dsa|torch_logs|wandb sync|contact|suppress|ignore this|\b(?:see|refer|above|below)\b"
+)
+
+_ERROR_LIKE = re.compile(
+    r"\b(?:ERROR|FATAL|CRITICAL|PANIC)\b"  # 12:00:01 ERROR lost the connection
+    r"|^[EF]\d{4} "  # F0304 10:21:07.113 allocator.cc:88] Check failed
+    r"|\w(?:Error|Exception)\b"  # retrying after ConnectionError
+    r"|(?i:\b(?:error|fatal)(?::(?!\s*[-\d.]+(?:[%,\s]|$))| in | while | when | occurred)"  # but not error: 0.12
+    r"|\bfail(?:ed|ure)\b(?!\W{1,3}0\b)|\b(?:timed out|aborted|aborting|out of memory|no space left|deadlock"
+    r"|connection (?:refused|reset|lost)|permission denied|could not|unable to|segfault|core dumped)\b|NCCL WARN)"
+)
+_STEP = re.compile(r"(?i)\bloss\W{1,4}\d")  # step 31 loss=2.1
+_STEPS_AFTER = 2  # so many may have been buffered; after more, the job had got over the error
+_ESCAPES = r"\x1b\[[\d;?]*[A-Za-z]"  # ESC[1;32m
+
+
+def instruction_in(failure: Failure, secrets: Sequence[str]) -> str | None:
+    """The first sentence of the error that says what to do."""
+    for line in failure.message:
+        for sentence in _BOUNDARY.split(shorten(line, _LONGEST_LINE, secrets).strip()):
+            if _INSTRUCTION.match(sentence) and not _BOILERPLATE.search(sentence) and not sentence.endswith(":"):
+                return shorten(sentence.rstrip("."), _LONGEST_QUOTE, secrets)
+    return None
+
+
+def error_like_line(ending: bytes, secrets: Sequence[str]) -> str | None:
+    steps = 0
+    for line in reversed(lines_of(ending)[-_RECENT_LINES:]):
+        if _ERROR_LIKE.search(line):
+            return shorten(line, _LONGEST_QUOTE, secrets)
+        steps += bool(_STEP.search(line))
+        if steps > _STEPS_AFTER:
+            break
+    return None
+
+
+def lines_of(text: bytes) -> list[str]:
+    """Those that are not empty, without their colours."""
+    plain = re.sub(_ESCAPES, "", text.decode(errors="replace"))
+    return [line.strip() for line in plain.splitlines() if line.strip()]

@@ -1,0 +1,125 @@
+"""Common mistakes in a model or its inputs. They share the cause `exception`, and each has advice of its own."""
+
+from watcher.model.causes import Cause, Tip
+
+CAUSES = (
+    Cause(
+        "exception",
+        "",
+        fragments=(
+            "does not require grad and does not have a grad_fn",
+            "no inf checks were recorded",
+            "optimizer got an empty parameter list",
+        ),
+        advice=(
+            Tip(
+                "with gradient checkpointing on a frozen base, call model.enable_input_require_grads(), "
+                "or set use_reentrant=False",
+                when="language_model",
+            ),
+            "see that some weights are trainable, and that the loss is not detached or computed under no_grad",
+        ),
+        examples=("RuntimeError: element 0 of tensors does not require grad and does not have a grad_fn",),
+        look_alikes=("requires_grad=True",),
+    ),
+    Cause(
+        "exception",
+        "",
+        fragments=("to be on the same device", "should be the same…cuda", "is on cpu, different from"),
+        advice=(
+            Tip(
+                'with device_map="auto" the model is spread over GPUs: show the job only one, or start a rank for each',
+                when="language_model",
+            ),
+            "move the model, the batch and any new tensor to the same device",
+        ),
+        examples=("RuntimeError: Expected all tensors to be on the same device, but found at least two devices",),
+        look_alikes=("device: cuda:0",),
+    ),
+    Cause(
+        "exception",
+        "",
+        fragments=(
+            "expected scalar type",
+            "have the same dtype",
+            "found dtype",
+            "only support fp16 and bf16",
+            "not implemented for 'half'",
+            "not implemented for 'bfloat16'",
+            "input type…should be the same",
+        ),
+        advice=(
+            "the dtypes differ, or the device lacks one: load the model in the precision that it trains in, "
+            "and cast the inputs to match",
+        ),
+        examples=("RuntimeError: expected scalar type Half but found Float",),
+        look_alikes=("dtype: float32",),
+    ),
+    Cause(
+        "exception",
+        "",
+        fragments=("index out of range in self", "target…is out of bounds"),
+        advice=(
+            "check token ids, positions and labels against the sizes of the embeddings and the head; "
+            "resize the embeddings after adding tokens",
+        ),
+        examples=("IndexError: index out of range in self",),
+        look_alikes=("IndexError: list index out of range",),
+    ),
+    Cause(
+        "exception",
+        "",
+        fragments=("expected more than 1 value per channel",),
+        advice=("batch normalisation got a batch of one: set drop_last=True, or use a larger batch",),
+        examples=("ValueError: Expected more than 1 value per channel when training",),
+        look_alikes=("channels: 3",),
+    ),
+    Cause(
+        "exception",
+        "",
+        fragments=(
+            "shapes cannot be multiplied",
+            "must match the size of tensor",
+            "is invalid for input of size",
+            "to match target batch_size",
+            "sizes of tensors must match",
+            "incompatible shapes",
+        ),
+        advice=(
+            "compare the shapes that the error names with the model's config and the batch",
+            Tip(
+                "it ran until now, so look for an odd batch: the last one, or an overlong sample", when="may_have_saved"
+            ),
+            Tip(
+                "if {library} chose those shapes itself, try the release that the model was made for",
+                when=("library", "language_model"),
+            ),
+        ),
+        examples=("RuntimeError: mat1 and mat2 shapes cannot be multiplied (32x15 and 16x32)",),
+        look_alikes=("shape: (32, 15)",),
+    ),
+    Cause(
+        "exception",
+        "",
+        fragments=("modified by an inplace operation", "backward through the graph a second time"),
+        advice=(
+            "detach what is kept from one step to the next, and change no tensor in place; "
+            "torch.autograd.set_detect_anomaly(True) finds it",
+        ),
+        examples=("RuntimeError: Trying to backward through the graph a second time",),
+        look_alikes=("inplace=True",),
+        misleads=True,
+    ),
+    Cause(
+        "exception",
+        "",
+        fragments=("torch._dynamo.exc", "torch._inductor.exc", "backendcompilerfailed"),
+        advice=(
+            "turn compilation off (TORCHDYNAMO_DISABLE=1) to see whether it trains without, "
+            "and match triton's release to torch's",
+        ),
+        examples=("torch._dynamo.exc.BackendCompilerFailed: backend='inductor' raised:",),
+        look_alikes=("torch._dynamo hit config.cache_size_limit",),
+        misleads=True,
+    ),
+)

@@ -1,0 +1,118 @@
+"""Crashes in native code, and signals whose sender the log does not name."""
+
+from watcher.model.causes import Cause, Depth, Tip
+from watcher.model.causes.common import DETACH, IF_NOT_MEANT, LESS_RAM, RESUME
+
+# Under `launch`, SIGTERM is what its Stop command sends.
+_AFTER_SIGTERM = (
+    Tip(
+        "find out who sent it: a person, a scheduler, the launcher after another rank's death, or a shutdown",
+        unless="launched",
+    ),
+    *IF_NOT_MEANT,
+)
+
+CAUSES = (
+    Cause(
+        "segfault",
+        "it crashed in native code",
+        fragments=(
+            "fatal python error: segmentation",
+            "fatal python error: bus",
+            "fatal python error: illegal",
+            "segmentation fault",
+            "illegal instruction",
+            "bus error (core",
+            "exitcode: -11",
+            "return code = -11",
+            "(sigsegv)",
+            "signal sigsegv",
+            "sigsegv received",
+            "signals.sigsegv",
+            "caught signal 11",
+            "by signal 11\n",
+        ),
+        advice=(
+            "run with PYTHONFAULTHANDLER=1 to see where",
+            "rebuild or reinstall compiled extensions, so that they match the framework and the driver",
+        ),
+        examples=("run.sh: line 4: 77 Segmentation fault (core dumped) python train.py",),
+        look_alikes=("DataLoader worker (pid 7) is killed by signal: Segmentation fault.",),
+        unless=("worker", "may ", "avoid"),
+        alone="fatal",
+        signal="SIGSEGV",
+        general=True,
+    ),
+    Cause(
+        "interrupted",
+        "it got a hang-up (SIGHUP)",
+        fragments=(
+            "signal sighup",
+            "received sighup",
+            "signals.sighup",
+            "got signal: 1\n",
+            "received 1 death signal",
+            "line … hangup  ",
+        ),
+        advice=(f"its terminal closed, and nohup does not shield torchrun: {DETACH}", *RESUME),
+        examples=("Sending process 7 closing signal SIGHUP",),
+        look_alikes=("nohup: ignoring input",),
+        alone="fatal",
+        depth=Depth.SIGNAL,
+        signal="SIGHUP",
+        general=True,
+    ),
+    Cause(
+        "interrupted",
+        "it was told to stop (SIGTERM)",
+        fragments=(
+            "received sigterm",
+            "sigterm received",
+            "got signal: 15",
+            "received 15 death signal",
+            "signals.sigterm death",
+            "sigtermexception",
+            "`termination signal` is detected",
+            "line … terminated  ",
+            "\nterminated\n",
+            "caught sigterm",
+            "received signal 15",
+        ),
+        advice=_AFTER_SIGTERM,
+        examples=("[rank: 0] Received SIGTERM: 15",),
+        look_alikes=("Sending process 19842 closing signal SIGTERM",),
+        alone="fatal",
+        depth=Depth.SIGNAL,
+        signal="SIGTERM",
+        general=True,
+    ),
+    Cause(
+        "killed",
+        "it was killed (SIGKILL), possibly for lack of memory",
+        fragments=(
+            "exitcode: -9",
+            "return code = -9",
+            "signal 9 (sigkill)",
+            "with signal sigkill",
+            "signals.sigkill",
+            "line … killed ",
+            "\nkilled\n",
+            "task …: killed",
+            "+ killed  ",
+            "+  killed  ",
+            "signal 9 (killed)",
+            "exit code 137",
+            "by signal 9\n",
+        ),
+        advice=(
+            "look for the kernel's OOM killer in `dmesg -T` or `journalctl -k`: it is most often RAM that ran out",
+            *LESS_RAM,
+        ),
+        examples=("run.sh: line 54: 12014 Killed                  python train.py", "Killed"),
+        look_alikes=("Killing subprocess 120085", "the hero killed the dragon"),
+        alone="fatal",
+        depth=Depth.SIGNAL,
+        signal="SIGKILL",
+        general=True,
+    ),
+)
