@@ -14,7 +14,7 @@ from helpers.user import DATA, ROOT, steps
 from watcher.cli import main
 from watcher.jobfile import loader
 from watcher.judge.rules import RULE_IDS, RULES
-from watcher.model.causes import CAUSES
+from watcher.model.causes.catalogue import CAUSES
 from watcher.model.run import State
 from watcher.present.report import Report
 

@@ -1,5 +1,6 @@
 """A job that lives, and does not move."""
 
+from watcher.judge.advice import recent_error
 from watcher.judge.context import RuleContext
 from watcher.judge.rule import Findings, rule, setting
 from watcher.judge.rules.liveness import error, is_stuck_on_error
@@ -93,7 +94,8 @@ def _slow_start(context: RuleContext) -> Alert | None:
 def _stalled(context: RuleContext, severity: Severity, summary: str, advice: list[str]) -> Alert:
     is_here = bool(context.snapshot.process)
     advice = advice if is_here else [_LOOK_THERE, *advice]
-    return Alert(severity, summary, evidence=context.log.tail[-1:], advice=advice, wants_stacks=is_here)
+    evidence = list(dict.fromkeys([*recent_error(context.job, context.snapshot), *context.log.tail[-1:]]))
+    return Alert(severity, summary, evidence=evidence, advice=advice, wants_stacks=is_here)
 
 
 def _line_gap(context: RuleContext) -> float:
