@@ -113,6 +113,17 @@ def test_steps_that_restart_are_drawn_as_epochs():
     assert dots(chart)["loss"] == {0.5: 7.5, 1: 7, 1.5: 6.5, 2: 6, 2.5: 5.5, 3: 5}
 
 
+def test_steps_serve_until_the_first_epoch_ends():
+    chart = drawn("".join(f"epoch 1/3 step {step}/9000 loss={9 - step}\n" for step in (1, 2, 3)))
+    assert (x_axis(chart)[1], dots(chart)["loss"]) == ("step", {1: 8, 2: 7, 3: 6})
+
+
+def test_a_bar_that_is_set_back_repeats_no_value():
+    logged = [(0, 5, 3.0), (0, 10, 2.0), (0, 0, 2.0), (1, 0, 2.0), (1, 5, 1.0)]
+    loss = Series("loss", [Point(value, at, step, epoch) for at, (epoch, step, value) in enumerate(logged)])
+    assert dots(built(Numbers({"loss": loss})))["loss"] == {0.5: 3, 1: 2, 1.5: 1}
+
+
 def test_a_log_that_counts_nothing_says_so():
     chart = drawn("loss=3.0\nloss=2.0\nloss=1.5\n")
     assert (x_axis(chart)[1], dots(chart)["loss"]) == ("% of the log", {0: 3, 50: 2, 100: 1.5})

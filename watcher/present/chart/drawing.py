@@ -79,7 +79,7 @@ def _draw_best(axes: Axes, best: Best) -> Line2D:
 def _draw_nan_line(axes: Axes, place: float) -> None:
     axes.axvline(place, color=ALARM, linewidth=1)
     box = {"facecolor": "#333", "edgecolor": "none", "boxstyle": "round"}
-    axes.text(place, y=0.5, s="NaN", color="white", ha="center", bbox=box, transform=axes.get_xaxis_transform())
+    axes.text(place, y=0.5, s="NaN", color="white", ha="right", bbox=box, transform=axes.get_xaxis_transform())
 
 
 def _scale_y(axes: Axes, logarithmic: bool) -> None:

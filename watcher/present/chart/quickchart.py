@@ -9,6 +9,7 @@ from watcher.present.chart.stored import ALARM, HEIGHT, WIDTH, Best, Chart, Curv
 _SHORT_INTEGER = 1e15
 _DASH_PIXELS = 6
 _RING_PIXELS = 6
+_NAN_LABEL_SHIFT = -20  # or the picture's edge cuts it
 _MOST_TICKS = 7
 # These are short to save room in the URL. A dataset that names no axis gets the first.
 _X_AXIS, _Y_AXES = "x", "abcd"
@@ -84,5 +85,5 @@ def _limit_line(chart: Chart, curve: Curve) -> dict[str, Any]:
 
 
 def _nan_line(place: float) -> dict[str, Any]:
-    label = {"enabled": True, "content": "NaN"}
+    label = {"enabled": True, "content": "NaN", "xAdjust": _NAN_LABEL_SHIFT}
     return {"mode": "vertical", "scaleID": _X_AXIS, "value": _shortest(place), "borderColor": ALARM, "label": label}

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from msgspec import Struct
 
+from watcher.judge.points import is_finite
 from watcher.model.series import Numbers, Point, Series
 
 _EPOCH_DECIMALS = 3
@@ -19,7 +20,7 @@ class Ruler(Struct):
 
     def placed(self, series: Series) -> dict[float, Point]:
         """From left to right. Where ranks, or a resumed run, give one place several points, the last holds."""
-        points = {place: point for point in series.points if (place := self.place(point)) is not None}
+        points = {place: point for point in _without_echoes(series.points) if (place := self.place(point)) is not None}
         return dict(sorted(points.items()))
 
     def fits(self, series: Series) -> bool:
@@ -30,23 +31,40 @@ class Ruler(Struct):
         return 2 * len(places) >= len(series.points) and len(set(places)) >= min(2, len(series.points))
 
 
+def _without_echoes(points: list[Point]) -> list[Point]:
+    """Lightning sets its bar back to step 0 while it still shows the last epoch and the last loss."""
+    return points[:1] + [point for before, point in pairwise(points) if not _is_echo(before, point)]
+
+
+def _is_echo(before: Point, point: Point) -> bool:
+    is_same = point.value == before.value or not (is_finite(point) or is_finite(before))
+    return is_same and point.step == 0 and bool(before.step)
+
+
 def choose(drawn: Sequence[Series], numbers: Numbers) -> Ruler:
     """Steps or else epochs, whichever fits more of the series. With neither, the place in the log."""
-    if numbers.pacing.per_epoch or any(map(_steps_restart, drawn)):
+    if any(_steps_restart(series, numbers.pacing.per_epoch) for series in drawn):
         rulers = [_epochs_with_steps(drawn, numbers.progress.total)]
     else:
         rulers = [Ruler("step", lambda point: point.step), Ruler("epoch", _epoch)]
     best = max(rulers, key=lambda ruler: (sum(map(ruler.fits, drawn)), ruler.fits(drawn[0])))
-    if any(best.fits(series) and len(series.points) > 1 for series in drawn):
+    if any(_gives_a_line(best, series) for series in drawn):
         return best
     return _share_of_the_log(drawn)
 
 
-def _steps_restart(series: Series) -> bool:
-    counts = [
-        (point.epoch, point.step) for point in series.points if point.epoch is not None and point.step is not None
-    ]
-    return any(epoch < next_epoch and step > next_step for (epoch, step), (next_epoch, next_step) in pairwise(counts))
+def _gives_a_line(ruler: Ruler, series: Series) -> bool:
+    return ruler.fits(series) and sum(map(is_finite, ruler.placed(series).values())) > 1
+
+
+def _steps_restart(series: Series, per_epoch: bool) -> bool:
+    """Even where steps count within an epoch, they serve as an axis until the first epoch ends."""
+    counted = [(point.step, point.epoch or 0) for point in series.points if point.step is not None]
+    for (step, epoch), (next_step, next_epoch) in pairwise(counted):
+        is_next_epoch = next_epoch >= epoch + 1
+        if (next_step < step and (per_epoch or is_next_epoch)) or (next_step == step and per_epoch and is_next_epoch):
+            return True
+    return False
 
 
 def _epoch(point: Point) -> float | None:
