@@ -59,7 +59,8 @@ def _gives_a_line(ruler: Ruler, series: Series) -> bool:
 
 def _steps_restart(series: Series, per_epoch: bool) -> bool:
     """Even where steps count within an epoch, they serve as an axis until the first epoch ends."""
-    counted = [(point.step, point.epoch or 0) for point in series.points if point.step is not None]
+    points = _without_echoes(series.points)
+    counted = [(point.step, point.epoch or 0) for point in points if point.step is not None]
     for (step, epoch), (next_step, next_epoch) in pairwise(counted):
         is_next_epoch = next_epoch >= epoch + 1
         if (next_step < step and (per_epoch or is_next_epoch)) or (next_step == step and per_epoch and is_next_epoch):
