@@ -1,6 +1,6 @@
 """What was read from a job's tracker, such as TensorBoard or W&B."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from watcher.model.series import Reading
 
@@ -17,9 +17,11 @@ class RecordedEnd(Struct, frozen=True):
 class TrackerReading(Reading):
     """Its numbers span the whole run at each check. The cursor only tells which points are new."""
 
-    paths: list[str] = []  # of the runs that were read
-    cursors: dict[str, str] = {}  # for each of their files; `cursor` holds them all
+    title: str = ""  # as in "the numbers come from W&B"
+    paths: list[str] = field(default_factory=list)  # of the runs that were read
+    cursors: dict[str, str] = field(default_factory=dict)  # for each of their files; `cursor` holds them all
     modified: float | None = None  # when the latest value of training was written; system metrics do not count
     delayed: bool = False  # the writer may hold values back for minutes or more
+    leads: bool = False  # the job's log is only the tracker's copy of its output, whose numbers are rounded
     end: RecordedEnd | None = None
-    notes: list[str] = []
+    notes: list[str] = field(default_factory=list)

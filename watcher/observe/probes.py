@@ -15,7 +15,7 @@ from watcher.model.process import START_SLACK_SECONDS
 from watcher.model.run import Clock
 from watcher.model.runner import Output, RunnerStatus
 from watcher.model.snapshot import SERIES_PROBE, Snapshot
-from watcher.observe import exit_file, host, runners, series
+from watcher.observe import exit_file, host, runners, series, tracker_paths
 from watcher.observe.gpu import assign
 from watcher.observe.logs.merge import read_logs
 from watcher.observe.logs.reader import Request, read_source
@@ -40,7 +40,7 @@ def observe(jobs: Batch, has_finished: HasFinished, seconds: float, gpu_lock: Pa
     probes: dict[str, Probe] = {  # in the order in which they need each other
         "runner": _local_runner,
         "log": _log,
-        **{SERIES_PROBE.format(name): partial(_series, name) for name in series.SOURCES},
+        **{SERIES_PROBE.format(name): partial(series.add_source, name) for name in series.SOURCES},
         "exit_code": _exit_code,
         "ram": _ram,
         "volumes": _volumes,
@@ -128,14 +128,16 @@ def _may_use_gpus(job: Job, snapshot: Snapshot) -> bool:
 def _log(job: Job, snapshot: Snapshot) -> Fields:
     request = Request.for_job(job, over=not snapshot.live, pids=tuple(sorted(snapshot.pids)))
     cursors = snapshot.past.cursors if snapshot.past else None
-    if patterns := _log_patterns(job, snapshot):
+    named = tracker_paths.among_logs(list(job.log))
+    fields: Fields = {"trackers": named} if named else {}
+    if patterns := _log_patterns(job, snapshot, named) or _stand_in_logs(job, snapshot, named):
         started = snapshot.started if snapshot.live else None
         log = read_logs(patterns, request, cursors, started, _read_only_an_older_run(snapshot))
     elif snapshot.runner and snapshot.runner.output:
         log = _read_fetched(snapshot.runner.output, request, snapshot)
     else:
-        return {}
-    return {"log": log, "same_run": runners.is_same_run(job, replace(snapshot, log=log))}
+        return fields
+    return {**fields, "log": log, "same_run": runners.is_same_run(job, replace(snapshot, log=log))}
 
 
 def _read_fetched(output: Output, request: Request, snapshot: Snapshot) -> Log:
@@ -147,16 +149,24 @@ def _read_fetched(output: Output, request: Request, snapshot: Snapshot) -> Log:
     return read_source(source, request, cursor, has_state=snapshot.past is not None)
 
 
-def _log_patterns(job: Job, snapshot: Snapshot) -> list[str]:
+def _log_patterns(job: Job, snapshot: Snapshot, trackers: list[str]) -> list[str]:
     """The job file's, else the runner's, else those that the runner has named before."""
     status, past = snapshot.runner, snapshot.past
     if status and not status.has_output:
         return []
-    if job.log:
-        return list(job.log)
+    if texts := [pattern for pattern in job.log if pattern not in trackers]:
+        return texts
     if status and status.logs:
         return status.logs
     return past.logs if past and (not status or status.id == past.runner_id) else []
+
+
+def _stand_in_logs(job: Job, snapshot: Snapshot, trackers: list[str]) -> list[str]:
+    """The copy that a tracker keeps of the job's output, where there is no other."""
+    if snapshot.runner and snapshot.runner.output:
+        return []
+    source = tracker_paths.find(job, replace(snapshot, trackers=trackers or snapshot.trackers))
+    return source.output_logs() if source else []
 
 
 def _read_only_an_older_run(snapshot: Snapshot) -> bool:
@@ -165,13 +175,6 @@ def _read_only_an_older_run(snapshot: Snapshot) -> bool:
     if not past or not past.run or snapshot.same_run:
         return False
     return not snapshot.started or (past.log_modified or 0) <= snapshot.started + START_SLACK_SECONDS
-
-
-def _series(name: str, job: Job, snapshot: Snapshot) -> Fields:
-    if not (added := series.add_source(name, job, snapshot)):
-        return {}
-    numbers, cursors = added
-    return {"numbers": numbers, "series_cursors": cursors}
 
 
 def _exit_code(job: Job, snapshot: Snapshot) -> Fields:
@@ -191,6 +194,8 @@ def _volumes(job: Job, snapshot: Snapshot) -> Fields:
     paths = [name for name in job.expect if os.path.isabs(name)]  # not the Hub's addresses
     if snapshot.process and snapshot.process.cwd:
         paths.append(snapshot.process.cwd)
+    if snapshot.tracker:
+        paths += [os.path.dirname(path) for path in snapshot.tracker.paths]
     if snapshot.log:
         paths += [cursor.path for cursor in snapshot.log.cursors if os.path.isabs(cursor.path)]
     return {"volumes": host.read_volumes(paths)}

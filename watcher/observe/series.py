@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from watcher.jobfile.schema import Job
 from watcher.model.run import RunState
-from watcher.model.series import Numbers, Pacing, Progress, Reading
+from watcher.model.series import KeptSeries, Numbers, Pacing, Progress, Reading, Series
 from watcher.model.snapshot import Snapshot
+from watcher.model.tracker import TrackerReading
+from watcher.observe.filling import filled_in
 
 # Each module has `find(job, snapshot)`, which gives a SeriesSource or None. It runs at every check, so it imports its
 # decoder only once it has found a file. A later source fills in what the earlier ones lack.
-SOURCES = {"log": "watcher.observe.logs.series"}
+SOURCES = {"log": "watcher.observe.logs.series", "the tracker": "watcher.observe.tracker_paths"}
 
 
 class SeriesSource(Protocol):
@@ -21,27 +23,55 @@ class SeriesSource(Protocol):
         """`cursor` is the one that it gave at the last check of this run."""
 
 
-def add_source(name: str, job: Job, snapshot: Snapshot) -> tuple[Numbers, dict[str, str]] | None:
-    """The snapshot's numbers and cursors, with this source's added. None if the job does not have this source."""
+def add_source(name: str, job: Job, snapshot: Snapshot) -> dict[str, object]:
+    """The fields of the snapshot that this source changes. There are none if the job does not have it."""
     source: SeriesSource | None = import_module(SOURCES[name]).find(job, snapshot)
     if not source:
-        return None
+        return {}
     before = snapshot.last_check or RunState()
     cursor = before.series_cursors.get(name) or None
     reading = source.read(job.wanted_series, cursor)
+    cursors = {**snapshot.series_cursors, name: reading.cursor or ""}
+    if isinstance(reading, TrackerReading):
+        return {**_with_tracker(reading, name, snapshot), "series_cursors": cursors}
     own = _whole_run(reading.numbers, name, before if cursor else RunState())
     if reading.cursor:
         own = _with_progress(own)
-    return _filled_in(snapshot.numbers, own), {**snapshot.series_cursors, name: reading.cursor or ""}
+    return {"numbers": filled_in(snapshot.numbers, own), "series_cursors": cursors}
+
+
+def _with_tracker(reading: TrackerReading, name: str, snapshot: Snapshot) -> dict[str, object]:
+    own = _whole_run(reading.numbers, name, RunState())
+    first, second = (own, snapshot.numbers) if reading.leads else (snapshot.numbers, own)
+    return {
+        "numbers": filled_in(first, second),
+        "tracker": replace(reading, numbers=Numbers()),  # they are passed on once, combined
+        "same_run": snapshot.same_run and not _has_begun_again(own, snapshot),
+    }
 
 
 def _whole_run(numbers: Numbers, source: str, before: RunState) -> Numbers:
     """A source that goes on from a cursor gives only what is new. The state file has the rest."""
-    series = {name: kept.restored() for name, kept in before.series.items() if kept.source == source}
-    for name, new in numbers.series.items():
-        earlier = series[name].points if name in series else []
-        series[name] = replace(new, points=earlier + new.points, source=source)
-    return replace(numbers, series=series)
+    series = _after_kept(numbers.series, source, before.series)
+    return replace(numbers, series=series, evaluations=_after_kept(numbers.evaluations, source, before.evaluations))
+
+
+def _after_kept(read: dict[str, Series], source: str, kept: dict[str, KeptSeries]) -> dict[str, Series]:
+    whole = {name: series.restored() for name, series in kept.items() if series.source == source}
+    for name, new in read.items():
+        earlier = whole.get(name) or Series(name, [])
+        whole[name] = replace(
+            new, points=earlier.points + new.points, source=source, sampled=earlier.sampled or new.sampled
+        )
+    return whole
+
+
+def _has_begun_again(numbers: Numbers, snapshot: Snapshot) -> bool:
+    """Where neither a process nor a log can tell, steps after a run's end are those of the next run."""
+    past = snapshot.last_check
+    if not past or not past.ending or snapshot.log or not snapshot.runner or snapshot.runner.phase != "untracked":
+        return False
+    return numbers.pacing.active and numbers.pacing.activity != past.activity
 
 
 def _with_progress(numbers: Numbers) -> Numbers:
@@ -51,17 +81,3 @@ def _with_progress(numbers: Numbers) -> Numbers:
         return numbers
     pacing = Pacing(began=True, active=True, activity=f"step {max(steps)}")
     return replace(numbers, progress=Progress(step=max(steps)), pacing=pacing)
-
-
-def _filled_in(numbers: Numbers, more: Numbers) -> Numbers:
-    if numbers == Numbers():
-        return more
-    counting = numbers if numbers.pacing.began else more
-    with_loss = numbers if "loss" in numbers.series else more
-    return replace(
-        with_loss,
-        series=more.series | numbers.series,
-        names=numbers.names + more.names,
-        progress=counting.progress,
-        pacing=counting.pacing,
-    )

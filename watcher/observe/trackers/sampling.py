@@ -1,0 +1,169 @@
+"""Reads a small stream whole, and a bounded sample of a large one, so that a check's cost does not grow with it."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice, pairwise
+
+from watcher.observe.trackers.choice import Choice
+from watcher.observe.trackers.streams import Row, Stream
+
+_KIB, _MIB = 2**10, 2**20
+
+# Work is counted in rows and values, each of which takes about as long to decode.
+WORK_OF_A_WHOLE_READ = 8000
+_WORK_OF_HEAD = 160
+_WORK_OF_ONE_SEARCH = 2000
+_WORK_OF_CATCHING_UP = 40_000
+
+_TAIL = 12 * _KIB
+_STRIDES = 24
+_NEAR = 160  # bytes on each side of a value, where the other values of its step are
+_STRIDE_REACH = 256 * _KIB
+_REACH = 4 * _MIB  # of a search from the end
+_REACH_FOR_A_LOSS = 32 * _MIB
+_REACH_FOR_NAN = 256 * _MIB
+_MOST_HITS = 256
+
+_LATEST_LOSSES = 32
+_LATEST_EVALUATIONS = 40
+_MOST_FOLLOWED = 3  # names of each sort
+_LOSS_CUE, _EVALUATION_CUE = b"oss", b"val"  # Loss or loss; eval, val or validation
+
+
+class Sampler:
+    def __init__(self, stream: Stream, choice: Choice) -> None:
+        self._stream, self._choice = stream, choice
+        self._rows: dict[int, Row] = {}
+        self._counts: Counter[str] = Counter()
+        self._work = 0
+        self.is_whole = False
+
+    @property
+    def rows(self) -> list[Row]:
+        return [self._rows[offset] for offset in sorted(self._rows)]
+
+    def read(self, read_to: int | None, most_work: int) -> None:
+        """`read_to` is where the last check stopped."""
+        size = self._stream.size
+        reached = self._take(0, size, _WORK_OF_HEAD)
+        if reached < size and self._work * size <= most_work * reached:
+            reached = self._take(reached, size, most_work)
+        self.is_whole = reached >= size
+        if self.is_whole:
+            return
+        self._take(max(reached, size - _TAIL), size)
+        self._follow_losses()
+        self._take_strides()
+        self._follow_the_others()
+        if read_to is not None:
+            self._catch_up(read_to)
+        for name in self._leading_loss() + self._choice.others(self._counts):
+            self._find_onset(name)
+
+    def _take(self, start: int, end: int, most_work: int = _WORK_OF_CATCHING_UP) -> int:
+        """Returns how far it came."""
+        enough = self._work + most_work
+        for row in self._stream.rows(max(0, start), end):
+            self._add(row)
+            if self._work >= enough:
+                return row.end
+        return end
+
+    def _add(self, row: Row) -> None:
+        self._work += 1 + len(row.values)
+        if row.offset not in self._rows:
+            self._rows[row.offset] = row
+            for name in row.values:
+                self._counts[name] += 1
+
+    def _take_hits(self, hits: Iterable[int], near: int = _NEAR) -> None:
+        enough = self._work + _WORK_OF_ONE_SEARCH
+        for hit in hits:
+            self._take(hit - near, hit + near + 1)
+            if self._work >= enough:
+                return
+
+    def _follow(self, name: str, count: int, reach: int = _REACH, near: int = 0) -> None:
+        """Takes the latest values of a metric, where the tail holds too few."""
+        tail = self._stream.size - _TAIL
+        missing = count - sum(name in row.values for row in self._rows.values() if row.end > tail)
+        if missing <= 0:
+            return
+        enough, found = self._work + _WORK_OF_ONE_SEARCH, set()
+        for hit in islice(self._stream.hits(self._stream.needle(name), max(0, tail - reach), tail), _MOST_HITS):
+            found.update(self._take_around(hit, near, name))
+            if len(found) >= missing or (found and self._work >= enough):
+                return
+
+    def _take_around(self, hit: int, near: int, name: str) -> list[int]:
+        """Returns the offsets of the rows there that have this metric."""
+        rows = list(self._stream.rows(max(0, hit - near), hit + near + 1))
+        for row in rows:
+            self._add(row)
+        return [row.offset for row in rows if name in row.values]
+
+    def _search(self, cue: bytes, reach: int) -> None:
+        """For a metric whose name has not been seen."""
+        size = self._stream.size
+        self._take_hits(islice(self._stream.hits(cue, max(0, size - reach), size), _MOST_FOLLOWED))
+
+    def _leading_loss(self) -> list[str]:
+        return self._choice.losses(name for name, _ in self._counts.most_common())[:1]
+
+    def _follow_losses(self) -> None:
+        if not self._leading_loss():
+            self._search(_LOSS_CUE, _REACH_FOR_A_LOSS)
+        for name in self._leading_loss():
+            self._follow(name, 1, _REACH_FOR_A_LOSS, _NEAR)
+        for name in self._choice.losses(self._counts)[:_MOST_FOLLOWED]:
+            self._follow(name, _LATEST_LOSSES)
+
+    def _take_strides(self) -> None:
+        size = self._stream.size
+        for place in range(size // _STRIDES, size - _TAIL, max(1, size // _STRIDES)):
+            self._take_before(place, next(iter(self._leading_loss()), None))
+
+    def _take_before(self, place: int, name: str | None) -> list[int]:
+        """The nearest value of a metric, or whatever is there. Returns the offsets of that metric's rows."""
+        if name is None:
+            return self._take_around(place, _NEAR, "")
+        hits = self._stream.hits(self._stream.needle(name), max(0, place - _STRIDE_REACH), place)
+        return next(filter(None, (self._take_around(hit, _NEAR, name) for hit in islice(hits, _MOST_FOLLOWED))), [])
+
+    def _follow_the_others(self) -> None:
+        if not self._choice.evaluations(self._counts):
+            self._search(_EVALUATION_CUE, _REACH)
+        for wanted in self._choice.named:
+            if not any(wanted in name for name in self._counts):
+                self._search(self._stream.needle(wanted), _REACH)
+        for name in self._choice.evaluations(self._counts)[:1]:
+            self._follow(name, _LATEST_EVALUATIONS, near=_NEAR)
+        for name in self._choice.others(self._counts):
+            self._follow(name, _MOST_FOLLOWED)
+        for name in self._choice.watched(self._counts):
+            self._follow(name, 1)
+
+    def _catch_up(self, read_to: int) -> None:
+        """All that is new. Where that is too much, the rest is only searched for NaN and infinity."""
+        size = self._stream.size
+        reached = self._take(read_to - _NEAR, size)
+        for needle in self._stream.NOT_FINITE if reached < size else ():
+            hits = self._stream.hits(needle, max(reached, size - _REACH_FOR_NAN), size)
+            self._take_hits(islice(hits, _MOST_HITS), near=0)
+
+    def _find_onset(self, name: str) -> None:
+        """If a metric ends in NaN, it halves the stretch between its last finite value and the next that was read."""
+        rows = [row for row in self.rows if name in row.values]
+        if math.isfinite(rows[-1].values[name]):
+            return
+        turns = [(a.offset, b.offset) for a, b in pairwise(rows) if math.isfinite(a.values[name])]
+        low, high = turns[-1] if turns else (0, 0)
+        while high - low > _NEAR:
+            middle = (low + high) // 2
+            found = self._take_before(middle, name)
+            if found and not math.isfinite(self._rows[found[0]].values[name]):
+                high = middle
+            else:
+                low = middle
+        self._take(low - _NEAR, high + _NEAR)
