@@ -1,9 +1,10 @@
 """The job's curves as a chart: `lines` chooses them, `drafts` lays them out, and `quickchart` writes the URL."""
 
-import math
 from bisect import bisect_right
+from itertools import chain
 
 from watcher.jobfile.schema import Job
+from watcher.judge.points import is_not_finite
 from watcher.model.series import Numbers, Point
 from watcher.model.verdict import Verdict
 from watcher.present.chart import drafts, lines
@@ -33,9 +34,9 @@ def _fullest(draft: drafts.Draft, server: str) -> Chart | None:
 
 
 def _nan_onset(numbers: Numbers, verdict: Verdict) -> Point | None:
-    positions = [alert.position for alert in verdict.alerts if alert.position is not None]
-    if not positions:
+    position = next((alert.position for alert in verdict.alerts if alert.position is not None), None)
+    if position is None:
         return None
-    watched = [*numbers.series.values(), *numbers.other_losses, *(run.loss for run in verdict.runs if run.loss)]
-    points = (point for series in watched for point in series.points)
-    return next((point for point in points if point.position == positions[0] and not math.isfinite(point.value)), None)
+    watched = [*numbers.series.values(), *numbers.other_losses, *filter(None, (run.loss for run in verdict.runs))]
+    nans = filter(is_not_finite, chain.from_iterable(series.points for series in watched))
+    return next((point for point in nans if point.position == position), None)

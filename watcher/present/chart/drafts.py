@@ -1,5 +1,7 @@
 """Lays a plan's lines on their axes. The draft then gives a chart with any number of points."""
 
+from collections import defaultdict
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -65,21 +67,34 @@ class Draft(Struct):
 
 def draft(job: Job, plan: Plan, numbers: Numbers, onset: Point | None) -> Draft | None:
     """None if no line has two points. `onset` is where NaN began."""
-    ruler = Ruler("run", lambda point: point.step)
-    if not plan.by_run:
+    if plan.by_run:
+        ruler, onset = Ruler("run", lambda point: point.step), None
+    else:
         ruler = rulers.choose([line.series for line in plan.lines], numbers)
-    traces = [Trace(line, _dots(line.series, ruler, onset)) for line in plan.lines if ruler.fits(line.series)]
-    traces = [trace for trace in traces if trace.values]
+    traces = _traces(plan.lines, ruler, onset)
     if not any(len(trace.values) > 1 for trace in traces):
         return None
-    _assign_axes(traces)
     secrets = job.secrets
     curves = [_empty_curve(trace, secrets) for trace in traces]
-    best = next(filter(None, map(_best, traces)), None)
-    nan_place = _nan_place(onset, traces[0].line.series, ruler) if onset and not plan.by_run else None
-    frame = Chart(_title(job.name, plan.subject, secrets), ruler.unit, [], curves, nan_place=nan_place, best=best)
+    frame = Chart(_title(job.name, plan.subject, secrets), ruler.unit, [], curves)
+    frame.best = next(filter(None, map(_best, traces)), None)
+    if onset:
+        frame.nan_place = _nan_place(onset, traces[0].line.series, ruler)
+    count = _room_for_each(traces)
+    return Draft(frame, [_points(trace, plan, count) for trace in traces])
+
+
+def _traces(lines: list[Line], ruler: Ruler, onset: Point | None) -> list[Trace]:
+    """Without the lines that the ruler cannot place."""
+    placed = [Trace(line, _dots(line.series, ruler, onset)) for line in lines if ruler.fits(line.series)]
+    traces = [trace for trace in placed if trace.values]
+    _assign_axes(traces)
+    return traces
+
+
+def _room_for_each(traces: list[Trace]) -> int:
     long_lines = sum(len(trace.dots) > _MOST_EXTRA_POINTS for trace in traces)
-    return Draft(frame, [_points(trace, plan, _MOST_EXTRA_POINTS // (long_lines or 1)) for trace in traces])
+    return _MOST_EXTRA_POINTS // (long_lines or 1)
 
 
 def _nan_place(onset: Point, leading: Series, ruler: Ruler) -> float | None:
@@ -112,15 +127,19 @@ def _height(series: Series, point: Point, onset: Point | None) -> float | None:
 
 def _assign_axes(traces: list[Trace]) -> None:
     scales = list(dict.fromkeys(trace.line.scale for trace in traces))
+    by_axis = defaultdict(list)
     for trace in traces:
         trace.axis = min(scales.index(trace.line.scale), _MOST_AXES - 1)
-    for axis in range(_MOST_AXES):
-        sharing = [trace for trace in traces if trace.axis == axis]
-        values = [value for trace in sharing for value in trace.values]
-        limits = [trace.line.limit for trace in sharing if trace.line.limit is not None]
-        logarithmic = shape.needs_logarithm(values) and all(limit > 0 for limit in limits)
+        by_axis[trace.axis].append(trace)
+    for sharing in by_axis.values():
+        logarithmic = _is_logarithmic(sharing)
         for trace in sharing:
             trace.logarithmic = logarithmic
+
+
+def _is_logarithmic(sharing: list[Trace]) -> bool:
+    limits_fit = all(trace.line.limit is None or trace.line.limit > 0 for trace in sharing)
+    return limits_fit and shape.needs_logarithm([value for trace in sharing for value in trace.values])
 
 
 def _best(trace: Trace) -> Best | None:

@@ -1,7 +1,7 @@
 """Which series a chart shows: those of one run, or one for each run of a sweep."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -50,12 +50,15 @@ def _usual_names(numbers: Numbers, results: list[Result]) -> list[str]:
     names = [result.name for result in results if _has_values(numbers.evaluations.get(result.name))]
     if not names:
         return ["loss", "alpha"]
-    if meanings.is_reward(names[0]):  # a policy's loss says little about how it learns
-        return [names[0], "alpha", *([] if _is_a_line(numbers.evaluations[names[0]]) else ["loss"])]
-    if "alpha" in numbers.series or not meanings.is_loss(names[0]):
+    if meanings.is_reward(names[0]) and _is_a_line(numbers.evaluations[names[0]]):
+        return [names[0], "alpha"]  # a policy's loss says little about how it learns
+    if "alpha" in numbers.series:
         return ["loss", names[0], "alpha"]
-    scores = [name for name in names if not meanings.is_loss(name) and meanings.better(name)]
-    return ["loss", names[0], *scores[:1]]
+    return ["loss", names[0], *list(filter(_is_a_score, names))[:1]]
+
+
+def _is_a_score(name: str) -> bool:
+    return not meanings.is_loss(name) and meanings.better(name) is not None
 
 
 def _named(job: Job, numbers: Numbers, verdict: Verdict, names: list[str]) -> list[Line]:
@@ -99,17 +102,22 @@ def _sweep_plans(runs: list[Run], alpha: list[Line]) -> Iterator[Plan]:
 def _a_line_for_each(runs: list[Run]) -> tuple[str, list[Line]]:
     """The evaluation, unless more of the runs have a training loss to show."""
     name = _shared_result(runs)
-    evaluated, trained = [], []
-    for number, run in enumerate(runs, start=1):
-        label = _label(run, number)
-        if run.evaluation and run.evaluation.name == name and _has_values(run.evaluation):
-            evaluated.append(Line(label, run.evaluation, _RUNS_SCALE, result=run.results[0]))
-        if run.loss and _has_values(run.loss):
-            trained.append(Line(label, run.loss, _RUNS_SCALE))
+    evaluated = [line for line in _run_lines(runs, lambda run: run.evaluation) if line.series.name == name]
+    trained = _run_lines(runs, lambda run: run.loss)
     is_enough = len(evaluated) >= len(trained) or (meanings.is_reward(name) and len(evaluated) > 1)
-    if is_enough and any(_is_a_line(line.series) for line in evaluated):
+    if evaluated and is_enough:
         return name, _with_one_best(evaluated)
-    return "loss", trained if any(_is_a_line(line.series) for line in trained) else []
+    return "loss", [replace(line, result=None) for line in trained]
+
+
+def _run_lines(runs: list[Run], series_of: Callable[[Run], Series | None]) -> list[Line]:
+    """Empty unless one of them has two points."""
+    lines = []
+    for number, run in enumerate(runs, start=1):
+        series = series_of(run)
+        if series and _has_values(series):
+            lines.append(Line(_label(run, number), series, _RUNS_SCALE, result=next(iter(run.results), None)))
+    return lines if any(_is_a_line(line.series) for line in lines) else []
 
 
 def _shared_result(runs: list[Run]) -> str:

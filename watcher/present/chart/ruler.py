@@ -59,13 +59,15 @@ def _gives_a_line(ruler: Ruler, series: Series) -> bool:
 
 def _steps_restart(series: Series, per_epoch: bool) -> bool:
     """Even where steps count within an epoch, they serve as an axis until the first epoch ends."""
-    points = _without_echoes(series.points)
-    counted = [(point.step, point.epoch or 0) for point in points if point.step is not None]
-    for (step, epoch), (next_step, next_epoch) in pairwise(counted):
-        is_next_epoch = next_epoch >= epoch + 1
-        if (next_step < step and (per_epoch or is_next_epoch)) or (next_step == step and per_epoch and is_next_epoch):
-            return True
-    return False
+    counted = [point for point in _without_echoes(series.points) if point.step is not None]
+    return any(_is_restart(before, point, per_epoch) for before, point in pairwise(counted))
+
+
+def _is_restart(before: Point, point: Point, per_epoch: bool) -> bool:
+    is_next_epoch = (point.epoch or 0) >= (before.epoch or 0) + 1
+    if point.step == before.step:
+        return per_epoch and is_next_epoch
+    return (point.step or 0) < (before.step or 0) and (per_epoch or is_next_epoch)
 
 
 def _epoch(point: Point) -> float | None:
