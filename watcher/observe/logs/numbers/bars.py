@@ -31,6 +31,9 @@ _FULL_BAR = r"100%\|(?:█+|#+)\|[^<]{0,60}<00:00[,\]]"  # 100%|█████�
 
 _DATA_RATES = ("B/s", "examples/s", "files/s", "obj/s")
 _TRAINING_WORDS = word_set("train training epoch epochs step steps iter iteration iterations")
+_PREPARING_WORDS = word_set(  # train: Scanning labels
+    "scanning loading caching reading downloading extracting tokenizing preprocessing preparing building saving"
+)
 _NEUTRAL_WORDS = word_set("rank info pid it batch batches progress default running")
 
 
@@ -90,7 +93,7 @@ def _rounding(count: str, unit: str) -> int:
 def _phase(text: str, title: str, words: list[str], units: str, has_epoch: bool) -> Phase | None:
     if not EVAL.isdisjoint(words) and "loss" not in title.lower():
         return "eval"
-    if _counts_data(text, units):
+    if _counts_data(text, units) or (not _PREPARING_WORDS.isdisjoint(words) and "loss" not in text.lower()):
         return "unrelated"
     if has_epoch or "loss" in text.lower():
         return "train"

@@ -12,15 +12,18 @@ from watcher.observe.logs.numbers.numerals import COUNT, read_count, read_whole_
 _KEYED_COUNT = re.compile(
     r"(?<![a-z_/.-])(?:(?:train|trainer|time|training|progress|cur|current)[_/])?"
     r"(?:(?P<epoch_key>epoch|época|epoche|époque|ep|e(?=\d{1,3} ))"
-    r"|(?P<step_key>global[_ ]?steps?|num_updates|total_timesteps|[g_]?step|iteration|iter|itr|it|update|episode)"
-    r"|(?:batch(?:_idx|_id)?|steps|iters|iterations|updates))"  # these may also be the name of a setting
-    r"""(?:\(\w+\)| num(?:ber)?| no\.)?[\s'":=#\[(|]*"""  # between the key and its count
+    r"|(?P<step_key>global[_ ]?steps?|num_updates|total_timesteps|(?:env_?|time_?|agent_|[g_])?step"
+    r"|n_?iter|iteration|iter|itr|it|update|episode)"
+    r"|(?:(?:mini-?)?batch|(?:env_|time_?)?steps|iters|iterations|updates))"  # these may also be the name of a setting
+    r"""(?:\(\w+\)|[ _]num(?:ber)?| no\.|_idx?)?[\s'":=#\[(|]*"""  # between the key and its count
     rf"(?P<count>{COUNT})(?:\]?\s*(?:/|of|out of)\s*\[?\s*(?P<total>{COUNT})(?![\d/]))?"
     r"(?![\d:]*:\d|[a-z%_]|\.\w)"  # not the start of 10:30, 5ms, 40% or 100.pt
 )
 _KEYED_TOTAL = r"""\b(?:total|max)_(?:steps|iters)['":= ]+(\d{1,12})"""  # "current_steps": 30, "total_steps": 90
 _BRACKETED_PAIR = rf"[\[(]\s*(?P<count>{COUNT})\s*/\s*(?P<total>{COUNT})\s*(?:[\])]|\()"  # [100/500], or [64/600 (11%)]
 _BRACKETED_STEP = r"\] \[(\d{1,12})\] "  # JAX's metric writers: logging_writer.py:48] [100] loss=0.5
+_EPOCH_COLUMN = r"\s*(?P<count>\d{1,5})/(?P<total>\d{1,5}) +[\d.]{1,6}G "  # YOLO's row: 3/100  2.61G  1.192
+_RESULT_CUES = ("loss", "reward", "return", "accuracy", "acc:", "acc=", "acc ", "score", "]\t", ":\tlearn")
 
 # `best epoch 3` and `warmup steps 500` do not say where the run is.
 _QUALIFIERS = tuple(f"{word} " for word in word_set("best per every max warmup total num from start last of each size"))
@@ -38,6 +41,7 @@ class Counters(Struct):
     bar: bool = False
     phase: Phase | None = None
     rounding: int = 0  # the steps that the count's last digit stands for, if it is rounded: 10 in 1.90k
+    inner: bool = False  # another count stands before the step: iteration 2, step 30/100
 
 
 def read_counters(text: str) -> Counters:
@@ -48,19 +52,27 @@ def read_counters(text: str) -> Counters:
         _read_epoch(counters, keyed)
         _read_step(counters, keyed, lowered)
     if "/" in text or "[" in text:
+        if counters.epoch is None and "G " in text and (row := re.match(_EPOCH_COLUMN, text)):
+            counters.epoch, counters.epochs = _count_and_total(row)
         if bar := read_bar(text, counters.epoch is not None):
             _add_bar(counters, bar)
         elif counters.total is None:
             _read_bracketed_pairs(counters, keyed, lowered)
         if counters.step is None:
             counters.step = _bracketed_step(text)
+    if counters.step is None and has_cue(lowered, _RESULT_CUES):
+        _read_loose_count(counters, lowered)
     if counters.total is not None and not _is_plausible_total(counters.total, counters.step):
         counters.total = None
     return counters
 
 
 def _keyed_counts(lowered: str) -> list[_Match]:
-    return [found for found in _KEYED_COUNT.finditer(lowered) if not lowered.endswith(_QUALIFIERS, 0, found.start())]
+    return [found for found in _KEYED_COUNT.finditer(lowered) if not _is_qualified(lowered, found.start())]
+
+
+def _is_qualified(lowered: str, key: int) -> bool:
+    return lowered.endswith(_QUALIFIERS, 0, key) and not lowered.endswith("end of ", 0, key)
 
 
 def _read_epoch(counters: Counters, keyed: list[_Match]) -> None:
@@ -78,6 +90,7 @@ def _read_step(counters: Counters, keyed: list[_Match], lowered: str) -> None:
             continue
         preference = (bool(found["total"]), bool(found["step_key"]))
         if best is None or preference > best:
+            counters.inner = best is not None and step != counters.step
             best = preference
             counters.step, counters.total = step, read_whole_count(found["total"])
     if counters.step is not None and not counters.total:
@@ -85,10 +98,12 @@ def _read_step(counters: Counters, keyed: list[_Match], lowered: str) -> None:
 
 
 def _is_step(found: _Match, lowered: str) -> bool:
-    """`steps: 500` may be a setting, so it needs a total or a loss beside it."""
+    """`steps: 500` may be a setting, so it needs a total or a result beside it."""
     if found["epoch_key"]:
         return False
-    return bool(found["step_key"] or found["total"]) or found[0].startswith(("batch", "cur")) or "loss" in lowered
+    if found["step_key"] or found["total"]:
+        return True
+    return found[0].startswith(("batch", "mini", "cur")) or has_cue(lowered, _RESULT_CUES)
 
 
 def _read_keyed_total(counters: Counters, lowered: str) -> None:
@@ -140,6 +155,18 @@ def _bracketed_step(text: str) -> int | None:
     if "] [" in text and (found := re.search(_BRACKETED_STEP, text)):
         return int(found[1])
     return None
+
+
+def _read_loose_count(counters: Counters, lowered: str) -> None:
+    """From a line with a result, where no usual key stands before the count."""
+    if counters.bar or (counters.epoch is not None and "/" not in lowered):
+        return
+    from watcher.observe.logs.numbers.loose_counts import read_loose_count  # most logs do without it
+
+    count = read_loose_count(lowered)
+    counters.step, counters.total = count.step, count.total
+    if counters.epoch is None:
+        counters.epoch = count.epoch
 
 
 def _is_plausible_total(total: int, step: int | None) -> bool:

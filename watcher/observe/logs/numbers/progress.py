@@ -1,30 +1,13 @@
 """How far a run is, whether it has begun to train, and whether it has reached its last step."""
 
-import re
-
 from watcher.model.series import Pacing, Progress
 from watcher.observe.logs.numbers.activity import NO_ACTIVITY, read_activity
+from watcher.observe.logs.numbers.completion import is_complete
 from watcher.observe.logs.numbers.entries import Entry
 from watcher.observe.logs.numbers.pace import read_pace, seconds_elapsed, seconds_left
 from watcher.observe.logs.numbers.scale import RunScale
+from watcher.observe.logs.numbers.settings import stated_epochs, stated_steps
 from watcher.observe.logs.numbers.timeline import ProgressLine, steps_restart
-
-_WHOLE_VALUE = r"""['"]?[ .]*(?:[:=]| (?! ))[ '"]*(\d[\d,_]{0,20})(?![.\d]{0,40}[1-9e])"""  # = 5,000, but not = 0.5
-_KEY_START = r"(?:^|(?<=[^\w -])|(?<=\W )|(?<=--)|(?<=\n))"  # not the end of `warmup steps`
-# total optimization steps = 5,000, "max_steps": 5000 or --steps 5000
-_STEPS_SETTING = (
-    rf"(?:(?<![a-z_])(?:total optimization steps|(?:max|total|num|train)[_ -](?:train(?:ing)?[_ -])?"
-    rf"(?:steps|iters?|iterations|updates?))|{_KEY_START}steps){_WHOLE_VALUE}"
-)
-# num epochs = 3, epochs: 3 or starting training for 3 epochs
-_EPOCHS_SETTING = (
-    rf"(?:(?<![a-z_])(?:max|total|num|n|nb|number of|num_train)[_ -]?epochs?"
-    rf"|\btrain_epochs|{_KEY_START}epochs){_WHOLE_VALUE}"
-    r"|training for (\d+) epochs"
-)
-_MOST_DIGITS_IN_TOTAL = 15
-_OUTER_LOOP = r"(?i)\b(?:fold|trial|seed|stage|round|task)\W{0,2}(?P<count>\d{1,6})/(?P<total>\d{1,6})"  # Fold 2/5
-_MOST_LEFT_AT_LAST_LINE = 0.1  # of the run
 
 
 def read_progress(lines: list[ProgressLine], entries: list[Entry], head: bytes) -> tuple[Progress, Pacing]:
@@ -39,8 +22,8 @@ def read_progress(lines: list[ProgressLine], entries: list[Entry], head: bytes) 
     pacing.began = _training_started(lines, has_loss)
     pacing.per_epoch = steps_restart(lines)
     progress = _find_totals(lines[-1], pacing.per_epoch, entries, head)
-    scale = RunScale(progress, pacing.per_epoch, lines, entries)
-    pacing.complete = pacing.began and _reached_end(lines, scale) and not _more_may_follow(lines[-1], entries)
+    scale = RunScale(progress, pacing.per_epoch, lines, entries, head)
+    pacing.complete = pacing.began and is_complete(lines, entries, scale, head)
     _add_amount_done(progress, pacing, lines, scale)
     _add_times(progress, pacing, lines, scale)
     return progress, pacing
@@ -82,12 +65,12 @@ def _find_totals(last: ProgressLine, per_epoch: bool, entries: list[Entry], head
     if last.step is not None:
         progress.total = last.entry.total
         if not progress.total and not per_epoch:
-            progress.total = _total_of_bar(entries, last.step) or _total_in_settings(_STEPS_SETTING, head, last.step)
+            progress.total = _total_of_bar(entries, last.step) or stated_steps(head, last.step)
     if last.epoch is not None:
         progress.epochs = last.epochs or None
         needs_epochs = per_epoch or not progress.total
         if needs_epochs and not progress.epochs:
-            progress.epochs = _total_in_settings(_EPOCHS_SETTING, head, last.epoch)
+            progress.epochs = stated_epochs(head, last.epoch)
     return progress
 
 
@@ -97,66 +80,6 @@ def _total_of_bar(entries: list[Entry], reached: int) -> int | None:
         if entry.bar and entry.has_training_loss and entry.total and entry.total >= reached:
             return entry.total
     return None
-
-
-def _total_in_settings(pattern: str, head: bytes, reached: float) -> int | None:
-    """The last one that the run has not passed."""
-    if not head:
-        return None
-    for found in reversed(list(re.finditer(pattern.encode(), head))):
-        digits = re.sub(rb"\D", b"", found[found.lastindex or 0])
-        total = int(digits[:_MOST_DIGITS_IN_TOTAL])
-        if total >= max(reached, 1):
-            return total
-    return None
-
-
-def _reached_end(lines: list[ProgressLine], scale: RunScale) -> bool:
-    """Has the last line that the loop would print been printed?"""
-    last = lines[-1]
-    done = scale.done(last)
-    if done is None or not scale.length:
-        return False
-    left = scale.length - done
-    if last.step is None or not scale.in_steps:
-        return left <= 0 and _last_epoch_is_over(lines, scale)
-    if left <= 0:
-        return True
-    return not last.entry.bar and _no_line_is_due(left, scale.length, scale.interval, lines)
-
-
-def _more_may_follow(last: ProgressLine, entries: list[Entry]) -> bool:
-    """Could the run go on, even though this line's count has reached its total?"""
-    if last.entry.rounding:
-        return True
-    if last.epoch is None and any(map(_sums_up_first_epoch, entries)):
-        return True  # the steps were only those of one epoch
-    outer = re.search(_OUTER_LOOP, last.entry.text)
-    return outer is not None and int(outer["count"]) < int(outer["total"])
-
-
-def _sums_up_first_epoch(entry: Entry) -> bool:
-    """`Epoch 1: loss 0.5` does. `{'loss': 0.5, 'epoch': 1.0}` is an ordinary step."""
-    return entry.has_training_loss and entry.epoch in (0, 1) and "{" not in entry.text
-
-
-def _last_epoch_is_over(lines: list[ProgressLine], scale: RunScale) -> bool:
-    """Where steps have no total, the last epoch must be as long as the others."""
-    last = lines[-1]
-    only_a_heading = len(lines) == 1 and not last.entry.has_training_loss and not last.entry.bar  # Epoch 1/1
-    if only_a_heading:
-        return False
-    steps = [line.step for line in lines if line.step is not None]
-    if not scale.per_epoch or not steps:
-        return True
-    return steps[-1] >= max(steps)
-
-
-def _no_line_is_due(left: float, length: int, interval: float, lines: list[ProgressLine]) -> bool:
-    """A loop that logs every 30 steps ends with `step 990/1000`."""
-    if any(line.step == 0 for line in lines):
-        interval += 1  # it counts from 0, so it ends one step short of its total
-    return left < interval and left <= _MOST_LEFT_AT_LAST_LINE * length
 
 
 def _add_amount_done(progress: Progress, pacing: Pacing, lines: list[ProgressLine], scale: RunScale) -> None:

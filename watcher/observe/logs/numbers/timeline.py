@@ -1,5 +1,6 @@
 """Finds the progress lines: the entries that carry training's own count of steps or epochs."""
 
+from bisect import bisect
 from collections import Counter
 from itertools import pairwise
 
@@ -12,6 +13,8 @@ _NOT_IN_HEADING = ("best", "load", "sav")  # Saving the model of epoch 3
 _BAR_REACH = 1024  # a loss that follows a bar within so many bytes belongs to it
 _VOTES_FOR_STEPS = 6  # if one of so many latest losses has a step, the run counts steps
 _VOTES_COUNTED = 9
+MOST_CLOSING_LOSSES = 2  # after the last step: that of the last step, and a summary
+_FEWEST_EVALUATIONS = 2
 
 
 class ProgressLine(Struct):
@@ -65,7 +68,69 @@ _AnyCounter = _StepCounter | _EpochCounter
 
 
 def find_progress_lines(entries: list[Entry]) -> list[ProgressLine]:
-    training = [entry for entry in entries if entry.may_be_training]
+    training = _without_side_bars([entry for entry in entries if entry.may_be_training])
+    _drop_length_of_epoch(training)
+    return _continued_by_evaluations(_training_lines(training), entries)
+
+
+def _without_side_bars(entries: list[Entry]) -> list[Entry]:
+    """A nameless bar that ran out while the run went on has loaded data, or has evaluated."""
+    bars: dict[int | None, list[Entry]] = {}
+    for entry in entries:
+        if entry.bar and not entry.phase:
+            bars.setdefault(entry.total, []).append(entry)
+    aside = {frame.offset for frames in bars.values() if _is_side_bar(frames, entries) for frame in frames}
+    return [entry for entry in entries if entry.offset not in aside]
+
+
+def _is_side_bar(frames: list[Entry], entries: list[Entry]) -> bool:
+    """Losses that all come after the bar do not show that: they may have waited in a buffer."""
+    if frames[-1].step != frames[-1].total:
+        return False
+    losses = [entry.offset for entry in entries if entry.has_training_loss]
+    began_in_mid_run = bool(losses) and losses[0] < frames[0].offset
+    if not began_in_mid_run or any(_rises_across_a_loss(before, after, losses) for before, after in pairwise(frames)):
+        return False
+    first_full = next(frame for frame in frames if frame.step == frame.total)
+    return losses_after(entries, first_full.offset) > MOST_CLOSING_LOSSES
+
+
+def _rises_across_a_loss(before: Entry, after: Entry, losses: list[int]) -> bool:
+    return (before.step or 0) < (after.step or 0) and bisect(losses, before.offset) < bisect(losses, after.offset)
+
+
+def losses_after(entries: list[Entry], offset: int) -> int:
+    """How many different training losses follow an offset."""
+    return len({str(entry.losses) for entry in entries if entry.offset > offset and entry.has_training_loss})
+
+
+def _drop_length_of_epoch(entries: list[Entry]) -> None:
+    """In `Epoch: 2, Steps: 80`, a count that is the same in each epoch is not where the run is."""
+    summaries = [entry for entry in entries if entry.step and not entry.total and "steps" in entry.text.lower()]
+    if len({entry.step for entry in summaries}) == 1 and len({entry.epoch for entry in summaries}) > 1:
+        for entry in summaries:
+            entry.step = None
+
+
+def _continued_by_evaluations(lines: list[ProgressLine], entries: list[Entry]) -> list[ProgressLine]:
+    """Some runs, or their later stages, give their count only beside an evaluation: `Epoch 3 | test acc 0.6`."""
+    if lines and (lines[-1].step is not None or lines[-1].epochs):
+        return lines
+    after = lines[-1].offset if lines and lines[-1].has_place else -1
+    results = [entry for entry in entries if entry.offset > after and _is_result(entry)]
+    later = [ProgressLine(entry, None, entry.epoch, entry.epochs) for entry in results if entry.epoch is not None]
+    if not later and not lines:
+        later = [ProgressLine(entry, entry.step, None, None) for entry in results if entry.step and not entry.total]
+    if len({line.place for line in later}) < _FEWEST_EVALUATIONS:
+        return lines
+    return [line for line in lines if is_before(line, later[0], restart=True)] + later
+
+
+def _is_result(entry: Entry) -> bool:
+    return entry.phase == "eval" and not entry.bar and not entry.text.lower().lstrip().startswith("best")
+
+
+def _training_lines(training: list[Entry]) -> list[ProgressLine]:
     counter = _counter_beside_loss(training) or _likeliest_counter(training)
     if not counter:
         return []
@@ -120,7 +185,13 @@ def _votes(entries: list[Entry]) -> list[_AnyCounter]:
             votes.append(_EpochCounter(with_loss=True))
         elif bar and entry.offset - bar.offset < _BAR_REACH:
             votes.append(_StepCounter(bar.total))
-    return votes
+    return votes + _bar_below_summary(entries)
+
+
+def _bar_below_summary(entries: list[Entry]) -> list[_AnyCounter]:
+    """Trainer closes its own bar just after `{'train_runtime': 812.4}`. A copy of a terminal has no other frame."""
+    pairs = pairwise(entries)
+    return [_StepCounter(bar.total) for above, bar in pairs if bar.bar and "'train_runtime'" in above.text]
 
 
 def _sums_up_an_epoch(entry: Entry) -> bool:

@@ -1,0 +1,119 @@
+"""Was more to come after the log's last run? The end of fold 1 of 5 is the end of a run, but not that of the job."""
+
+import re
+from itertools import pairwise
+
+from watcher.model.log import Log
+from watcher.observe.logs.numbers.ranks import rank_of
+from watcher.observe.logs.numbers.timeline import ProgressLine
+from watcher.observe.logs.reading import text
+from watcher.observe.logs.reading.source import Source
+from watcher.observe.logs.runs import LatestRun
+from watcher.observe.logs.sampler import HEAD
+
+# All patterns here read bytes in lower case.
+_LOOPS = (b"fold", b"trial", b"seed", b"stage", b"phase", b"round", b"task", b"run", b"repeat", b"experiment")
+_COUNT_OF_TOTAL = rb"[ :#=\[(]{1,3}(\d{1,4}) ?(?:/|of|out of) ?(\d{1,4})(?![\w/-]|\.\w)"  # after its word: Fold [2/5]
+_COUNT_OF = rb"(?<!\d)(\d{1,12}) {0,4}(?:/|of)[ 0]{0,8}%d(?![\d/])"  # with the total filled in: step 10 of 200
+_FOLD_HEADING = rb"(?m)^[^\w\n]{0,80}fold #?(\d{1,2})\b"  # === Fold 2 ===
+_NUMBER_OF_FOLDS = rb"""(?:folds|[nk]_?fold|n_splits)['"]? ?[:=] ?(\d{1,2})\b|\b(\d{1,2})-fold"""  # n_folds=5 or 5-fold
+_NEW_START = (
+    rb"\b(?:start|begin)(?:ing|ning)? (?:the |to )?(?:train|fine-?tun|fold|stage|phase)\w*\b(?! time)"  # Start fold 2
+    rb"|(?m:^[^\w\n]{0,80}(?:fold|trial|stage|phase) #?\d{1,4}[^\w\n]{0,80}$)"  # === Fold 2 ===
+)
+_REACH = 1024 * 1024
+_NEARLY_FULL = 0.9
+
+
+def withdraw_early_end(log: Log, source: Source, origin: int, run: LatestRun, pattern: str | None) -> None:
+    """Takes the signs of a good end from a log that shows that the job meant to go on.
+
+    The job's text begins at `origin`, `run` is its last run, and `pattern` is the user's own finish line.
+    """
+    pacing = log.numbers.pacing
+    if not (log.finish or pacing.complete) or (log.finish and pattern and re.search(pattern, log.finish.line)):
+        return
+    lowered = _read_outline(source, origin, run.begins)
+    if _loop_is_unfinished(lowered, run) or _starts_again(log, source, run):
+        log.finish, pacing.complete = None, False
+    elif pacing.complete and _count_recurs(lowered, run.progress_lines):
+        pacing.complete = False
+
+
+def _read_outline(source: Source, origin: int, run_begins: int) -> bytes:
+    """The start of the job's text, the start of its last run, and its end."""
+    read_to, parts = origin, []
+    ranges = ((origin, origin + HEAD), (run_begins - _REACH, run_begins + HEAD), (source.size - _REACH, source.size))
+    for start, end in ranges:
+        if end > read_to:
+            parts.append(source.read(max(start, read_to), end))
+            read_to = end
+    return b"".join(parts).lower()
+
+
+def _count_recurs(lowered: bytes, lines: list[ProgressLine]) -> bool:
+    """Has the same count run out before, with no new start since? Then it is that of epochs that nothing counts."""
+    last = lines[-1]
+    total = last.entry.total
+    if last.epoch is not None and (last.entry.epoch is not None or last.epoch != lines[0].epoch or last.epochs):
+        return False
+    if not total or rank_of(last.entry.text):  # each rank may write all of its lines at once
+        return False
+    if any(_turns_over(before.step or 0, after.step or 0, total) for before, after in pairwise(lines)):
+        return True
+    counts = list(re.finditer(_COUNT_OF % total, lowered))
+    turns = [(full, low) for full, low in pairwise(counts) if _turns_over(int(full[1]), int(low[1]), total)]
+    if not turns:
+        return False
+    full, low = turns[-1]
+    return not _opens_again(lowered[: counts[0].start()], lowered[full.end() : low.start()])
+
+
+def _turns_over(before: int, after: int, total: int) -> bool:
+    return before >= _NEARLY_FULL * total and after <= total / 2
+
+
+def _opens_again(opening: bytes, between: bytes) -> bool:
+    """Is the job's first line printed again? Each text ends with the start of a step's line."""
+    first = next(filter(None, map(text.shape, opening.splitlines()[:-1])), None)
+    return first is not None and first in map(text.shape, between.splitlines()[:-1])
+
+
+def _loop_is_unfinished(lowered: bytes, run: LatestRun) -> bool:
+    """Does the last `Fold 2/5`, or the like, stop short of its total?"""
+    last = run.progress_lines[-1] if run.progress_lines else None
+    own_count = (last.step, last.entry.total) if last else None  # `Round 37/100` may stop early
+    loops = [_counts_of(word, lowered) for word in _LOOPS] + [_folds(lowered)]
+    return any(counts and counts[-1] != own_count and _stops_short(counts) for counts in loops)
+
+
+def _counts_of(word: bytes, lowered: bytes) -> list[tuple[int, int]]:
+    matches = re.finditer(word + _COUNT_OF_TOTAL, lowered)
+    whole_words = [found for found in matches if not lowered[found.start() - 1 : found.start()].isalpha()]
+    return [(int(found[1]), int(found[2])) for found in whole_words]
+
+
+def _folds(lowered: bytes) -> list[tuple[int, int]]:
+    """Where the headings give no total, the settings may."""
+    total = b"fold" in lowered and re.search(_NUMBER_OF_FOLDS, lowered)
+    if not total:
+        return []
+    return [(int(count), int(total[1] or total[2])) for count in re.findall(_FOLD_HEADING, lowered)]
+
+
+def _stops_short(counts: list[tuple[int, int]]) -> bool:
+    count, total = counts[-1]
+    counts_from_zero = (0, total) in counts
+    return count + counts_from_zero < total
+
+
+def _starts_again(log: Log, source: Source, run: LatestRun) -> bool:
+    """Does something begin after the end? What follows a bar may only have waited in a buffer, and so tells nothing."""
+    if log.finish:
+        end = log.finish.offset
+    elif not run.progress_lines[-1].entry.bar:
+        end = run.progress_lines[-1].offset
+    else:
+        return False
+    _, _, after = source.read(end, end + _REACH).lower().partition(b"\n")
+    return bool(re.search(_NEW_START, after))
