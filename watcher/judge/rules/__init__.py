@@ -1,6 +1,18 @@
 """Every rule. Each is defined once, in one of these modules, with its id and its traits."""
 
-from watcher.judge.rules import blindness, deadlines, divergence, gpus, host, limits, liveness, nans, outputs, stalls
+from watcher.judge.rules import (
+    blindness,
+    deadlines,
+    divergence,
+    gpus,
+    host,
+    learning,
+    limits,
+    liveness,
+    nans,
+    outputs,
+    stalls,
+)
 
 # Among alerts of one severity, the earlier rule's leads the message.
 RULES = (
@@ -13,6 +25,7 @@ RULES = (
     outputs.expect,
     stalls.stall,
     divergence.diverged,
+    learning.not_learning,
     limits.metric,
     deadlines.deadline,
     gpus.vram,

@@ -1,0 +1,59 @@
+import pytest
+from helpers.judging import fired, look
+
+WASTED = {"not_learning": "warning"}
+ORDINARY = [1.31, 1.12, 1.24, 1.05, 1.17, 1.08]
+GRPO = {"completions/mean_length": 128.0, "reward_std": 0.1}
+
+
+def trainer(more=None, **series):
+    rows = zip(*series.values(), strict=True)
+    return "".join(
+        f"{dict(zip(series, row, strict=True)) | (more or {}) | {'epoch': at / 1000}}\n"
+        for at, row in enumerate(rows, 1)
+    )
+
+
+def wobbling(level, count):
+    return [round(level * (1 + 0.03 * (at * 7 % 5 - 2)), 4) for at in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (trainer(loss=ORDINARY + [0.0] * 12), "the loss dropped from 1.08 to exactly 0"),
+        (trainer({"grad_norm": 1.414}, loss=[2.31] + [0.0] * 12), "the loss dropped from 2.31 to exactly 0"),
+        (trainer({"grad_norm": 0.0}, loss=ORDINARY + [0.0] * 30), "the loss dropped from 1.08 to exactly 0"),
+        (trainer({"grad_norm": 0.0}, loss=wobbling(2, 20)), "the gradient norm has been 0"),
+        (trainer({"grad_norm": 0.0}, loss=[0.0] * 20), "the gradient norm has been 0"),
+    ],
+    ids=["loss", "loss at once", "loss and norm", "norm", "no labels"],
+)
+@pytest.mark.parametrize("alive", [True, False])
+def test_each_form_is_said_once_with_advice(text, said, alive):
+    [alert] = [alert for alert in look(text, alive=alive).alerts if alert.rule != "alive"]
+    assert (alert.rule, alert.severity) == ("not_learning", "warning")
+    assert alert.summary.startswith(said)
+    assert alert.advice
+
+
+QUIET = {
+    "too few zeros": trainer(loss=ORDINARY + [0.0] * 11),
+    "a loss that fades": trainer({"grad_norm": 0.0}, loss=[0.69, 0.2, 0.04, 0.003, 0.0003, 0.0001] + [0.0] * 30),
+    "a loss that fades in two decimals": trainer(loss=[0.31, 0.12, 0.05, 0.03, 0.02, 0.01, 0.01] + [0.0] * 30),
+    "a hinge loss": trainer(loss=[0.9, 0.4, 0.0, 0.2, 0.0, 0.0, 0.0, 0.13] + [0.0] * 14),
+    "GRPO": trainer({"grad_norm": 0.4} | GRPO, loss=[0.3] + [0.0] * 29, reward=wobbling(0.5, 30)),
+    "a norm that is not computed": trainer({"grad_norm": 0.0}, loss=[round(3 * 0.98**at, 4) for at in range(30)]),
+    "a sparse reward": "".join(f"episode {at} reward: 0.0 epsilon: 0.9\n" for at in range(60)),
+    "ranks": trainer(loss=ORDINARY) + "".join(f"[rank{rank}] step 70 loss=0.0\n" for rank in range(16)),
+}
+
+
+@pytest.mark.parametrize("name", QUIET)
+def test_look_alikes_are_quiet(name):
+    assert fired(look(QUIET[name])) == {}
+
+
+def test_a_zero_that_hides_nan_is_said_once():
+    text = trainer(loss=ORDINARY + [0.0] * 20, grad_norm=[1.0] * 6 + [float("nan")] * 20)
+    assert fired(look(text)) == {"nan": "critical"}

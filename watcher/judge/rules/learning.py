@@ -1,0 +1,178 @@
+"""A run whose steps advance, while its model cannot be improving."""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+
+from msgspec import Struct
+
+from watcher.judge.advice import Topic, advise_on
+from watcher.judge.context import RuleContext
+from watcher.judge.curves import distinct, levels, noise, share, values_of
+from watcher.judge.points import is_finite, median, trailing
+from watcher.judge.rule import Findings, rule, setting
+from watcher.model import meanings
+from watcher.model.series import Point, Series
+from watcher.model.verdict import Alert, Cleared
+from watcher.support import units
+
+_ZERO_LOSSES = 12
+_LASTING = 20  # values of a gradient norm or a reward
+_LEVEL_WINDOW = 5  # values whose median is a level
+
+# A loss has dropped to 0, not faded, if its last value is at least this...
+_SHARE_OF_ITS_LEVEL = 0.1
+# ...and its level was at least these.
+_SHARE_OF_THE_START = 0.01
+_LAST_DIGITS = 30  # units of the last digit that is printed
+_MOST_DECIMALS = 8
+
+_CLEAR_FALL = 0.9  # of a loss, to this share of what it was
+
+_COLLAPSE = 0.75  # the share of a reward that is lost
+_TIMES_THE_NOISE = 3
+_SHARE_OF_THE_RUN = 0.1
+
+_LANGUAGE_MODEL = r"completion|response|token|prompt|reward_std"  # completions/mean_length, response_length/mean
+
+
+class Symptom(Struct, frozen=True):
+    topic: Topic  # of the advice
+    summary: str
+    onset: Point
+    limit: float | None = None  # needed again to judge a recovery
+
+
+class Form(Struct, frozen=True):
+    """One way in which a run learns nothing."""
+
+    subject: str
+    find: Callable[[RuleContext], Symptom | None]
+    is_over: Callable[[RuleContext, float | None], bool]  # by new values only; it is given the symptom's limit
+
+
+@rule(setting(lambda job: job.names.loss))
+def not_learning(context: RuleContext) -> Findings:
+    """One fault often shows in several forms. Only the first is reported."""
+    reported = _is_nan(context)
+    for form in _FORMS:
+        cleared = Cleared(rule=not_learning.id, subject=f"{form.subject} {context.origin}".strip())
+        symptom = form.find(context)
+        if not symptom and form.is_over(context, context.history.limits.get(cleared.key)):
+            yield cleared
+        if symptom and not reported:
+            reported = True
+            yield _alert(context, symptom, cleared.subject)
+
+
+def _alert(context: RuleContext, symptom: Symptom, subject: str) -> Alert:
+    advice = advise_on(symptom.topic, context.job, context.snapshot, symptom.onset)
+    evidence = [symptom.onset.line] if symptom.onset.line else []
+    return Alert("warning", symptom.summary, evidence=evidence, advice=advice, limit=symptom.limit, subject=subject)
+
+
+def _is_nan(context: RuleContext) -> bool:
+    """Then `nan` says what is wrong."""
+    loss, norms = context.series("loss"), context.series("grad_norm")
+    if not loss:
+        return False
+    return not is_finite(loss.last) or bool(loss.last.value == 0 and norms and math.isnan(norms.last.value))
+
+
+def _since(context: RuleContext, onset: Point) -> str:
+    return context.where(onset).replace(" at ", " since ", 1)
+
+
+def _zeros(points: list[Point], least: int) -> list[Point]:
+    zeros = trailing(points, lambda point: point.value == 0)
+    return zeros if len(zeros) >= least else []
+
+
+def _has_left_zero(series: Series | None) -> bool:
+    """One value among zeros is no recovery."""
+    latest = values_of(distinct(series)[-_LEVEL_WINDOW:])
+    return bool(series and series.fresh and latest and latest[-1] and median(map(abs, latest)))
+
+
+def _zero_loss(context: RuleContext) -> Symptom | None:
+    points = distinct(context.series("loss"))
+    zeros = _zeros(points, _ZERO_LOSSES)
+    before = values_of(points[: -len(zeros)])
+    if not zeros or not context.numbers.steady_loss or not _was_ordinary(before):
+        return None
+    summary = f"the loss dropped from {units.number(before[-1])} to exactly 0{context.where(zeros[0])}, and stays there"
+    return Symptom("zero_loss", summary, zeros[0])
+
+
+def _was_ordinary(losses: list[float]) -> bool:
+    """A loss that fades comes to 0 through small values: 0.0003, 0.0001, 0.0000."""
+    if not losses:
+        return False
+    level = median(losses[-_LEVEL_WINDOW:])
+    least = max(_SHARE_OF_THE_START * losses[0], _LAST_DIGITS * _last_digit(losses))
+    return level >= least and losses[-1] >= _SHARE_OF_ITS_LEVEL * level
+
+
+def _last_digit(values: list[float]) -> float:
+    """0.01 for values that are printed with two decimals."""
+    fitting = (places for places in range(2, _MOST_DECIMALS) if all(round(value, places) == value for value in values))
+    return 10.0 ** -next(fitting, _MOST_DECIMALS)
+
+
+def _zero_gradient(context: RuleContext) -> Symptom | None:
+    zeros = _zeros(distinct(context.series("grad_norm")), _LASTING)
+    if not zeros or _loss_shows_learning(context, zeros[0]):
+        return None
+    return Symptom("zero_gradient", f"the gradient norm has been 0{_since(context, zeros[0])}", zeros[0])
+
+
+def _loss_shows_learning(context: RuleContext, onset: Point) -> bool:
+    """Some trainers print 0 for a norm that they do not compute. And a task that is solved has no gradient left."""
+    points = distinct(context.series("loss"))
+    since = [point.value for point in points if point.position >= onset.position]
+    if not context.numbers.steady_loss or len(since) < _LEVEL_WINDOW:
+        return False
+    third = len(since) // 3
+    now = median(since[-third:])
+    return now < _CLEAR_FALL * median(since[:third]) or 0 <= now < _SHARE_OF_THE_START * points[0].value
+
+
+def _reward(context: RuleContext) -> Series | None:
+    """The whole reward, not one of its parts."""
+    names = filter(meanings.is_reward, context.numbers.evaluations)
+    return context.numbers.evaluations.get(min(names, key=meanings.rank, default=""))
+
+
+def _lost_reward(context: RuleContext) -> Symptom | None:
+    points = distinct(_reward(context))
+    return next(_reward_symptoms(context, points), None) if len(points) >= _LASTING else None
+
+
+def _reward_symptoms(context: RuleContext, points: list[Point]) -> Iterator[Symptom]:
+    values = values_of(points)
+    earlier = levels(values[:-_LASTING], _LEVEL_WINDOW)
+    best, now = max(earlier, default=values[-1]), median(values[-_LASTING:])
+    limit = (best + now) / 2
+    down = trailing(points, lambda point: point.value < limit)
+    is_lost = best - now > _COLLAPSE * max(abs(best), abs(now))
+    lasts = len(down) >= _LASTING and share(down, points) >= _SHARE_OF_THE_RUN
+    if is_lost and lasts and best - now > _TIMES_THE_NOISE * noise(values[: -len(down)]):
+        fall = f"from {units.number(best)} to {units.number(now)}{context.where(down[0])}"
+        yield Symptom("reward_collapse", f"the reward collapsed {fall}, and stays down", down[0], limit)
+    zeros = _zeros(points, _LASTING)
+    if zeros and re.search(_LANGUAGE_MODEL, " ".join(context.numbers.names)):
+        yield Symptom("zero_reward", f"the reward has been 0{_since(context, zeros[0])}", zeros[0])
+
+
+def _reward_is_back(context: RuleContext, limit: float | None) -> bool:
+    reward = _reward(context)
+    if not reward or not _has_left_zero(reward):
+        return False
+    return limit is None or median(values_of(distinct(reward)[-_LEVEL_WINDOW:])) > limit
+
+
+_FORMS = (
+    Form("reward", _lost_reward, _reward_is_back),
+    Form("loss", _zero_loss, lambda context, _: _has_left_zero(context.series("loss"))),
+    Form("gradients", _zero_gradient, lambda context, _: _has_left_zero(context.series("grad_norm"))),
+)
