@@ -170,7 +170,7 @@ def test_a_sweep_has_a_line_for_each_of_its_own_runs():
 
 def test_a_sweep_shows_the_loss_if_a_run_died_before_its_evaluation():
     runs = [run_of("a", FALLING, val_loss={500: 2, 1000: 1}), run_of(None, {10: 3, 20: 4, 30: math.nan})]
-    assert list(dots(built(runs=runs))) == ["a", "run 2 (NaN)"]
+    assert list(dots(built(runs=runs))) == ["a", "(NaN) run 2"]
 
 
 @pytest.mark.parametrize("label", ["trial", "🙂" * 12])
@@ -186,9 +186,14 @@ def test_trials_with_one_score_each_are_drawn_in_their_order():
     assert (x_axis(chart)[1], dots(chart)) == ("run", {"val_acc": {1: 0.5, 2: 0.7, 3: 0.6}, "best 0.7": {2: 0.7}})
 
 
+def test_labels_that_are_cut_still_differ():
+    runs = [run_of(f"learning_rate=0.001 batch_size={size}", FALLING) for size in (32, 64)]
+    assert list(dots(built(runs=runs))) == ["1: learning_rate=0.001…", "2: learning_rate=0.001…"]
+
+
 def test_a_secret_in_a_label_is_masked():
     runs = [run_of(label, FALLING) for label in ("key=hf_" + "a1" * 15, "b")]
-    assert list(dots(built(runs=runs))) == ["key=hf_***", "b"]
+    assert list(dots(built(runs=runs))) == ["1: key=hf_***", "b"]
 
 
 def test_the_local_picture_has_each_line_in_the_colour_that_quickchart_gives_it():

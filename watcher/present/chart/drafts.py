@@ -10,7 +10,7 @@ from watcher.model import meanings
 from watcher.model.series import Numbers, Point, Series
 from watcher.present.chart import ruler as rulers
 from watcher.present.chart import shape
-from watcher.present.chart.lines import Line, Plan
+from watcher.present.chart.lines import LONGEST_NAME, Line, Plan
 from watcher.present.chart.ruler import Ruler
 from watcher.present.chart.shape import Dot
 from watcher.present.chart.stored import Best, Chart, Curve
@@ -23,7 +23,6 @@ _MOST_AXES = 3
 _LONGEST_TITLE = 44
 _SHORTEST_JOB_NAME = 12
 _LONGEST_SUBJECT = 40
-_LONGEST_CURVE_NAME = 24
 
 
 class Trace(Struct):
@@ -111,7 +110,7 @@ def _title(job_name: str, subject: str, secrets: list[str]) -> str:
 
 
 def _empty_curve(trace: Trace, secrets: list[str]) -> Curve:
-    name = shorten(trace.line.name, _LONGEST_CURVE_NAME, secrets)
+    name = shorten(trace.line.name, LONGEST_NAME, secrets)
     return Curve(name, [], trace.line.limit, trace.logarithmic, axis=trace.axis)
 
 

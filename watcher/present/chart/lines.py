@@ -14,6 +14,8 @@ from watcher.model.sweep import Run
 from watcher.model.verdict import Verdict
 from watcher.present.chart.shape import is_drawable
 
+LONGEST_NAME = 24
+
 _MOST_NAMED_CURVES = 4
 _MOST_RUNS = 8
 _FEWER_RUNS = (6, 4, 2)  # for long labels, which leave no room in the URL
@@ -126,9 +128,12 @@ def _shared_result(runs: list[Run]) -> str:
 
 
 def _label(run: Run, number: int) -> str:
+    """What matters comes first, since a long label is cut."""
     label = run.label or f"run {number}"
+    if len(label) > LONGEST_NAME:
+        label = f"{number}: {label}"
     if run.loss and run.loss.points and not is_drawable(run.loss.last.value):
-        return f"{label} (NaN)"
+        return f"(NaN) {label}"
     return label
 
 
