@@ -9,13 +9,8 @@ class Checkpoints(Struct, frozen=True):
 
 
 class Trail(Struct, frozen=True):
-    """What leads to a run's checkpoints. It is stored, since the process that showed it may be gone at the next check."""
+    """What leads to a run's checkpoints. It is stored, since the process may be gone at the next check."""
 
     cwd: str | None = None
     folders: tuple[str, ...] = ()  # that the job was told to save in
     found: Checkpoints = Checkpoints()
-
-    @property
-    def places(self) -> list[str]:
-        """Where the job writes, or will."""
-        return [path for path in (*self.folders, self.found.last) if path and path.startswith("/")]

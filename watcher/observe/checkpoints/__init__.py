@@ -1,0 +1,45 @@
+"""Finds a run's last and best checkpoint: `clues` reads what the job shows, and `search` follows that to the disk."""
+
+import math
+import os
+
+from watcher.jobfile.schema import Job
+from watcher.model.checkpoints import Checkpoints, Trail
+from watcher.model.snapshot import Snapshot
+from watcher.observe.checkpoints.clues import gather, is_safe
+from watcher.observe.checkpoints.folders import Effort
+from watcher.observe.checkpoints.search import Search
+
+
+def follow(job: Job, snapshot: Snapshot) -> Trail:
+    before = snapshot.last_check.trail if snapshot.last_check else Trail()
+    if snapshot.runner and not snapshot.runner.has_output:
+        return before
+    effort = _effort(snapshot)
+    clues = gather(job, snapshot, before, effort.log_bytes)
+    search = Search(job, snapshot, clues, effort)
+    found = search.run(before.found)
+
+    def safe(path: str | None) -> str | None:
+        return path if path and is_safe(path, job) else None
+
+    folders = tuple(filter(safe, clues.folders))
+    return Trail(safe(clues.cwd), folders, Checkpoints(safe(found.last), safe(found.best)))
+
+
+def places(snapshot: Snapshot) -> list[str]:
+    """The paths on this machine that checkpoints go to. A local job may not have made its folder yet."""
+    trail = snapshot.trail or Trail()
+    paths = [path for path in (*trail.folders, trail.found.last) if path and os.path.isabs(path)]
+    if snapshot.is_local:
+        return [path for path in paths if os.path.exists("/".join(path.split("/")[:2]))]
+    return list(filter(os.path.exists, paths))
+
+
+def _effort(snapshot: Snapshot) -> Effort:
+    """A healthy job gets a glance. One whose checkpoint is about to be needed gets a search."""
+    loss = snapshot.numbers.series.get("loss")
+    is_over = snapshot.live is False or (snapshot.log and snapshot.log.shows_an_end)
+    if is_over or (loss and not math.isfinite(loss.last.value)):
+        return Effort(folders=200, entries=5000, log_bytes=8 * 1024 * 1024)
+    return Effort(folders=12, entries=500, log_bytes=128 * 1024)
