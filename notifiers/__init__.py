@@ -19,6 +19,7 @@ class Message(Struct, frozen=True, kw_only=True):
     report: dict[str, Any]  # as `watcher check --json` prints it, with `event` added
     png: bytes | None = None
     image_url: str | None = None  # only if the internet can reach it
+    quiet: bool = False  # it holds only notices, and should wake nobody
     pages: tuple[Page, ...] = ()  # internal: what a pager is to do, in order
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from watcher.notifiers import Message, chats, pagers
+from watcher.notifiers import Message, chats, pagers, quiet
 from watcher.notifiers.sender import ServiceSender
 from watcher.notifiers.service import Service
 
@@ -29,14 +29,20 @@ _SENDERS: dict[str, Callable[[Service], ServiceSender | pagers.Pager]] = {
 
 class Apprise:
     def __init__(self, options: Mapping[str, Any]) -> None:
-        self._sender = _sender_for(Service(options["url"]))
+        self._service = Service(options["url"])
+        self._sender = _sender_for(self._service)
 
     def send(self, message: Message) -> None:
-        self._sender.send(message)
+        if not message.quiet:
+            self._sender.send(message)
+        elif not quiet.would_page(self._service):
+            with quiet.silenced(self._service):
+                self._sender.send(message)
 
     def send_picture_later(self, png: bytes) -> None:
         if isinstance(self._sender, ServiceSender):
-            self._sender.send_picture_later(png)
+            with quiet.silenced(self._service):  # its text has made the phone ring, if anything was to
+                self._sender.send_picture_later(png)
 
 
 def _sender_for(service: Service) -> ServiceSender | pagers.Pager:

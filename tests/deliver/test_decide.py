@@ -5,7 +5,7 @@ import pytest
 from watcher.deliver.decide import Notified, Policy, decide
 from watcher.judge.rules import RULES
 from watcher.model.run import JobStatus
-from watcher.model.verdict import Alert, Verdict, Watch, alert_key
+from watcher.model.verdict import Alert, Notice, Verdict, Watch, alert_key
 
 LEVELS = {"!": "critical", "?": "warning", "~": "unknown"}
 
@@ -17,16 +17,17 @@ def verdict(words):
     """`nan! disk:a? -alpha /ram nan@7? failed #2`
 
     Two alerts fire, one of them with a subject. Nothing is known of α, `ram` is muted, there was a passing NaN at
-    step 7, and the second run has failed. All else has cleared.
+    step 7, and the second run has failed. All else has cleared. `flat*` is a notice.
     """
     words = words.split()
     alerts = [alert(word) for word in words if word[-1] in LEVELS]
+    notices = [Notice(word, rule=word[:-1]) for word in words if word[-1] == "*"]
     state = next((word for word in words if word in ("failed", "finished")), "running")
     run = next((word for word in words if word[0] == "#"), "#1")
     watches = {rule: Watch(traits=traits) for rule, traits in TRAITS.items() if f"/{rule}" not in words}
     known = {alert_key(rule, subject) for rule in watches if f"-{rule}" not in words for subject in ("", "a", "b")}
     cleared = known - {each.key for each in alerts if not each.transient}
-    return Verdict(JobStatus(state), alerts, cleared, watches, run=run)
+    return Verdict(JobStatus(state), alerts, notices, cleared, watches=watches, run=run)
 
 
 def alert(word):
@@ -77,6 +78,14 @@ def messages(checks, **policy):
         ("stall?||stall?||stall?||stall!", {}, "alert recovery alert recovery alert . alert"),
         ("alpha@1?|alpha@2?|alpha@3?|alpha@4?|alpha!", {}, "alert alert alert . alert"),
         ("nan!|nan!|failed alive!|failed alive!", {"repeats": True}, "alert alert end ."),
+        ("|flat*|flat*||flat*|flat* slow*|#2 flat*", {}, ". notice . . . notice notice"),
+        ("flat* nan!|flat* nan!|flat*|flat*", {}, "alert . recovery ."),
+        ("flat*|flat* finished", {"min_severity": "warning"}, ". ."),
+        ("finished flat*|finished flat* slow*", {}, "end ."),
+        ("nan!|nan! flat*|nan! flat*", {"remind": 7200}, "alert notice reminder"),
+        ("|flat*|flat*", {"status_every": 7200}, ". notice status"),
+        ("flat*|flat*", {"remembers": False}, ". ."),
+        ("flat*|flat*", {"repeats": True}, ". ."),
     ],
 )
 def test_what_is_sent(checks, policy, sent):

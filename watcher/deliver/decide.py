@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from watcher.deliver.alert_states import STEADY_CHECKS, SWINGS, Change, Track, on_cleared, on_firing, on_passing_swing
 from watcher.model.run import ENDED, LEAST_CHECK_SPAN_SECONDS, has_passed
 from watcher.model.severity import RANK, Severity
-from watcher.model.verdict import Alert, Verdict, Watch, alert_key, is_first_format, split_key
+from watcher.model.verdict import Alert, Notice, Verdict, Watch, alert_key, is_first_format, split_key
 
-EventKind = Literal["alert", "reminder", "recovery", "end", "restart", "status"]
+EventKind = Literal["alert", "reminder", "recovery", "end", "restart", "status", "notice"]
 
 _REMEMBERED_EVENTS = 200
 
@@ -27,6 +27,7 @@ class Notified(Struct):
     heard_at: float | None = None
     tracks: dict[str, Track] = {}
     events: list[str] = []  # the latest passing events
+    notices: list[str] = []  # by key
     # Only the first release wrote these two.
     passed: frozenset[str] = frozenset()
     blind_ticks: int = 0
@@ -40,6 +41,7 @@ class Policy(Struct, frozen=True):
     steady_checks: int = STEADY_CHECKS
     always: bool = False  # a healthy status too
     repeats: bool = False  # a live job's alerts at every check
+    remembers: bool = True  # the next check will know what this one has sent
 
     def at_interval(self, seconds: float | None) -> "Policy":
         """Three checks ten seconds apart say no more than one does, so quick checks count in groups."""
@@ -56,6 +58,7 @@ class Due(Struct):
     waiting: list[Alert] = []
     swinging: list[Alert] = []  # those that will now be left alone until they are steady
     resolved: dict[str, Severity] = {}  # by key, each with the severity that it had
+    notices: list[Notice] = []  # those that the target has not heard
 
 
 def decide(before: Notified, verdict: Verdict, now: float, policy: Policy) -> tuple[Notified, Due | None]:
@@ -64,8 +67,11 @@ def decide(before: Notified, verdict: Verdict, now: float, policy: Policy) -> tu
     _follow_lasting(notified, due, verdict, policy)
     _follow_silent(notified, due, verdict, policy)
     _follow_passing(notified, due, verdict)
+    due.notices = _unheard_notices(notified, verdict, policy)
     restarted = verdict.restarts > before.restarts and before.heard_at is not None
     kind = _choose_kind(notified, due, verdict, now, policy, restarted)
+    if not kind and due.notices and policy.remembers and not policy.repeats:
+        kind = "notice"
     _record(notified, due, kind, verdict, now)
     return notified, replace(due, kind=kind) if kind else None
 
@@ -177,6 +183,12 @@ def _follow_passing(notified: Notified, due: Due, verdict: Verdict) -> None:
             due.swinging.append(alert)
 
 
+def _unheard_notices(notified: Notified, verdict: Verdict, policy: Policy) -> list[Notice]:
+    if policy.min_severity != "ok" or notified.ended:
+        return []
+    return [notice for notice in verdict.notices if notice.key not in notified.notices]
+
+
 def _choose_kind(
     notified: Notified, due: Due, verdict: Verdict, now: float, policy: Policy, restarted: bool
 ) -> EventKind | None:
@@ -212,9 +224,11 @@ def _is_due(last: float | None, now: float, interval: float | None) -> bool:
 def _record(notified: Notified, due: Due, kind: EventKind | None, verdict: Verdict, now: float) -> None:
     notified.restarts = verdict.restarts
     notified.ended = notified.ended or verdict.job_status.state in ENDED
-    if kind or notified.heard_at is None:
+    if kind:
+        notified.notices = [*notified.notices, *(notice.key for notice in due.notices)][-_REMEMBERED_EVENTS:]
+    if kind not in (None, "notice") or notified.heard_at is None:
         notified.heard_at = now
-    if not kind:
+    if kind in (None, "notice"):  # a notice puts off no reminder and no status
         return
     if kind != "status":
         notified.alerted_at = now

@@ -28,7 +28,8 @@ def leading_event(events: Sequence[Event]) -> Event:
 
 def compose(job: Job, events: Sequence[Event], dropped: int, chart: Picture) -> Message:
     leading = leading_event(events)
-    report = leading.report or _bare_report(job, leading)
+    report = _with_all_notices(leading.report or _bare_report(job, leading), events)
+    is_quiet = all(event.kind == "notice" for event in events)
     digest = events if len(events) > 1 else []
     about = {
         "kind": leading.kind,
@@ -45,12 +46,20 @@ def compose(job: Job, events: Sequence[Event], dropped: int, chart: Picture) -> 
     return Message(
         title=title,
         body=body.strip("\n"),
-        severity=report.status,
+        severity="ok" if is_quiet else report.status,
         report={**msgspec.to_builtins(report), "event": about},
         png=chart.png,
         image_url=report.chart_url if picture.is_public(report.chart_url or "") else None,
         pages=paging.pages(events, report.job),
+        quiet=is_quiet,
     )
+
+
+def _with_all_notices(report: Report, events: Sequence[Event]) -> Report:
+    """A digest shows only one of its events whole, and the others may have carried notices."""
+    shown = {notice.rule for notice in report.notices}
+    others = {notice.rule: notice for event in events for notice in event.notices if notice.rule not in shown}
+    return replace(report, notices=[*report.notices, *others.values()])
 
 
 def _text(job: Job, report: Report, leading: Event, about: dict[str, Any]) -> str:

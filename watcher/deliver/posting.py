@@ -5,6 +5,7 @@ import hashlib
 from msgspec import Struct
 from msgspec.structs import replace
 
+from watcher.deliver import notices
 from watcher.deliver.decide import Due, Policy, decide
 from watcher.deliver.outbox import ONE_BY_ONE, Event, Outbox
 from watcher.jobfile.schema import Job, Target
@@ -16,6 +17,7 @@ from watcher.present.report import LONGEST_TEXT, Report
 from watcher.support.redact import shorten
 
 _INCIDENT_KEY_LENGTH = 32
+_MOST_WHOLE_RUNS = 24
 
 
 class News(Struct):
@@ -37,12 +39,19 @@ def post(outboxes: dict[str, Outbox], news: News, policy: Policy) -> None:
         outbox = outboxes.setdefault(target.key, Outbox())
         own = replace(policy, min_severity=target.min_severity, remind=job.remind, status_every=job.status_every)
         outbox.notified, due = decide(outbox.notified, news.verdict, news.report.checked_at, own)
+        notices.remember(outbox, news.verdict, news.report)
         if due:
-            outbox.add(_event(due, news, policy))
+            outbox.add(_event(due, news, own, outbox))
 
 
-def _event(due: Due, news: News, policy: Policy) -> Event:
+def _event(due: Due, news: News, policy: Policy, outbox: Outbox) -> Event:
     report = _with_news_first(news, due)
+    report.notices = notices.unheard(due, news.verdict, news.report)
+    unheard = tuple(report.notices)
+    if due.kind == "notice":  # it says nothing of the alerts that are open, so that nothing pages for it
+        return Event(report.checked_at, "notice", "ok", unheard[0].summary, (), report, news.chart, (), "ok", unheard)
+    if policy.min_severity == "ok" and (due.kind == "end" or policy.always):
+        report.notices = notices.for_the_end(outbox, news.report)
     report.notes = [*(_swing_note(alert, policy) for alert in due.swinging), *report.notes]
     opened = [_opened(alert, news) for alert in _opened_or_repeated(due)]
     resolved = [_resolved(key, severity, news) for key, severity in due.resolved.items()]
@@ -57,6 +66,7 @@ def _event(due: Due, news: News, policy: Policy) -> Event:
         chart=news.chart,
         incidents=(*opened, *resolved),
         weight=_weight(due, news),
+        notices=unheard,
     )
 
 
@@ -69,13 +79,23 @@ def _opened_or_repeated(due: Due) -> list[Alert]:
 
 def _with_news_first(news: News, due: Due) -> Report:
     """On a lock screen, a death under the headline of an old NaN looks like a repeat."""
+    report = _with_less_of_many_runs(news.report)
     if not due.started:
-        return replace(news.report)
+        return report
+    if len(report.runs) > 1 and report.state == "running" and all(alert.transient for alert in due.started):
+        report.tail = []  # it may be the next run's
     pairs = sorted(
         zip(news.verdict.alerts, news.report.alerts, strict=True), key=lambda pair: pair[0] not in due.started
     )
     alerts = [shown for _, shown in pairs]
-    return replace(news.report, alerts=alerts, summary=alerts[0].summary)
+    return replace(report, alerts=alerts, summary=alerts[0].summary)
+
+
+def _with_less_of_many_runs(report: Report) -> Report:
+    """A copy that is small enough to wait in an outbox."""
+    if len(report.runs) <= _MOST_WHOLE_RUNS:
+        return replace(report)
+    return replace(report, runs=[replace(run, results=run.results[:1]) for run in report.runs])
 
 
 def _swing_note(alert: Alert, policy: Policy) -> str:
@@ -129,5 +149,8 @@ def _narrowed(outbox: Outbox, least: Severity, job: Job) -> Outbox:
     for event in kept:
         # It had been cut down to a line of a digest, and may now be a message of its own.
         event.report = event.report or Report(job=job.name, status=event.status, state="unknown", summary=event.summary)
+        if least != "ok":
+            event.notices, event.report.notices = (), []
     firing = {key: severity for key, severity in outbox.notified.firing.items() if RANK[severity] >= RANK[least]}
-    return Outbox(replace(outbox.notified, firing=firing), kept, outbox.dropped if len(kept) > ONE_BY_ONE else 0)
+    dropped = outbox.dropped if len(kept) > ONE_BY_ONE else 0
+    return Outbox(replace(outbox.notified, firing=firing), kept, dropped, outbox.notices)

@@ -71,7 +71,7 @@ class StateFile:
     def policy(self, always: bool, interval: float | None) -> Policy:
         """Without a next check that remembers this one, nothing can wait for it."""
         if not self.is_kept:
-            return Policy(always=always, patience=1)
+            return Policy(always=always, patience=1, remembers=False)
         return Policy(always=always, repeats=bool(self.trouble)).at_interval(interval)
 
     def complete(self, outcome: Outcome) -> Outcome:
