@@ -19,13 +19,14 @@ def test_the_report(user):
         "  at train.py:88 in training_step\n",
         "  Try: halve the batch size",
         f"  Process   {process.pid} exited with status 1\n",
+        f"  Where     {os.uname().nodename}:{user.log}\n",
         "  Progress  30 / 1,000 (3%)\n",
         "  Loss      0.5667  █",
         "  α         1.31 (limit 2.0)\n",
         f"  Chart     http://127.0.0.1:{user.closed_port}/chart?",
     ):
         assert line in done.stdout
-    assert done.stdout.count("│") == 5
+    assert (done.stdout.count("Tried to allocate"), "│" in done.stdout) == (1, False)
 
 
 def test_one_bad_job_never_stops_the_next_and_the_worst_gives_the_code(user):

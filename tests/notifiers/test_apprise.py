@@ -136,7 +136,7 @@ def test_teams_keeps_each_line_apart(user, chat):
     title, body = chat.delivered("teams")[0].fields["attachments"][0]["content"]["body"]
     assert title["text"].startswith("CRITICAL sft: loss is NaN")
     assert not re.search(r"(?<!\n)\n(?!\n)|<at>|a_b", body["text"])
-    assert "\n\n│ step 999/1000 loss=nan\n\n" in body["text"]
+    assert "\n\n│ step 30/1000 loss=0.5667\n\n" in body["text"]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,10 @@ from collections.abc import Iterator
 
 from watcher.judge.context import RuleContext
 from watcher.judge.rules.stalls import awaits_second_look
+from watcher.model.run import ENDED
 from watcher.support import units
+
+NAN_UNWATCHED = "so NaN"  # in each note that says so, which even a short message shows
 
 _LISTED_PROCESSES = 16
 _NEARLY_DONE = 0.9
@@ -16,17 +19,19 @@ def notes(context: RuleContext) -> Iterator[str]:
     if snapshot.process:
         yield from snapshot.process.notes
     yield from context.log.notes
-    for more in (_on_what_is_judged, _on_the_runner, _on_the_end, _on_gpus, _on_the_clock, _on_numbers):
+    if snapshot.tracker:
+        yield from snapshot.tracker.notes
+    for more in (_on_what_is_judged, _on_the_runner, _on_the_end, _on_gpus, _on_the_clock, _on_numbers, _on_the_loss):
         yield from more(context)
 
 
 def _on_what_is_judged(context: RuleContext) -> Iterator[str]:
     snapshot = context.snapshot
-    has_numbers = snapshot.log or context.numbers.series
+    has_numbers = snapshot.log or snapshot.tracker or context.numbers.series
     if not has_numbers and "log" not in snapshot.blind and context.job_status.state != "pending":
-        yield "there is no `log`, so NaN, α and progress are not watched"
+        yield f"there is no `log`, {NAN_UNWATCHED}, α and progress are not watched"
     if context.running and snapshot.live is None:
-        yield "no process is named, so the log alone is judged"
+        yield f"no process is named, so {_source(context)} alone is judged"
 
 
 def _on_the_runner(context: RuleContext) -> Iterator[str]:
@@ -68,9 +73,25 @@ def _on_numbers(context: RuleContext) -> Iterator[str]:
         return
     yield from _on_missing_names(context)
     if context.running and job.deadline and progress.fraction is None and not progress.eta_seconds:
-        yield "the log gives no total, so `deadline` cannot be judged"
-    if not context.series("loss") and not job.names.loss:
-        yield "no training loss has been logged; if it has another name, set `names: {loss: NAME}`"
+        yield f"{_source(context)} gives no total, so `deadline` cannot be judged"
+
+
+def _on_the_loss(context: RuleContext) -> Iterator[str]:
+    snapshot, numbers = context.snapshot, context.numbers
+    is_over = context.job_status.state in ENDED
+    was_read = context.series("loss") or "loss" in context.history.series
+    if was_read or not (snapshot.log or snapshot.tracker) or not (is_over or numbers.pacing.began):
+        return
+    note = "no training loss was read"
+    if not numbers.other_losses:
+        note += f", {NAN_UNWATCHED} {'was' if is_over else 'is'} not watched"
+    if not context.job.names.loss and (numbers.pacing.began or context.job_status.state == "finished"):
+        note += "; if it has another name, set `names: {loss: NAME}`"
+    yield note
+
+
+def _source(context: RuleContext) -> str:
+    return "the tracker" if context.snapshot.tracker and not context.snapshot.log else "the log"
 
 
 def _on_missing_names(context: RuleContext) -> Iterator[str]:
@@ -80,7 +101,7 @@ def _on_missing_names(context: RuleContext) -> Iterator[str]:
     wanted |= {key: name for key, name in (("loss", job.names.loss), ("alpha", job.names.alpha)) if name}
     for key, name in wanted.items():
         if not context.series(key):
-            yield f"the log shows no `{name}`{_nearest_names(name, context.numbers.names)}"
+            yield f"{_source(context)} shows no `{name}`{_nearest_names(name, context.numbers.names)}"
 
 
 def _nearest_names(name: str, names: list[str]) -> str:

@@ -72,6 +72,8 @@ def headline(report: Report, kind: str | None = None, recovered: Sequence[str] =
     if kind == "recovery":
         still = "still: " if report.alerts else ""
         return title("RECOVERED", report.job, f"{', '.join(recovered)} cleared; {still}{report.summary}")
+    if kind == "notice" and report.notices:
+        return title("NOTICE", report.job, report.notices[0].summary)
     if kind == "restart":
         return title("REQUEUED", report.job, f"it starts again; {report.summary}")
     severity = report.alerts[0].severity if report.alerts else report.status
@@ -123,9 +125,11 @@ def _variables(report: Report, event: Mapping[str, Any]) -> dict[str, Any]:
 def _built_in_text(report: Report, event: Mapping[str, Any], own_failure: WatcherError | None) -> str:
     variables = _variables(report, event)
     if own_failure:
-        note = f"the template failed: {shorten(str(own_failure), _LONGEST_REASON)}"
-        variables.update(notes=[*report.notes, note], template_failure=note)
+        variables["template_failure"] = f"the template failed: {shorten(str(own_failure), _LONGEST_REASON)}"
     try:
+        from watcher.present import layout  # a check that prints nothing does not load it
+
+        variables |= layout.sections(report, variables["event"])
         return re.sub(r"\n{3,}", "\n\n", template("report.j2", **variables)).strip()
     except Exception as error:
         return plain_text(variables["headline"], _other_news(report, variables["event"]), error)
@@ -139,6 +143,7 @@ def plain_text(first_line: str, news: Iterable[str], error: Exception) -> str:
 
 def _other_news(report: Report, event: dict[str, Any] | None) -> list[str]:
     news = [f"{alert.severity.upper()} {alert.summary}" for alert in report.alerts[1:]]
+    news += [f"Notice: {notice.summary}" for notice in report.notices]
     if event:
         news += [f"Earlier {item['kind']}: {item['summary']}" for item in event["digest"]]
     return news

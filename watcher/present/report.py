@@ -1,6 +1,5 @@
 """The verdict as plain, masked values: what `--json` prints, what templates get, and what an outbox keeps."""
 
-import math
 import os
 from typing import Any, TypeVar
 
@@ -11,14 +10,13 @@ from watcher.jobfile.schema import RUNNER_KEYS, Job
 from watcher.model.checkpoints import Checkpoints
 from watcher.model.gpu import Gpu
 from watcher.model.process import Member
-from watcher.model.results import Better, Result
 from watcher.model.run import State
 from watcher.model.series import Numbers, Progress
 from watcher.model.severity import Severity
 from watcher.model.snapshot import Snapshot
-from watcher.model.sweep import Run
 from watcher.model.verdict import Alert, Notice, Verdict
 from watcher.present import chart as charts
+from watcher.present.runs import ResultReport, RunReport, as_json_number, result_report, run_report
 from watcher.support.errors import describe
 from watcher.support.redact import redact, shorten
 
@@ -47,28 +45,6 @@ class NoticeReport(Struct):
     advice: list[str]
 
 
-class ResultReport(Struct):
-    name: str
-    last: float | str | None
-    best: float | str | None = None
-    best_step: int | None = None
-    best_epoch: float | None = None
-    better: Better | None = None
-    sampled: bool = False
-
-
-class RunReport(Struct, kw_only=True):
-    label: str | None = None
-    state: State
-    cause: str | None = None
-    summary: str = ""
-    step: int | None = None
-    total: int | None = None
-    loss: float | str | None = None
-    results: list[ResultReport] = []
-    own: bool = True  # false for a run that the log held before this job began
-
-
 class ChildReport(Struct):
     pid: int
     role: str
@@ -82,6 +58,7 @@ class ProcessReport(Struct):
     children: list[ChildReport] = []
     command: str | None = None
     seconds: float | None = None
+    started: float | None = None
 
 
 class GpuReport(Struct):
@@ -154,8 +131,13 @@ def build(job: Job, snapshot: Snapshot, verdict: Verdict) -> tuple[Report, chart
     if snapshot.log:
         report.tail = snapshot.log.tail
     _add_numbers(report, snapshot.numbers, verdict)
-    report.results = [_result(result) for result in verdict.results]
-    report.runs = [_run(run) for run in verdict.runs]
+    report.results = [result_report(result) for result in verdict.results]
+    report.runs = [run_report(run) for run in verdict.runs]
+    if report.state == "finished" and not report.alerts:
+        from watcher.present.achieved import finish_summary, main_result
+
+        how_far = finish_summary(report.summary, snapshot.numbers, report.process.seconds, report.runs)
+        report.summary = "; ".join(filter(None, (how_far, main_result(report.results, report.runs))))
     report = masked(report, job)
     chart = charts.build(job, snapshot.numbers, verdict)
     if chart and job.quickchart:
@@ -202,31 +184,13 @@ def _host(snapshot: Snapshot) -> str | None:
 def _logs(snapshot: Snapshot) -> list[str]:
     """Output that a runner has fetched has a name, but no path."""
     cursors = snapshot.log.cursors if snapshot.log else []
-    return [cursor.path for cursor in cursors if os.path.isabs(cursor.path)]
-
-
-def _result(result: Result) -> ResultReport:
-    last, best = _number(result.last), _number(result.best)
-    return ResultReport(result.name, last, best, result.best_step, result.best_epoch, result.better, result.sampled)
-
-
-def _run(run: Run) -> RunReport:
-    return RunReport(
-        label=run.label,
-        state=run.state,
-        cause=run.cause,
-        summary=run.summary,
-        step=run.step,
-        total=run.total,
-        loss=_number(run.loss.last.value) if run.loss and run.loss.points else None,
-        results=[_result(result) for result in run.results],
-        own=run.is_own,
-    )
+    files = [cursor.path for cursor in cursors if os.path.isabs(cursor.path)]
+    return list(dict.fromkeys(files + (snapshot.tracker.paths if snapshot.tracker else [])))
 
 
 def _add_numbers(report: Report, numbers: Numbers, verdict: Verdict) -> None:
     report.progress = msgspec.structs.replace(numbers.progress, eta_seconds=verdict.time_left)
-    report.metrics |= {name: _number(series.last.value) for name, series in numbers.series.items()}
+    report.metrics |= {name: as_json_number(series.last.value) for name, series in numbers.series.items()}
     if "loss" in numbers.series:
         report.sparkline = charts.sparkline(numbers.series["loss"].points)
 
@@ -236,15 +200,8 @@ def _gpu(card: Gpu, snapshot: Snapshot) -> GpuReport:
     return GpuReport(card.index, card.name, card.used_bytes, card.total_bytes, held, card.temperature, card.utilization)
 
 
-def _number(value: float | None) -> float | str | None:
-    """JSON has no NaN and no infinity, so those become text."""
-    if value is None or math.isfinite(value):
-        return value
-    return str(value)
-
-
 def _process(snapshot: Snapshot) -> ProcessReport:
-    report = ProcessReport(exit_code=snapshot.exit_code, seconds=_seconds_run(snapshot))
+    report = ProcessReport(exit_code=snapshot.exit_code, seconds=_seconds_run(snapshot), started=snapshot.started)
     if process := snapshot.process:
         report.pid = process.pid
         report.children = [_child(member) for member in process.members[1:] + process.survivors]
@@ -267,9 +224,12 @@ def _seconds_run(snapshot: Snapshot) -> int | None:
 def _last_known_alive(snapshot: Snapshot) -> float | None:
     if snapshot.live:
         return snapshot.now
-    if snapshot.runner and snapshot.runner.ended:
-        return snapshot.runner.ended
-    return snapshot.log.modified if snapshot.log else None
+    if snapshot.ended:
+        return snapshot.ended
+    signs = [source.modified for source in (snapshot.log, snapshot.tracker) if source]
+    if snapshot.last_check:  # a check takes a sample only while the job lives
+        signs += [sample.at for sample in snapshot.last_check.samples[-1:]]
+    return max(filter(None, signs), default=None)
 
 
 def masked(value: T, job: Job) -> T:

@@ -32,7 +32,7 @@ from watcher.state import store
 from watcher.support import files
 from watcher.support.errors import WatcherError, describe
 
-_OWN_KEYS = (*(key for keys in RUNNER_KEYS.values() for key in keys), "exit_file", "launched")
+_OWN_KEYS = (*(key for keys in RUNNER_KEYS.values() for key in keys), "exit_file", "launched", "log_start")
 _PATH_KEYS = ("expect", "disks", "template", "env_file")
 _STDERR = 2
 _CHECK_LOCK_SECONDS = 120  # how long the parent's check waits for one that cron has started
@@ -103,6 +103,9 @@ def _made_absolute(value: Any) -> Any:
 def _job_keys(paths: LaunchPaths, settings: dict[str, Any]) -> dict[str, Any]:
     """The keys of the job file. This process's PID is used until the job has one."""
     own = {"pid": os.getpid(), "log": str(paths.log), "exit_file": str(paths.exit_file), "launched": True}
+    with suppress(OSError):
+        if size := paths.log.stat().st_size:
+            own["log_start"] = size
     return {"name": settings["name"], **own, **settings}
 
 
