@@ -16,9 +16,9 @@ VALIDATION = word_set(
     "evaluated dev holdout heldout cv"
 )
 TEST = word_set("test testing tested tst")
-_SHORT_FOR_A_SPLIT = word_set("v va te")  # v_acc; but v_loss may also be the loss of a value function
+_SHORT_FOR_A_SPLIT = word_set("v va te")  # v_acc
 
-LOSSES = word_set("loss losses perte pérdida perdida verlust")
+LOSSES = word_set("loss losses logloss mlogloss perte pérdida perdida verlust")
 # No trainer computes these on its training batches.
 _EVALUATED_HIGHER = word_set("map ap ar bleu sacrebleu rouge rougel rougelsum meteor cider spice chrf ndcg mrr nds")
 _EVALUATED_LOWER = word_set("fid kid fvd eer")
@@ -39,12 +39,12 @@ REWARDS = word_set("reward rewards rew return returns")
 _NOT_THE_REWARD = METRICS - word_set("acc accuracy success pass") | word_set("chosen rejected margin margins model kl")
 # These make a name a setting, a count, a time or a statistic of a result: eval_steps, best_val_loss, reward_std.
 _NOT_A_RESULT = word_set(
-    "runtime time times elapsed eta second seconds sec secs ms speed throughput fps wps wpb bsz duration took "
+    "runtime time times timing elapsed eta second seconds sec secs ms speed throughput fps wps wpb bsz duration took "
     "samples examples images instances tokens size sizes num n number count len length batches steps iters epochs "
     "updates episodes interval every freq frequency period split ratio fraction frac percent portion seed lr rank "
     "workers delay patience threshold thresh thr weight weights coef scale factor gamma clip limit mem memory "
     "best max min highest lowest maximum minimum prev previous target std stdev stddev stderr var variance "
-    "improvement delta diff code mixed"
+    "improvement improving improved delta diff code mixed"
 )
 _SAMPLING = (("top", "k"), ("top", "p"))
 _COUNTERS = word_set("step epoch iter iteration batch it idx id fold episode set data dataset loader dataloader")
@@ -54,7 +54,7 @@ _PLAIN = VALIDATION | TEST | _SHORT_FOR_A_SPLIT | TRAINING | word_set(
 
 _KNOWN = METRICS | REWARDS | VALIDATION | TEST
 _CAMEL_WORD = r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+"  # valLoss has val and Loss
-_GLUED = ("valid", "val", "eval", "test", "dev", "train", "v")  # valacc
+_GLUED = ("valid", "val", "eval", "test", "dev", "train")  # valacc
 _DIGITS = "0123456789"
 
 
@@ -65,6 +65,8 @@ def is_result(name: str) -> bool:
         return False
     if is_reward(name):
         return True
+    if words[-2:] == ("v", "loss"):  # it may be the loss of a value function
+        return False
     if names_a_split(name):
         return not (VALIDATION | TEST).issuperset(words)
     if not TRAINING.isdisjoint(words):
@@ -115,11 +117,11 @@ def better(name: str) -> Better | None:
     return None if _HIGHER.isdisjoint(words) else "higher"
 
 
-def rank(name: str) -> tuple[int, bool, int]:
+def rank(name: str) -> tuple[int, bool, bool, int]:
     """Sorts results, the most important first. Validation comes before a test, and a whole before its parts."""
     words = words_of(name)
     qualifiers = [word for word in words if word not in _PLAIN and word not in _KNOWN]
-    return _tier(name, is_whole=not qualifiers), not TEST.isdisjoint(words), len(qualifiers)
+    return _tier(name, is_whole=not qualifiers), not names_a_split(name), not TEST.isdisjoint(words), len(qualifiers)
 
 
 def _tier(name: str, is_whole: bool) -> int:

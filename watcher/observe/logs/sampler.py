@@ -144,6 +144,7 @@ class LineSampler:
             if times[shape] <= (_RECENT_LOSSES if _may_be_a_row(raw, shape) else _RECENT_OF_A_SHAPE):
                 self._lines.take((offset, raw))
         self._take_values(block, _RECENT_LOSSES, _RECENT_VALUES, backwards=True)
+        self._search(block, b"norm", _has_gradient_norm, _RECENT_LOSSES, backwards=True)
         for word in _COUNT_WORDS:
             self._search(block, word, _counts_training, _RECENT_COUNTS, backwards=True)
 
@@ -215,6 +216,10 @@ def _shows_training(entries: list[Entry], logs_a_loss: bool) -> bool:
 
 def _has_loss(entry: Entry) -> bool:
     return entry.has_training_loss
+
+
+def _has_gradient_norm(entry: Entry) -> bool:
+    return any(value.kind == "grad_norm" for value in entry.values)
 
 
 def _has_values(entry: Entry) -> bool:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from watcher.model import meanings
 from watcher.observe.logs.numbers.labels import has_cue
 from watcher.observe.logs.numbers.timeline import ProgressLine
 from watcher.observe.logs.reading import text
@@ -25,6 +26,7 @@ _CUES = (
     b"val test dev tst holdout heldout v_ rew return score acc prec recall map (ap) |ap f: f' iou dice bleu rouge wer "
     b"cer psnr ssim auc fid perplex ppl mae rmse top ndcg mrr err"
 ).split()
+_NAMES = frozenset(word.encode() for word in meanings.METRICS | meanings.REWARDS | {"score"})
 _COUNTS = (b"step", b"iter", b"epoch", b"%|", b"/s")
 _MOST_LETTERS_IN_ROW = 10
 _MOST_MISSES = 6  # of one shape
@@ -102,7 +104,7 @@ class ScoreSearch:
     def _try(self, shapes: list[bytes], lines: "_NumberedLines") -> None:
         """From both ends of the block, since a header is at the top, and the latest scores matter most."""
         if len(shapes) > _MOST_TRIED:
-            shapes = [shape for shape in shapes if re.search(rb"\d\.\d|\d%", lines.last(shape)[1])]
+            shapes = [shape for shape in shapes if _may_be_a_row(shape) or _names_a_score(lines.last(shape)[1])]
         if len(shapes) > _MOST_TRIED:
             shapes = shapes[: _MOST_TRIED // 4] + shapes[-_MOST_TRIED:]
         for shape in shapes:
@@ -142,6 +144,11 @@ class _NumberedLines:
         if len(raw) > text.LONGEST:
             raw = text.cut(raw, 0, text.LONGEST)
         return self._start + self._text_before[number] + number, raw  # each line above has a break
+
+
+def _names_a_score(raw: bytes) -> bool:
+    """A stricter test than that of the cues, and a slower one."""
+    return not _NAMES.isdisjoint(re.findall(rb"[a-z]+", raw.lower()))
 
 
 def _may_be_a_row(shape: bytes) -> bool:

@@ -1,6 +1,8 @@
 """Lines with scores to series, which hold each measurement once."""
 
+import math
 from collections import defaultdict
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -16,7 +18,7 @@ from watcher.observe.logs.scored import ScoredLine
 MOST_SERIES = 16
 _MOST_POINTS = 400  # of one series; finding a point's step takes time
 _LATEST = 48
-_FEWEST_DIGITS = 3  # after the point, for a value to be taken for a rounded one
+_ROUNDING = 5e-4  # of a value with four digits
 _PART_OF_A_NUMBER = b"0123456789.e+-"
 
 _Values = list[tuple[ScoredLine, float]]
@@ -31,17 +33,17 @@ class SeriesOfScores:
         self._placed: dict[int, Place] = {}
 
     def build(self, lines: list[ScoredLine]) -> dict[str, Series]:
-        by_name: dict[str, _Values] = defaultdict(list)
-        for line in lines:
-            for score in line.scores:
-                by_name[score.name].append((line, score.value))
+        by_name = _by_name(lines)
         names = sorted(by_name, key=lambda name: (meanings.rank(name), -len(by_name[name])))[:MOST_SERIES]
-        built = [self._series(name, by_name[name]) for name in names]
+        points = {
+            name: [self._point(line, value) for line, value in _thinned(_without_redraws(by_name[name]), name)]
+            for name in names
+        }
+        measured = {position for series in points.values() for position in _not_repeated(series)}
+        built = [self._series(name, [p for p in points[name] if p.position in measured]) for name in names]
         return {series.name: series for series in built}
 
-    def _series(self, name: str, values: _Values) -> Series:
-        points = [self._point(line, value) for line, value in _thinned(_without_redraws(values), name)]
-        points = _without_repeats(points)
+    def _series(self, name: str, points: list[Point]) -> Series:
         if self._may_be_half_written(points[-1]):
             points[-1] = replace(points[-1], provisional=True)
         read_to = self._stretch.read_to
@@ -65,11 +67,22 @@ class SeriesOfScores:
         return len(rest.splitlines()) == 1 and rest[-1:] in _PART_OF_A_NUMBER
 
 
+def _by_name(lines: list[ScoredLine]) -> dict[str, _Values]:
+    """`Eval loss` is `eval_loss`. What the log calls its best so far counts only where it has nothing else."""
+    scores = [(line, score) for line in lines for score in line.scores]
+    names: dict[str, str] = {}
+    by_name: dict[str, _Values] = defaultdict(list)
+    for line, score in [(line, score) for line, score in scores if not score.is_record] or scores:
+        name = names.setdefault(score.name.lower().replace(" ", "_"), score.name)
+        by_name[name].append((line, score.value))
+    return by_name
+
+
 def _without_redraws(values: _Values) -> _Values:
     """A bar's frame counts only where the value has changed."""
     kept: _Values = []
     for line, value in values:
-        if not (kept and _is_same(kept[-1][1], value) and is_redrawn(line.text.encode())):
+        if not (kept and repr(kept[-1][1]) == repr(value) and is_redrawn(line.text.encode())):
             kept.append((line, value))
     return kept
 
@@ -85,14 +98,12 @@ def _thinned(values: _Values, name: str) -> _Values:
     return [older[index] for index in sorted({*spread.values(), best.position if best else 0})] + latest
 
 
-def _without_repeats(points: list[Point]) -> list[Point]:
+def _not_repeated(points: list[Point]) -> Iterator[int]:
     """Ranks and summaries print a value again. A run may also end by evaluating its best checkpoint once more."""
-    kept: list[Point] = []
-    for point in points:
-        is_at_same_place = bool(kept) and _is_at_same_place(kept[-1], point)
-        if not (is_at_same_place and any(_is_same(earlier.value, point.value) for earlier in kept)):
-            kept.append(point)
-    return kept
+    for index, point in enumerate(points):
+        is_at_same_place = index > 0 and _is_at_same_place(points[index - 1], point)
+        if not (is_at_same_place and any(_is_same(earlier.value, point.value) for earlier in reversed(points[:index]))):
+            yield point.position
 
 
 def _is_at_same_place(before: Point, point: Point) -> bool:
@@ -102,5 +113,4 @@ def _is_at_same_place(before: Point, point: Point) -> bool:
 
 def _is_same(one: float, other: float) -> bool:
     """Also where one of them is printed with fewer digits."""
-    digits = min(len(repr(value).partition(".")[2]) for value in (one, other))
-    return repr(one) == repr(other) or (digits >= _FEWEST_DIGITS and round(one, digits) == round(other, digits))
+    return repr(one) == repr(other) or math.isclose(one, other, rel_tol=_ROUNDING)

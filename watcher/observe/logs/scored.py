@@ -20,6 +20,7 @@ _MOST_WORDS_IN_HEADING = 14
 _COLUMNS = ("loss", "cost", "acc", "ap", "iou", "err", "f1", "val", "test", "reward", "auc", "psnr", "wer", "bleu")
 _TITLED_BAR = r":\s+\d+%.*"  # YOLO's header is the title of a bar: mAP50  mAP50-95): 100%|██| 4/4
 _ROW_LABEL = r"^\W*([A-Za-z][\w ]*?)\s*(?:[|│]|\s\s)"  # | person | 71.2 | 80.3 |
+_ITEM = r"\b(batch|sample|image|case)[\s:#\[]+\d"  # Sample: 247, Validation accuracy: 0.8
 _WHOLE_SET = ("all", "overall", "mean", "average", "total")
 _OVER = r"(?i)\b(?:done|finished|complete[d]?|end(?:ed)?|took|total time|sav\w+|load\w+)\b"  # Validation done
 
@@ -37,6 +38,7 @@ class ScoreReader:
         self._sampler = sampler
         self._totals = {line.entry.total for line in progress}
         self._began = progress[0].offset if progress else 0
+        self._last_step = progress[-1].entry.text.lower() if progress else ""
         self._read: dict[int, ScoredLine | None] = {}
         self.table: tables.Table | None = None  # under the last header that was read
 
@@ -66,11 +68,11 @@ class ScoreReader:
         """`Test: [10/79]` does. `step 10/1000 | val loss 0.5` counts the steps of training."""
         if counters.bar:
             return counters.phase == "eval" or counters.total not in self._totals
-        if counters.step is None or split_of(line.partition(str(counters.step))[0]) in (None, TRAINING):
-            return False
         if counters.total is None:
-            return bool(re.search(r"(?i)batch\W*\d", line))
-        return counters.total not in self._totals
+            item = re.search(_ITEM, line.lower())
+            return bool(item and item[1] not in self._last_step and split_of(line) not in (None, TRAINING))
+        before_count = line.partition(f"{counters.step}/")[0]
+        return split_of(before_count) not in (None, TRAINING) and counters.total not in self._totals
 
     def _above(self, offset: int) -> list[str]:
         """The nearest first."""

@@ -31,6 +31,7 @@ PROSE = word_set(
 
 _LOSS = word_set("loss losses perte pérdida perdida verlust 损失")
 _LOSS_LIKE = word_set("cost nll ce xent mse bce objective")
+_OF_A_GAN = ("G_GAN", "G_L1", "G_A", "G_B", "D_A", "D_B", "D_real", "D_fake", "errG", "errD")
 _ALPHA = ("alpha", "α")
 _GRAD_NORM = ("gradnorm", "gnorm", "gradientnorm")
 # val_loss and best_loss are not the current training loss.
@@ -170,7 +171,7 @@ def _is_wordy(words: list[str]) -> bool:
 
 
 def _kind(name: str, parts: list[str]) -> Kind:
-    if not parts:
+    if not parts or name.endswith(".py"):  # loss.py:527
         return "other"
     if parts[-1] in _ALPHA:
         return _kind_of_alpha(name, parts)
@@ -179,10 +180,17 @@ def _kind(name: str, parts: list[str]) -> Kind:
     for index, part in enumerate(parts):
         if part in _LOSS or part.endswith("loss"):
             return _kind_of_loss(name, parts, index)
+    return "component" if _is_loss_by_another_name(name, parts) else "other"
+
+
+def _is_loss_by_another_name(name: str, parts: list[str]) -> bool:
+    """`train_mse` and `train_obj` are. `batch_cost` is a time, and a bare `obj` is a detector's confidence."""
     *qualifiers, last = parts
-    if last in _LOSS_LIKE and "batch" not in qualifiers and _PLAIN_QUALIFIERS.issuperset(qualifiers):
-        return "component"  # train_mse, but not batch_cost, which is a time
-    return "other"
+    if last == "obj":
+        return bool(qualifiers) and TRAIN.issuperset(qualifiers)
+    if last in _LOSS_LIKE:
+        return "batch" not in qualifiers and _PLAIN_QUALIFIERS.issuperset(qualifiers)
+    return name.startswith(_OF_A_GAN)
 
 
 def _kind_of_alpha(name: str, parts: list[str]) -> Kind:

@@ -36,7 +36,7 @@ _GENERATED_CUES = word_set(
 _NAN_ANNOUNCEMENT = (
     r"(?:nan|non-finite|invalid|infinite) (?:or inf\w* )?loss(?: value)?"  # NaN loss detected
     r"(?: (?:was |is )?(?:detect|encounter|found|at |during)|, terminat|!)"  # Invalid loss, terminating training
-    r"|loss (?:is|became|becomes|has become|went) (?:nan|inf|not finite|non-finite)"  # Loss is nan, stopping
+    r"|loss (?:is|is is|became|becomes|has become|went) (?:nan|inf|not finite|non-finite)"  # Loss is nan, stopping
     r"|(?:detected|encountered) (?:a )?(?:nan|non-finite) (?:in )?loss|found nan in local forward loss"
     r"|nan (?:detected|encountered|found) in (?:the )?loss|number of nan iterations: +[1-9]"
 )
@@ -53,6 +53,7 @@ _COUNTER_BEFORE_VALUE = (
     r"(?i)(?P<name>(?:(?<![a-z])[a-z]+ )?(?:loss|cost))(?: \([\w ]{1,20}\))? (?:at|after|for|in|on|of) (?:this |the )?"
     r"(?P<counter>(?:step|epoch|iteration|iter|batch)(?: #?[\d,/]{1,20})?) ?(?::|=| is| was)"
 )
+_DARKNET = r"^ *(\d+): (\S+), (\S+) avg(?: loss)?, "  # 25: 1.00, 1.04 avg loss, 0.001 rate
 _DICT_OF_LOSSES = r"""(?i)loss(?:es|_dict)?['"]?[:=] ?\{[^{}]{1,2000}\}"""  # losses: {'recon': 0.5, 'kl': 0.1}
 _END_OF_KEY = r"""(?<!loss)(?=['"]:)"""  # just after the kl of 'kl': 0.1
 
@@ -62,8 +63,10 @@ def plain(text: str) -> str:
     lowered = text.lower()
     if has_cue(lowered, _GENERATED_CUES):
         text = re.sub(_GENERATED, "", text)
+    if " avg" in lowered and " rate, " in lowered:
+        text = re.sub(_DARKNET, r"iteration \1 | loss: \2 | avg loss: \3 | ", text)
     if "loss " in lowered or "cost " in lowered:
-        text = re.sub(_COUNTER_BEFORE_VALUE, r"\g<counter> | \g<name>:", text)
+        text = re.sub(_COUNTER_BEFORE_VALUE, r"\g<counter> | \g<name>:", text.replace(" so far", ""))
     if "{" in text[1:] and "loss" in lowered:
         text = re.sub(_DICT_OF_LOSSES, _with_loss_in_keys, text)
     return text

@@ -27,6 +27,7 @@ _REWORDINGS = (
     ("@[", r".*\(AP\) @\[ IoU=0.50:0.95 \| area= +all .*\] =", "AP ="),  # COCO's summary
     ("@[", r".*\(AP\) @\[ IoU=0.(\d\d) +\| area= +all .*\] =", r"AP\1 ="),
     ("@[", r".*\(A[PR]\) @\[.*", ""),
+    ("improved", r"(\w+) improved (?:from \S+ to|.*New best score:)", r"best \1:"),  # Keras and Lightning
     ("episodes", r"(?i)evaluation over \d+ episodes:", "eval reward:"),
     (" ", r"(?i)\b(f|top) (1|5|score)\b(?=[ :=]+\D*\d)", r"\1-\2"),  # top 1 accuracy
     (
@@ -41,19 +42,25 @@ _LOGGER = r"^.*\b(?:INFO|DEBUG|WARNING)\b"  # its name may be `test`
 _LONE_WORD = r"(?<![\w./=-])[a-z]+(?![\w/=-]|\.\w)"  # test, but not test.py or name=test
 _GROUP = r"""\b([a-z]+)(?:/ |(?:_[a-z]+)?['"]?[:=] ?\{|_(?:result|metric|stat|score)s?\b)"""  # eval/, or val_metrics={
 _NAMED_SPLIT = r"""\b(?:split|mode|phase|stage|set)['"]? ?[:=] ?['"]?([a-z]+)"""  # "split": "val"
+_BEST = r"(?i)(?<![\w/])(?:best|highest|lowest)(?![\w/])"
+_OF_A_BATCH = r"\b(?:lr|count)\b"
+_OF_ONE_CLASS = r"\bclass\W{0,3}\d"  # class 7 (cat): accuracy 0.8
+_ACTOR = r"pg_|pi_|p_loss|policy|actor|entropy"  # beside these, v_loss is the loss of a value function
 _MEAN_SO_FAR = r" *\( *$"  # Loss 0.51 (0.92)
 
 _MEASURES = meanings.METRICS | meanings.REWARDS | {"score"}
 _AFTER_A_NAME = _SPLITS | word_set("value score rate mean avg average set data coefficient sum total per episode ema")
 _LINKS = word_set("is was of reached")  # the accuracy is 0.9
-_NOT_IN_A_NAME = PROSE | word_set("on at for with and in to end results result info current finished done")
-_OF_ANOTHER_TIME = word_set("best highest lowest previous")
+_NOT_IN_A_NAME = PROSE | word_set(
+    "on at for with and in to end final best highest lowest results result info current finished done"
+)
 _MOST_PROSE = 4
 
 
 class Score(Struct, frozen=True):
     name: str
     value: float
+    is_record: bool = False  # the log gives it as the best so far
 
 
 class _Pair(Struct):
@@ -70,17 +77,18 @@ def read_scores(text: str, counters: Counters, heading: str | None, may_be_impli
     if _is_about_something_else(lowered, pairs, counters):
         return []
     has_loss = any(pair.label.kind in LOSS_KINDS and not pair.label.evaluation for pair in pairs)
-    is_implied = may_be_implied and not has_loss and counters.step is None
+    is_implied = may_be_implied and not has_loss and counters.step is None and not re.search(_OF_A_BATCH, lowered)
     if phrases.names_evaluation(lowered):
         heading = heading or "val"
-    scores: dict[str, float] = {}
-    for pair, split in _with_splits(pairs, _named_split(lowered) or heading):
-        name = _result_name(pair, split, is_implied, "episode" in lowered)
+    scores: dict[str, Score] = {}
+    for pair, split, is_record in _with_splits(pairs, _named_split(lowered) or heading):
+        name = _result_name(pair, split, is_implied, lowered)
         if name and _is_measured(pair, name):
-            scores.setdefault(name, read_number(pair.number))
+            name = f"best {name}" if is_record else name
+            scores.setdefault(name, Score(name, read_number(pair.number), is_record))
     if not any(_MEASURES.intersection(meanings.words_of(name)) for name in scores):
         return []  # val_dtw counts only beside a metric that is known
-    return [Score(name, value) for name, value in scores.items()]
+    return list(scores.values())
 
 
 def split_of(text: str) -> str | None:
@@ -100,6 +108,8 @@ def _as_split(word: str) -> str | None:
         return TRAINING
     if word in meanings.TEST:
         return "test"
+    if word == "dev":  # a run may have both
+        return word
     if word in meanings.VALIDATION:
         return "eval" if word.startswith("eval") else "val"
     return None
@@ -136,39 +146,40 @@ def _pairs(line: str) -> list[_Pair]:
 
 
 def _is_about_something_else(lowered: str, pairs: list[_Pair], counters: Counters) -> bool:
-    """Settings, code, a download or prose."""
+    """Settings, code, a download, prose, or one class of many."""
     if counters.phase == "unrelated" or len(PROSE.intersection(lowered.split())) > _MOST_PROSE:
+        return True
+    if re.search(_OF_ONE_CLASS, lowered):
         return True
     has_count = counters.step is not None or counters.epoch is not None
     return phrases.is_setting(lowered, [pair.label.name for pair in pairs], has_count)
 
 
-def _with_splits(pairs: list[_Pair], split: str | None) -> Iterator[tuple[_Pair, str | None]]:
+def _with_splits(pairs: list[_Pair], split: str | None) -> Iterator[tuple[_Pair, str | None, bool]]:
     """A split holds until the next is named. So does `best`, after which the values are those of an earlier time."""
-    is_current = True
+    is_record = False
     for pair in pairs:
         if named := _split_of_lead(pair.lead):
-            split, is_current = named, is_current or pair.lead.lstrip().startswith("|")
-        if not _OF_ANOTHER_TIME.isdisjoint(re.findall(_LONE_WORD, pair.lead.lower())):
-            is_current = False
-        if is_current:
-            yield pair, split
+            split, is_record = named, is_record and not pair.lead.lstrip().startswith("|")
+        is_record = is_record or bool(re.search(_BEST, pair.lead))
+        yield pair, split, is_record
 
 
-def _result_name(pair: _Pair, split: str | None, is_implied: bool, has_episodes: bool) -> str | None:
+def _result_name(pair: _Pair, split: str | None, is_implied: bool, lowered: str) -> str | None:
     """As the log spells it, with the split in front where the name does not hold it."""
     name = _metric_name(pair.label.name)
     if not name or meanings.is_bookkeeping(name):
         return None
     words = meanings.words_of(name)
     if meanings.names_a_split(name):
-        return name if meanings.is_result(name) else None
+        is_result = not re.search(_ACTOR, lowered) if words == ("v", "loss") else meanings.is_result(name)
+        return name if is_result else None
     if _MEASURES.isdisjoint(words):
         return None
     is_training = split == TRAINING or not meanings.TRAINING.isdisjoint(words)
     if split and not is_training:
         return f"{split} {name}"
-    if meanings.is_reward(name) or (has_episodes and words[-1] == "score"):
+    if meanings.is_reward(name) or ("episode" in lowered and words[-1] == "score"):
         return name
     is_evaluation = meanings.is_result(name) or (is_implied and meanings.is_score(name))
     return name if is_evaluation and not is_training else None
@@ -193,7 +204,7 @@ def _metric_name(label: str) -> str | None:
 
 def _is_measured(pair: _Pair, name: str) -> bool:
     """A whole number is more often a count or a setting: `test 3`, `precision: 16`, `return 0`."""
-    if pair.following.startswith(("%|", "/", ":")):
+    if pair.following.startswith(("%|", "/", ":", " -->", " ->")):
         return False
     if not pair.number.lstrip("+-").replace(",", "").isdecimal() or pair.following.lstrip().startswith("%"):
         return True

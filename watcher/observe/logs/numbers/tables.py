@@ -110,9 +110,18 @@ class Table:
     def _has_all_columns(self, cells: list[str]) -> bool:
         """A half-written row has too few cells. Only a table with no delimiter may have more than its header."""
         if len(cells) < len(self.names):
-            return False
+            return self.delimiter is None and self._has_its_losses(cells)
         extra_cells = cells[len(self.names) :]
         return self.delimiter is None or not any(extra_cells)
+
+    def _has_its_losses(self, cells: list[str]) -> bool:
+        """A terminal's width may cut off the last column. That does no harm if a whole cell follows the losses."""
+        lost = self.names[len(cells) - 1 :]
+        return (
+            len(cells) == len(self.names) - 1 > 1
+            and "loss" in " ".join(self.names)
+            and "loss" not in " ".join(lost).lower()
+        )
 
     def _holds_data(self, cells: list[str]) -> bool:
         """All cells must be data. With a delimiter most will do, and in a CSV file a loss is enough."""

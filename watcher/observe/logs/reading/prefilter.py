@@ -12,7 +12,7 @@ from itertools import accumulate, compress, count
 from msgspec import Struct
 
 from watcher.jobfile.schema import MetricLimit
-from watcher.model.causes import ANY_TEXT, CAUSES
+from watcher.model.causes.cues import CUES
 from watcher.observe.logs.reading.peaks import DIGITS, PeakFinder
 from watcher.observe.logs.reading.source import Source
 from watcher.observe.logs.reading.text import LONGEST, last_break, shape, without_holes
@@ -36,17 +36,6 @@ _NOT_FINITE = (
 )
 
 _Finder = Callable[[bytes], Iterator[int]]
-
-
-def _error_words() -> list[bytes]:
-    """Of each cause that can stand outside a traceback, the longest literal part, as it looks in a shape."""
-    fragments = [fragment for cause in CAUSES if cause.alone for fragment in cause.fragments]
-    parts = [max(fragment.encode().split(ANY_TEXT.encode()), key=len) for fragment in fragments]
-    words = {part.translate(None, DIGITS + b"\n") for part in parts}
-    return [b"traceback (most recent", b"error:", b"exception:", *sorted(words)]
-
-
-_ERROR_WORDS = _error_words()
 
 
 class Hits(Struct):
@@ -222,7 +211,7 @@ def _find_not_finite(text: bytes) -> Iterator[int]:
 
 
 def _find_errors(text: bytes) -> Iterator[int]:
-    for word in _ERROR_WORDS:
+    for word in CUES:
         at = text.find(word)
         while at >= 0:
             yield at

@@ -25,6 +25,7 @@ _UNREADABLE = {
     b"\xfe\xff": "in UTF-16",
 }
 _SNIFFED = 64  # bytes that show a file's format
+_IN_TEXT = b"\0\a\b\t\n\v\f\r\x1b" + bytes(range(ord(" "), 256))
 _SHORTEST_UTF_16 = 8
 _FINGERPRINTED = 512  # bytes at each end
 _NUL_CHUNK = 256 * 1024
@@ -148,15 +149,24 @@ def opened(path: Path, through: Path | None = None) -> Iterator[FileSource]:
     """`through` is where the log that was at `path` can be reached now."""
     with open_regular(through or path) as file:
         source = FileSource(path, file.fileno())
-        if kind := _unreadable_format(source.read(0, _SNIFFED)):
+        if kind := _unreadable_format(source):
             raise WatcherError(f"{path}: it is {kind}, and only plain text can be read")
         yield source
 
 
-def _unreadable_format(head: bytes) -> str | None:
+def _unreadable_format(source: Source) -> str | None:
+    head = source.read(0, _SNIFFED)
     if _is_utf_16(head):
         return "in UTF-16"
-    return next((kind for magic, kind in _UNREADABLE.items() if head.startswith(magic)), None)
+    kind = next((kind for magic, kind in _UNREADABLE.items() if head.startswith(magic)), None)
+    return kind or ("binary" if _is_binary(source) else None)
+
+
+def _is_binary(source: Source) -> bool:
+    """A log may hold some stray bytes, or a run of NULs. A binary file has stray bytes at both of its ends."""
+    end = source.data_before(source.size)
+    head, tail = source.read(0, _SNIFFED), source.read(max(0, end - _SNIFFED), end)
+    return b"\0" in head and all(part.translate(None, _IN_TEXT) for part in (head, tail))
 
 
 def _is_utf_16(head: bytes) -> bool:
