@@ -15,17 +15,21 @@ _VERB = (
     r"|disable|increase|decrease|reduce|lower|check|verify|switch|delete)"
 )
 _INSTRUCTION = re.compile(
-    rf"(?:(?:either |hint: )?{_VERB} "  # Make sure the server is running
+    rf"(?:(?:either |hint: |solution: )?{_VERB} |`?pip install "  # Make sure the server is running
     r"|please |did you (?:mean|forget)|you (?:can|should|must|need to|have to|may want to|might want to) "
-    rf"|(?:to|if) [^,]{{1,120}}, (?:please |you can |you should |{_VERB} )).{{5}}",  # To fix this, set use_cache=False
+    rf"|(?:to|if) [^,]{{1,120}}, (?:please |you can |you should |{_VERB} )"  # To fix this, set use_cache=False
+    r"|.{1,120} requires setting ).{5}",  # Sequence parallelism requires setting CUDA_DEVICE_MAX_CONNECTIONS to 1
     re.IGNORECASE,
 )
-# Where such a sentence begins: after the exception's name, a full stop, or the comma of `..., please install it`.
-_BOUNDARY = re.compile(r"(?:Error|Exception): |(?<=[^.][.!?])(?<!e\.g\.)(?<!i\.e\.) +|, (?=please |you should )")
+# Where such a sentence begins: after the exception's name, after a full stop, or as in `To fix: pip install peft`.
+_BOUNDARY = re.compile(
+    r"(?:Error|Exception): |(?<=[^.][.!?])(?<!e\.g\.)(?<!i\.e\.) +|, (?=please |you should )|: (?=`?pip install )"
+)
 # What libraries add to any error: Set the environment variable HYDRA_FULL_ERROR=1 for a complete stack trace.
 _BOILERPLATE = re.compile(
-    r"(?i)stack ?trace|traceback|(?:an|this) issue|report|documentation|\bdocs\b|more (?:info|detail)|for debugging"
-    r"|launch_blocking|_dsa|torch_logs|wandb sync|contact|suppress|ignore this|\b(?:see|refer|above|below)\b"
+    r"(?i)stack ?trace|traceback|(?:an|this) issue|report|documentation|more (?:info|detail)|for debugging|contact"
+    r"|launch_blocking|_dsa|torch_logs|wandb sync|suppress|ignore this|\b(?:see|refer|visit|above|below)\b"
+    r"|alloc_conf|fragmentation|watermark|tf_gpu_allocator"  # these come with every lack of memory
 )
 
 _ERROR_LIKE = re.compile(

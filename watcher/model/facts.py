@@ -11,7 +11,6 @@ Precision = Literal["fp16", "bf16", "fp32"]
 # Several may hold, since one is built on another.
 Framework = Literal[
     "axolotl",
-    "deepspeed",
     "jax",
     "keras",
     "kohya",
@@ -46,6 +45,7 @@ InUse = Literal[
     "offload",
     "quantised",
     "several_ranks",
+    "vae_in_fp32",
     "zero_3",  # or FSDP
 ]
 

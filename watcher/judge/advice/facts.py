@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import get_args
 
 from watcher.jobfile.schema import Job
 from watcher.judge.advice import ask_for_time, signs
 from watcher.judge.advice.settings import setting_names
 from watcher.judge.quoting import lines_of
-from watcher.model.facts import Fact, Facts, Phase
+from watcher.model.facts import Fact, Facts, Phase, Task
 from watcher.model.log import Failure, Log
 from watcher.model.series import Numbers, Point
 from watcher.model.snapshot import Snapshot
@@ -30,12 +31,7 @@ _MUCH_UNUSED_MIB = 1024
 def facts_of(job: Job, snapshot: Snapshot, failure: Failure | None = None, onset: Point | None = None) -> Facts:
     """`onset` is where the trouble began, if that was before the run's latest step."""
     text = _text_of(snapshot, failure)
-    facts: Facts = dict.fromkeys(_shown_in(text), "")
-    for fact, implied in signs.IMPLIED.items():
-        if fact in facts:
-            facts[implied] = ""
-    if facts.keys() & {"images", "speech"} and "rollouts" not in facts and "causallm" not in text:
-        facts.pop("language_model", None)  # they too may use Trainer and a tokenizer
+    facts: Facts = dict.fromkeys(_with_implied(set(_shown_in(text)), text), "")
     if any(gpu.capability and gpu.capability < _FIRST_WITH_BF16 for gpu in snapshot.gpus):
         facts["no_bf16"] = ""
     if phase := _phase(snapshot, failure):
@@ -57,11 +53,21 @@ def _text_of(snapshot: Snapshot, failure: Failure | None) -> str:
 
 
 def _shown_in(text: str) -> Iterator[Fact]:
-    yield from (fact for fact, sign in signs.SIGNS.items() if re.search(sign, text))
+    yield from (fact for fact, sign in signs.SIGNS.items() if re.search(sign, text, re.MULTILINE))
     if precision := next((name for name, sign in signs.PRECISIONS if re.search(sign, text)), None):
         yield precision
     if _mebibytes(_UNUSED, text) >= max(_mebibytes(_REQUESTED, text), _MUCH_UNUSED_MIB):
         yield "fragmented"
+
+
+def _with_implied(shown: set[Fact], text: str) -> set[Fact]:
+    facts = set(shown)
+    for fact, implied in signs.IMPLIED.items():
+        if fact in facts:
+            facts.add(implied)
+    if facts.isdisjoint(get_args(Task)) and ("trainer" in facts or "tokeniz" in text):
+        facts.add("language_model")
+    return facts
 
 
 def _mebibytes(pattern: str, text: str) -> float:

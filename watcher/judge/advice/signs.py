@@ -11,7 +11,7 @@ def _any(*signs: str) -> str:
 
 
 def _set_to(name: str, value: str) -> str:
-    return rf"(?:{name}){_IS}(?:{value})(?![\w.])"
+    return rf"(?:{name}){_IS}(?:{value})(?!\w|[.,]\d)"
 
 
 def _on(name: str) -> str:
@@ -41,38 +41,37 @@ PRECISIONS: tuple[tuple[Precision, str], ...] = (
 _BATCH = r"(?<!eval_)(?<!val_)(?<!valid_)(?<!test_)(?<!vae_)(?<!gen_)batch[_ -]size(?:[_ ]per[_ ](?:gpu|device))?"
 
 SIGNS: dict[Fact, str] = {
-    # Frameworks, by a path in a traceback, a logger's name, or a line that only they print.
+    # Frameworks, by a path in a traceback, a logger's name, a metric's name, or a line that only they print.
     "axolotl": r"\baxolotl\b",
-    "deepspeed": r"deepspeed/runtime|\[deepspeed\]|deepspeed info|overflow! rank|--deepspeed",
-    "jax": r"\bjax(?:lib)?[./]|\bflax\b|xlaruntimeerror",
-    "keras": r"\bkeras\b|tensorflow/python|tensorflow\.python|ms/step - ",  # 615/615 - 2s 3ms/step - loss: 0.9
+    "jax": r"\b(?:jax|jaxlib|flax)[./]\w|xlaruntimeerror",
+    "keras": r"\bkeras[./]|tensorflow[./]python|s/step - ",  # 615/615 - 2s 3ms/step - loss: 0.9
     "kohya": r"kohya|sd-scripts|train_network|library/train_util|caching latents|avr_loss|in latents",
     "lightning": r"pytorch_lightning|lightning[./](?:pytorch|fabric)|v_num[=:]",
     "llamafactory": r"llama.?factory|llmtuner|dataset_info\.json",
-    "megatron": r"megatron[./_]|consumed samples: ",
-    "mlx": r"\bmlx|\[metal|it/sec .{0,60}trained tokens",
-    "ray": r"\bray[./:]|\(\w{1,40} pid=\d",  # (TaskRunner pid=5101) step:22
-    "trainer": r"transformers/trainer|'learning_rate': .{0,2000}'epoch'|per_device_train_batch|\|trainer\.py",
-    "ultralytics": r"ultralytics|gpu_mem +box",  # Epoch  GPU_mem  box_loss
+    "megatron": r"\bmegatron/|consumed samples: ",
+    "mlx": r"\bmlx|\[metal|it/sec .{0,60}trained tokens",  # It/sec 0.8, Tokens/sec 290.1, Trained Tokens 3000
+    "ray": r"(?<![\w-])ray[./:]|\(\w{1,40} pid=\d",  # (TaskRunner pid=5101) step:22
+    "trainer": _any(
+        r"transformers/trainer|\|trainer\.py|per_device_train_batch|train/global_step",
+        r"'learning_rate': .{0,2000}'epoch'",  # {'loss': 1.9, 'learning_rate': 1e-05, 'epoch': 0.16}
+    ),
+    "ultralytics": r"ultralytics|gpu_mem +box|dfl_loss",  # Epoch  GPU_mem  box_loss
     "unsloth": r"unsloth",
     "verl": r"\bverl[./]|actor_rollout_ref|actor/pg_loss",
-    "vllm": _any(r"vllm[./ ]", _on("use_vllm"), _set_to("name", "vllm")),
+    "vllm": _any(r"\bvllm(?:[./]| server| is )", _on("use_vllm"), _set_to("name", "vllm")),
     # Tasks.
-    "control": (
-        r"rsl_rl|stable_baselines|ep_rew_mean|mean episode length|episodic_return|isaac|gymnasium|value_function"
+    "control": _any(
+        r"rsl_rl|stable_baselines|isaac(?:gym|lab|sim)|gymnasium|mujoco|maniskill",
+        r"ep_rew_mean|mean episode length|episodic_return|value_function",
     ),
     "diffusion": r"diffusers|\bunet\b.{0,200}\bvae\b|latents|step_loss=|sdxl|stable.diffusion",
-    "images": r"torchvision/|mmdet|detectron|\btimm\b|imgsz|acc@1|imagenet|cifar",
-    "language_model": (
-        r"causallm|llama|qwen|mistral|gemma|\bgpt|torchtune|\btrl[./]|tokeniz|tokens/s|token_accuracy|lm loss"
-    ),
+    "images": r"torchvision/(?:models|transforms|datasets)|mmdet|detectron|\btimm/|imgsz|acc@1|imagenet|cifar",
+    "language_model": r"causallm|llama|qwen|mistral|gemma|\bgpt|torchtune|\btrl[./]|tokens/s|token_accuracy|lm loss",
     "rollouts": r"\bgrpo|reward_std|completions?[/_](?:mean_)?length|response_length|openrlhf",
-    "speech": r"\bctc\b|loss_ctc|espnet|speechbrain|wav2vec",
-    "trees": (
-        r"\[lightgbm\]|xgboost[./]|catboost[./]|\[\d+\]\s+(?:train|valid|eval|test)[\w']*[- ]"  # [26] train-auc:0.8
-    ),
+    "speech": r"\bctc\b|loss_ctc|espnet|speechbrain|wav2vec|whisper",
+    "trees": r"\[lightgbm\]|(?:xgboost|lightgbm|catboost)[./]|^\[\d+\]\s+\w+(?:-[\w@-]+:|'s )",  # [26] train-auc:0.8
     # What is in use already.
-    "batch_of_1": _set_to(_BATCH, "1"),
+    "batch_of_1": _set_to(rf"{_BATCH}|\bbatch(?==)", "1"),
     "checkpointing": _any(
         _on(r"(?:gradient|activation)[_-]checkpointing|grad-checkpoint"),
         _set_to("recompute.granularity", "full"),
@@ -92,6 +91,7 @@ SIGNS: dict[Fact, str] = {
         _on("load_in_[48]bit"), _set_to("quantization_bit", "[48]"), r"bnb-4bit|bitsandbytes/(?:nn|autograd)|\bqlora\b"
     ),
     "several_ranks": _any(r"\[rank[1-9]|distributed/elastic|\bnccl\b", _set_to("world.size", r"[2-9]|\d{2,5}")),
+    "vae_in_fp32": _on("no_half_vae"),
     "zero_3": _any(
         _set_to('zero_stage|zero_optimization_stage|"stage', "3"),
         r"stage3\.py|zero.?3\b|ds_z3|distributed/fsdp|full_shard|torch\.size\(\[0\]\)",
@@ -117,7 +117,6 @@ IMPLIED: dict[Fact, Fact] = {
     "llamafactory": "language_model",
     "megatron": "language_model",
     "mlx": "language_model",
-    "trainer": "language_model",
     "ultralytics": "images",
     "unsloth": "language_model",
     "verl": "rollouts",

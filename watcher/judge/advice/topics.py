@@ -64,7 +64,11 @@ TOPICS: dict[Topic, Tips] = {
         *ROLL_BACK,
     ),
     "replaced_nans": (
-        Tip("the VAE overflows in fp16: keep it in fp32 (--no_half_vae), and delete cached latents", when="diffusion"),
+        Tip(
+            "the VAE overflows in fp16: keep it in fp32 (--no_half_vae), and delete cached latents",
+            when="diffusion",
+            unless="vae_in_fp32",
+        ),
         "the model trains on what stands in for the NaN: find which input or layer gives it",
         Tip("fp16 overflows easily: use bf16 or fp32", when="fp16", unless=("no_bf16", "diffusion")),
     ),

@@ -62,7 +62,10 @@ EXCEPTION = Cause(
     advice=(
         Tip("start at the line of your own code that the traceback names", when="own_code"),
         Tip("{library} raised it: check the settings and the data that it was given", when="library"),
-        Tip("if those are right, try the release of {library} that the script was written for", when="library"),
+        Tip(
+            "if those are right, try another release of {library}: the one that the script pins, or the newest",
+            when="library",
+        ),
         Tip("read the last lines of its log", unless=("own_code", "library")),
         Tip("once it is fixed, resume from {checkpoint}", when="checkpoint"),
     ),

@@ -1,6 +1,7 @@
 """What several families of causes share."""
 
 from watcher.model.causes import Tip
+from watcher.model.facts import Fact
 
 RETRIED = ("retry", "skipping", "warning")  # the job caught the error, and goes on
 
@@ -48,7 +49,7 @@ WIDER_NUMBERS = (
         when="language_model",
         unless=("fp16", "bf16", "fp32", "no_bf16", "mlx"),
     ),
-    Tip("keep the VAE in fp32 (--no_half_vae)", when="kohya"),
+    Tip("keep the VAE in fp32 (--no_half_vae)", when="kohya", unless=("vae_in_fp32", "bf16")),
 )
 ROLL_BACK = (
     Tip("resume from a checkpoint saved before it began", when="checkpoint", unless="at_once"),
@@ -72,10 +73,42 @@ AGAINST_NAN = (
     Tip(
         "it began at once: look for samples with no label left after masking or truncation",
         when=("at_once", "language_model"),
-        unless="rollouts",
+        unless=("rollouts", "megatron"),
     ),
     Tip("lower the learning rate, and {clipping}", unless="trees"),
     *ROLL_BACK,
     Tip("look for batches whose labels are all masked", when="language_model", unless=("at_once", "rollouts")),
     Tip("if it comes back at the same step, look at that batch", unless=("at_once", "trees", "control")),
+)
+
+# For ranks that timed out while one of them was at something slow.
+SLOW_PHASES: tuple[Fact, ...] = ("tokenising", "loading", "saving", "evaluating", "generating")
+WAITED = (
+    Tip(
+        "the others waited while one rank tokenised: prepare the data once beforehand, "
+        "or raise the timeout (ddp_timeout)",
+        when="tokenising",
+    ),
+    Tip(
+        "the others waited while one rank loaded the model: download it beforehand, or raise the timeout",
+        when="loading",
+    ),
+    Tip("it was saving: every rank must call the save, and a slow disk needs a longer timeout", when="saving"),
+    Tip(
+        "it was evaluating: every rank must take part, with as many batches, or the timeout must be longer",
+        when="evaluating",
+    ),
+    Tip("the others waited for a slow generation: shorten the completions, or raise the timeout", when="generating"),
+)
+
+OTHER_RELEASES = (
+    Tip(
+        "upgrade unsloth and unsloth_zoo together, and keep trl and transformers at releases that they support",
+        when="unsloth",
+    ),
+    Tip(
+        "the installed releases may not fit each other: install those that the script or {library} pins",
+        when="library",
+        unless="unsloth",
+    ),
 )

@@ -139,6 +139,17 @@ CAUSES = (
     ),
     Cause(
         "dataset",
+        "a label's class is out of range",
+        fragments=("label class…exceeds",),
+        advice=(
+            "number the classes from 0, and make nc and names in the data file cover them all; "
+            "then delete the labels' cache",
+        ),
+        examples=("AssertionError: Label class 3 exceeds nc=3 in data.yaml",),
+        look_alikes=("nc=3",),
+    ),
+    Cause(
+        "dataset",
         "the dataset was not found",
         fragments=(
             "datasetnotfounderror",
@@ -191,7 +202,10 @@ CAUSES = (
             "stack expects each tensor",
             "resize storage that is not resizable",
         ),
-        advice=("pad, truncate or resize the samples to one size, or give a collator that does",),
+        advice=(
+            "pad, truncate or resize the samples to one size, or give a collator that does",
+            Tip("remove the columns that still hold text", when="language_model"),
+        ),
         examples=(
             "torch/utils/data/_utils/collate.py in collate\nRuntimeError: stack expects each tensor to be equal size",
         ),

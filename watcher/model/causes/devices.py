@@ -1,7 +1,7 @@
 """Errors of a GPU or another accelerator, the most exact first."""
 
 from watcher.model.causes import Cause, Tip
-from watcher.model.causes.common import RESUME, RETRIED
+from watcher.model.causes.common import RESUME
 
 _NEW_NODE = ("reset the device or exclude the node", *RESUME)
 
@@ -105,27 +105,6 @@ CAUSES = (
     ),
     Cause(
         "gpu_error",
-        "the TPU could not be opened",
-        fragments=(
-            "tpu is already in use",
-            "tpu initialization failed",
-            "unable to initialize backend 'tpu'",
-            "libtpu.so is already in use",
-        ),
-        advice=(
-            "only one process can hold a TPU: end the one before, and remove a stale /tmp/libtpu_lockfile",
-            "check that libtpu's version matches the framework's",
-        ),
-        examples=(
-            "RuntimeError: Unable to initialize backend 'tpu': ABORTED: "
-            "The TPU is already in use by process with pid 77.",
-        ),
-        look_alikes=("Found 8 TPU cores",),
-        unless=("info", "warning"),
-        misleads=True,
-    ),
-    Cause(
-        "gpu_error",
         "no usable GPU",
         fragments=(
             "found no nvidia driver",
@@ -158,85 +137,12 @@ CAUSES = (
     ),
     Cause(
         "gpu_error",
-        "an error on the AMD GPU",
-        fragments=(
-            "memory access fault by gpu node",
-            "hsa_status_error",
-            "hip error",
-            "hiperror",
-            "miopenstatus",
-            "blas_status_internal_error…hip",
-            "hipblas_status_",
-            "rocblas error",
-        ),
-        advice=(
-            "run again with AMD_SERIALIZE_KERNEL=3 to find the kernel",
-            "check that this ROCm release and this build of the framework support the card",
-        ),
-        examples=(
-            "Memory access fault by GPU node-2 (Agent handle: 0x55d0) on address 0x7f00. Reason: Page not present.",
-            "RuntimeError: HIP error: an illegal memory access was encountered",
-        ),
-        look_alikes=("HIP runtime version: 6.2",),
-        unless=RETRIED,
-        alone="hint",
-        misleads=True,
-    ),
-    Cause(
-        "gpu_error",
-        "an error on the Ascend NPU",
-        fragments=(
-            "npu function error",
-            "acl stream synchronize failed",
-            "aicore exception",
-            "aicore error",
-            "vector core exception",
-            "call acl…failed",
-            "npu error, error code",
-            "the inner error is reported as above",
-        ),
-        advice=(
-            "run again with ASCEND_LAUNCH_BLOCKING=1 to find the operator, and read the plog under ~/ascend/log",
-            "match the versions of CANN, the driver and torch_npu",
-        ),
-        examples=("RuntimeError: ACL stream synchronize failed, error code:507018",),
-        look_alikes=("torch_npu 2.1.0 loaded",),
-        unless=("hccl",),
-        misleads=True,
-    ),
-    Cause(
-        "gpu_error",
-        "the TPU failed",
-        fragments=("core halted unexpectedly", "tpu…halted", "slice_failure", "tpu driver…error"),
-        advice=("start it again; if it fails at another step, recreate the TPU", *RESUME),
-        examples=(
-            "XlaRuntimeError: INTERNAL: Core halted unexpectedly: INTERNAL: Accelerator device halted prematurely",
-        ),
-        look_alikes=("Running on TPU v4-8",),
-    ),
-    Cause(
-        "gpu_error",
-        "an operation is missing on Apple's GPU",
-        fragments=("implemented for the mps device", "mps framework doesn't support", "is not supported on mps"),
-        advice=("set PYTORCH_ENABLE_MPS_FALLBACK=1, keep tensors in float32, or update torch",),
-        examples=("NotImplementedError: The operator 'aten::roll' is not currently implemented for the MPS device.",),
-        look_alikes=("Using the MPS device",),
-        misleads=True,
-    ),
-    Cause(
-        "gpu_error",
-        "an error on Apple's GPU",
-        fragments=("command buffer execution failed", "command buffer exited with error"),
-        advice=(
-            "give the GPU less at a time: a smaller batch, or shorter sequences",
-            "close other programs that use it, and let the display sleep",
-        ),
-        examples=(
-            "[METAL] Command buffer execution failed: Caused GPU Timeout Error "
-            "(00000002:kIOGPUCommandBufferCallbackErrorTimeout)",
-        ),
-        look_alikes=("command buffer committed",),
-        alone="hint",
+        "a kernel of bitsandbytes failed",
+        fragments=("error … at line … in file …csrc/",),
+        advice=("upgrade bitsandbytes; if it stays, use an optimizer that is not 8-bit or paged",),
+        examples=("Error invalid configuration argument at line 119 in file /src/csrc/ops.cu",),
+        look_alikes=("Error at line 3 in file train.csv",),
+        alone="fatal",
     ),
     Cause(
         "gpu_error",
@@ -280,7 +186,7 @@ CAUSES = (
             "CUDA kernel errors might be asynchronously reported",
             "ncclUnhandledCudaError: unhandled cuda error",
         ),
-        unless=("unhandled cuda error",),
+        unless=("unhandled cuda error", "hip error"),
         general=True,
         misleads=True,
     ),

@@ -1,39 +1,20 @@
 """Several ranks or workers: first mistakes in the setup, then what one says when another has died."""
 
 from watcher.model.causes import Cause, Depth, Tip
-from watcher.model.causes.common import RESUME
-from watcher.model.facts import Fact
+from watcher.model.causes.common import RESUME, SLOW_PHASES, WAITED
 
-_NOT_WAITING: tuple[Fact, ...] = ("tokenising", "loading", "saving", "evaluating", "generating")
-_WAITED = (
-    Tip(
-        "the others waited while one rank tokenised: prepare the data once beforehand, "
-        "or raise the timeout (ddp_timeout)",
-        when="tokenising",
-    ),
-    Tip(
-        "the others waited while one rank loaded the model: download it beforehand, or raise the timeout",
-        when="loading",
-    ),
-    Tip("it was saving: every rank must call the save, and a slow disk needs a longer timeout", when="saving"),
-    Tip(
-        "it was evaluating: every rank must take part, with as many batches, or the timeout must be longer",
-        when="evaluating",
-    ),
-    Tip("the others waited for a slow generation: shorten the completions, or raise the timeout", when="generating"),
-)
 _TIMED_OUT = (
-    *_WAITED,
+    *WAITED,
     Tip(
         "no step was made, so test the link between the GPUs: try NCCL_P2P_DISABLE=1, "
         "or name the interface in NCCL_SOCKET_IFNAME",
-        unless=(*_NOT_WAITING, "trained", "ascend", "tpu"),
+        unless=(*SLOW_PHASES, "trained", "ascend", "tpu"),
     ),
     Tip(
         "look at the rank that was silent, not at those that waited: work on rank 0 alone, or uneven batches",
         unless=("tokenising", "loading"),
     ),
-    Tip("raise the timeout last", unless=_NOT_WAITING),
+    Tip("raise the timeout last", unless=SLOW_PHASES),
 )
 
 CAUSES = (
@@ -106,6 +87,7 @@ CAUSES = (
         "NCCL could not be set up",
         fragments=("ncclinvalidusage", "ncclunhandledcudaerror", "ncclinternalerror", "nccl error: invalid usage"),
         advice=(
+            Tip("give the vLLM server and the trainer different GPUs, with CUDA_VISIBLE_DEVICES", when="vllm"),
             "give each rank a card of its own, and check the network interface (NCCL_SOCKET_IFNAME)",
             "NCCL_DEBUG=INFO shows the rest",
         ),
@@ -172,14 +154,8 @@ CAUSES = (
             "monitoredbarrier",
             "barrier timed out",
             "deadline_exceeded…barrier",
-            "ei0002",
-            "ei0006",
         ),
-        advice=(
-            *_WAITED,
-            Tip("see what rank 0 was doing; if it was only slow, raise the timeout", unless=_NOT_WAITING),
-            Tip("on Ascend, that is HCCL_CONNECT_TIMEOUT or HCCL_EXEC_TIMEOUT", when="ascend"),
-        ),
+        advice=(*WAITED, Tip("see what rank 0 was doing; if it was only slow, raise the timeout", unless=SLOW_PHASES)),
         examples=("RuntimeError: store->get('0') got error: Socket Timeout",),
         look_alikes=("timeout: 1800",),
         depth=Depth.SYMPTOM,
@@ -187,27 +163,25 @@ CAUSES = (
     ),
     Cause(
         "distributed",
-        "HCCL failed",
-        fragments=("hccl error", "hccl function error", "hcclcomminit", "hccl…failed"),
+        "the link to the vLLM server failed",
+        fragments=("nccl error",),
         advice=(
-            "find the rank that failed first, in the plog under ~/ascend/log",
-            "check the NPUs' network with hccn_tool, and that no earlier run holds them",
+            "restart the vLLM server: it keeps its link to an earlier trainer",
+            "give the server and the trainer different GPUs, with CUDA_VISIBLE_DEVICES",
         ),
-        examples=("RuntimeError: HCCL error in: ProcessGroupHCCL.cpp:64",),
-        look_alikes=("backend: hccl",),
-        depth=Depth.SYMPTOM,
+        examples=("trl/extras/vllm_client.py in init_communicator\nRuntimeError: NCCL error: unhandled system error",),
+        look_alikes=("NCCL error: unhandled system error",),
+        within=("vllm_client",),
         misleads=True,
     ),
     Cause(
         "distributed",
-        "a Ray worker died",
-        fragments=("actordiederror", "rayactorerror", "workercrashederror", "actorunavailableerror"),
-        advice=(
-            "a worker that dies with no error has most often run out of RAM: look in `dmesg -T`",
-            "its own last lines are in /tmp/ray/session_latest/logs",
-        ),
-        examples=("ray.exceptions.ActorDiedError: The actor died unexpectedly before finishing this task.",),
-        look_alikes=("actor/pg_loss: 0.1",),
+        "a host stopped answering",
+        fragments=("coordination service…heartbeat timeout", "stopped sending heartbeats"),
+        advice=("find the host that died first, or was preempted; its own log has the cause", *RESUME),
+        examples=("task:37 has been set to ERROR in coordination service: UNAVAILABLE: Task 37 heartbeat timeout.",),
+        look_alikes=("heartbeat_timeout: 100",),
+        alone="hint",
         depth=Depth.SYMPTOM,
         misleads=True,
     ),
@@ -222,7 +196,6 @@ CAUSES = (
             "connection closed by peer",
             "gloo…connection reset",
             "failed to recv, got 0 bytes",
-            "stopped sending heartbeats",
             "distbackenderror",
             "distnetworkerror",
             "diststoreerror",

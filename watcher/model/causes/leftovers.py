@@ -1,7 +1,7 @@
 """Errors that count only where no other family matches."""
 
 from watcher.model.causes import Cause, Depth, Tip
-from watcher.model.causes.common import DETACH, RESUME
+from watcher.model.causes.common import DETACH, OTHER_RELEASES, RESUME, RETRIED
 
 CAUSES = (
     Cause(
@@ -25,17 +25,36 @@ CAUSES = (
     Cause(
         "exception",
         "",
-        fragments=("attributeerror",),
+        fragments=(
+            "attributeerror",
+            "positional arguments but",
+            "is already used by a transformers config",
+            "no_sync context manager is incompatible",
+            "error patching",
+            "direct module loading failed",
+        ),
         advice=(
-            Tip(
-                "the installed releases may not fit each other: install those that {library} or the script pins",
-                when="library",
-            ),
+            *OTHER_RELEASES,
+            Tip("if they fit, check the settings that {library} was given", when="library"),
             Tip("start at the line of your own code that the traceback names", when="own_code"),
-            Tip("check the name against the installed release", unless="library"),
+            Tip("compare the call with the installed release", unless="library"),
         ),
         examples=("AttributeError: 'AcceleratorState' object has no attribute 'distributed_type'",),
         look_alikes=("attribute: name",),
+    ),
+    Cause(
+        "exception",
+        "a Ray worker died",
+        fragments=("actordiederror", "rayactorerror", "workercrashederror", "actorunavailableerror"),
+        advice=(
+            "a worker that dies with no error has most often run out of RAM: look in `dmesg -T`",
+            "its own last lines are in /tmp/ray/session_latest/logs",
+        ),
+        examples=("ray.exceptions.ActorDiedError: The actor died unexpectedly before finishing this task.",),
+        look_alikes=("actor/pg_loss: 0.1",),
+        unless=("error raised in its creation task",),
+        depth=Depth.SYMPTOM,
+        misleads=True,
     ),
     Cause(
         "exception",
@@ -60,6 +79,9 @@ CAUSES = (
             "terminate called after",
             "terminating due to uncaught exception",
             "terminating with uncaught exception",
+            "(core dumped)",
+            "*** check failure stack trace",
+            "fatal python error: floating",
         ),
         advice=("read the lines just above; run with PYTHONFAULTHANDLER=1 to see where",),
         examples=("Fatal Python error: Aborted",),
@@ -68,6 +90,30 @@ CAUSES = (
         depth=Depth.SYMPTOM,
         signal="SIGABRT",
         general=True,
+    ),
+    Cause(
+        "segfault",
+        "it aborted in native code",
+        fragments=(
+            "free(): invalid",
+            "double free or corruption",
+            "malloc(): ",
+            "corrupted size vs",
+            "corrupted double-linked",
+            "assertion `…' failed",
+            "] check failed: ",
+            "] non-ok-status: ",
+        ),
+        advice=(
+            "run with PYTHONFAULTHANDLER=1 to see where",
+            "reinstall or rebuild the compiled package that it names",
+        ),
+        examples=("free(): invalid pointer",),
+        look_alikes=("free memory: 3 GB",),
+        unless=RETRIED,
+        alone="hint",
+        depth=Depth.SYMPTOM,
+        signal="SIGABRT",
     ),
     Cause(
         "exception",

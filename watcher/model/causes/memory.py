@@ -103,6 +103,7 @@ CAUSES = (
             "cuda failure…out of memory",
             "cuda error…out of memory",
             "cudamalloc failed…out of memory",
+            "error out of memory at line",
         ),
         advice=_LESS_VRAM,
         examples=("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.39 GiB",),
@@ -110,7 +111,6 @@ CAUSES = (
         unless=RETRIED,
         alone="hint",
         general=True,
-        misleads=True,
     ),
     Cause(
         "gpu_oom",
@@ -154,7 +154,6 @@ CAUSES = (
         look_alikes=("grpc._channel._InactiveRpcError: StatusCode.RESOURCE_EXHAUSTED: quota",),
         unless=RETRIED,
         alone="hint",
-        misleads=True,
     ),
     # Out of RAM: first what the kernel or a scheduler says, then what a library raises.
     Cause(

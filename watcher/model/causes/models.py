@@ -101,6 +101,51 @@ CAUSES = (
     Cause(
         "exception",
         "",
+        fragments=("recomputed values for the following tensors", "different number of tensors was saved"),
+        advice=("set use_reentrant=True for gradient checkpointing (gradient_checkpointing_kwargs), or turn it off",),
+        examples=("CheckpointError: Recomputed values for the following tensors have different metadata",),
+        look_alikes=("recompute_granularity: full",),
+        misleads=True,
+    ),
+    Cause(
+        "exception",
+        "",
+        fragments=("'weight' must be 2-d", "still have inflight params"),
+        advice=(
+            "a sharded weight was used outside its wrapper: call the wrapped model, "
+            "and prepare every model with ZeRO-3 or FSDP",
+            "or use ZeRO-2",
+        ),
+        examples=("RuntimeError: 'weight' must be 2-D",),
+        look_alikes=("weight: 2-D",),
+    ),
+    Cause(
+        "exception",
+        "",
+        fragments=("no dot product attention backend",),
+        advice=("install releases of flash-attn and cuDNN that this Transformer Engine supports",),
+        examples=("ValueError: No dot product attention backend is available for the provided inputs.",),
+        look_alikes=("attention backend: flash",),
+    ),
+    Cause(
+        "exception",
+        "",
+        fragments=("expandable segments are not compatible",),
+        advice=("take expandable_segments out of PYTORCH_CUDA_ALLOC_CONF: vLLM's memory pool cannot work with it",),
+        examples=("AssertionError: Expandable segments are not compatible with memory pool.",),
+        look_alikes=("expandable_segments:True",),
+    ),
+    Cause(
+        "exception",
+        "",
+        fragments=("cannot perform fine-tuning on purely quantized",),
+        advice=("add LoRA adapters, or load the model without quantisation",),
+        examples=("ValueError: You cannot perform fine-tuning on purely quantized models.",),
+        look_alikes=("quantized to 4 bits",),
+    ),
+    Cause(
+        "exception",
+        "",
         fragments=("modified by an inplace operation", "backward through the graph a second time"),
         advice=(
             "detach what is kept from one step to the next, and change no tensor in place; "

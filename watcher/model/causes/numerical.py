@@ -45,7 +45,11 @@ CAUSES = (
         "the VAE put out NaN",
         fragments=("nan detected in latents", "nan…produced in vae"),
         advice=(
-            "the VAE overflows in fp16: run it in fp32 (--no_half_vae), or use a VAE that was made for fp16",
+            Tip(
+                "the VAE overflows in fp16: run it in fp32 (--no_half_vae), or use a VAE that was made for fp16",
+                unless="vae_in_fp32",
+            ),
+            Tip("try another VAE, and look at the image that it names", when="vae_in_fp32"),
             "then delete any cached latents",
         ),
         examples=("RuntimeError: NaN detected in latents: img/0001.png",),
@@ -129,6 +133,19 @@ CAUSES = (
             "skip",
         ),
         pattern=_GIVES_UP,
+        alone="fatal",
+    ),
+    Cause(
+        "numerical",
+        "it gave up over a loss that is too high",
+        fragments=("loss is too high, stopping",),
+        advice=(
+            "lower the learning rate, or warm it up for longer",
+            *ROLL_BACK,
+            "if such a loss is usual for this model, raise the limit",
+        ),
+        examples=("Loss is too high, stopping training (loss_watchdog_threshold)",),
+        look_alikes=("loss_watchdog_threshold: 5.0",),
         alone="fatal",
     ),
     Cause(

@@ -39,6 +39,11 @@ _HARMLESS_LINE = re.compile(
 )
 _LOGGED = re.compile(r"\b(?:ERROR|WARNING)\b|(?i:retry|ignor|skipp|continuing)")  # ERROR could not save, continuing
 _RELAYED = "RayTaskError"  # the frames that follow it are those of the worker that raised it
+# What native code says as it aborts the process.
+_LAST_WORDS = re.compile(
+    r"^\s*what\(\): |terminating (?:due to|with) uncaught"  # what():  CUDA error: an illegal memory access
+    r"|(?:\bF\d{4} [\d:. ]{8,50}|\d: F )[\w/.-]{1,200}:\d+\] "  # F0304 10:21:07.113 9276 client.cc:487] Core halted
+)
 _HYDRA = "Error executing job"  # Hydra's handler prints the traceback without its first frames, and exits
 _ORDINARY = re.compile(r"\bloss\W{1,4}\d|%\||\bINFO\b|Warning: ")  # step 31 loss=2.1 ends an exception's message
 _PACKAGE = re.compile(
@@ -162,7 +167,7 @@ class RankReader:
             return
         if not is_library_file(frame.path):
             error.own_frame, error.library = frame.place(), None
-        if package := _PACKAGE.search(frame.path):
+        if (package := _PACKAGE.search(frame.path)) and frame.function != "__getattr__":  # whose caller is at fault
             error.library = package["installed"] or package["checked_out"]
 
     def _read_in_traceback(self, error: Error, offset: int, line: str) -> bool:
@@ -194,11 +199,21 @@ class RankReader:
             self._lines_left = min(self._lines_left, -1)
         continues_message = self._lines_left >= 0
         line = phrases.plain(line)
+        if _LAST_WORDS.search(line) and self._add_last_words(offset, line):
+            return
         cause, _ = identify([line], alone=True)
         if cause.alone == "fatal" or not (continues_message or _HARMLESS_LINE.search(line)):
             self._add_lone_line(offset, line, cause)
         elif self._error and continues_message:
             self._error.messages.append(line)
+
+    def _add_last_words(self, offset: int, line: str) -> bool:
+        """They count as an exception that was not caught. False if the catalogue does not know them."""
+        cause, _ = identify([line])
+        if cause is EXCEPTION:
+            return False
+        self._found.append(Error(offset, offset, [line], line, rank=self._rank, uncaught=True, cause=cause, line=line))
+        return True
 
     def _add_lone_line(self, offset: int, line: str, cause: Cause) -> None:
         """Outside a traceback, a line is an error if the catalogue knows it, or if it names an exception."""
