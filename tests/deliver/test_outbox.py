@@ -6,17 +6,18 @@ from collections import Counter
 import msgspec
 import pytest
 
-from watcher.deliver import dispatch, outbox, posting
+from watcher.deliver import dispatch, message, outbox, posting
 from watcher.deliver.decide import Policy
 from watcher.jobfile.schema import Job, Target
 from watcher.model.run import JobStatus
-from watcher.model.verdict import Alert, Verdict, Watch, alert_key
-from watcher.present.report import AlertReport, Report
+from watcher.model.verdict import Alert, Notice, Verdict, Watch, alert_key
+from watcher.present.picture import Picture
+from watcher.present.report import AlertReport, NoticeReport, Report
 from watcher.state.store import JobState
 
 JOB = Job(notify=tuple(Target(url=f"json://{name}") for name in "abc"), remind=None)
 KEYS = [target.key for target in JOB.notify]
-WATCHES = {"alive": Watch(), "nan": Watch()}
+WATCHES = {"alive": Watch(), "nan": Watch(), "flat": Watch(), "slow": Watch()}
 
 
 class Killed(Exception):
@@ -55,20 +56,28 @@ class World:
         self.outboxes = msgspec.json.decode(self.disk, type=JobState).outboxes
         alerts = [Alert("critical", self.fault, rule="alive" if self.over else "nan")] if self.fault else []
         cleared = set() if self.fault else {alert_key("nan", "")}
-        verdict = Verdict(JobStatus("failed" if self.over else "running"), alerts, cleared, WATCHES, run=str(self.run))
+        status, notices = JobStatus("failed" if self.over else "running"), self.notices()
+        verdict = Verdict(status, alerts, notices, cleared, watches=WATCHES, run=str(self.run))
         report = Report(
             job="job",
             status=verdict.status,
             state=verdict.job_status.state,
             summary=self.fault or "",
             alerts=[AlertReport(a.rule, a.severity, None, a.summary, [], []) for a in alerts],
+            notices=[NoticeReport(notice.rule, notice.summary, [], []) for notice in notices],
             checked_at=now * 300,
         )
-        posting.post(self.outboxes, posting.News(JOB, verdict, report), Policy(steady_checks=1))
+        posting.post(self.outboxes, posting.News(self.job, verdict, report), Policy(steady_checks=1))
         try:
             deliver([self], self.sender)
         except Killed:
             self.may_repeat |= self.waiting() | {self.fault}
+
+    def notices(self):
+        return []
+
+    def receive(self, target, batch):
+        self.received[target.key].update(event.summary for event in batch if event.status == "critical")
 
     def waiting(self):
         kept = msgspec.json.decode(self.disk, type=JobState).outboxes.values()
@@ -92,9 +101,7 @@ class World:
                     yield messages, "down"
                     break
                 self.messages[self.now, messages.target.key] += 1
-                self.received[messages.target.key].update(
-                    event.summary for event in batch if event.status == "critical"
-                )
+                self.receive(messages.target, batch)
                 self.step()
                 yield messages, None
 
@@ -111,6 +118,46 @@ class World:
 
     def repeated(self):
         return {fault for key in KEYS for fault, times in self.received[key].items() if times > 1}
+
+
+class NoticedWorld(World):
+    """Its notices come and go. Status messages may carry them, and one target wants only what is critical."""
+
+    job = Job(notify=(*JOB.notify[:2], Target(url="json://c", min_severity="critical")), remind=900, status_every=900)
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.noticed, self.ended, self.letters = set(), set(), {key: [] for key in KEYS}
+
+    def notices(self):
+        if self.run in self.ended:
+            return []
+        if self.over:
+            self.ended.add(self.run)
+        found = [
+            Notice(f"{rule} in run {self.run}.", rule=rule) for rule in ("flat", "slow") if self.chance.random() < 0.05
+        ]
+        self.noticed |= {notice.summary for notice in found}
+        return found
+
+    def receive(self, target, batch):
+        super().receive(target, batch)
+        self.letters[target.key].append((batch, message.compose(self.job, batch, 0, Picture())))
+
+
+def test_a_notice_arrives_once_a_run_and_again_at_the_end_and_costs_no_alert():
+    world = NoticedWorld(5).live(ticks=1200)
+    assert (world.lost(), len(world.noticed) > 20) == (set(), True)
+    assert not any(letter.report["notices"] or letter.quiet for _, letter in world.letters[KEYS[2]])
+    for key in KEYS[:2]:
+        carried = [notice.summary for batch, _ in world.letters[key] for event in batch for notice in event.notices]
+        assert sorted(carried) == sorted(world.noticed)
+        for batch, letter in world.letters[key]:
+            assert letter.quiet == all(event.kind == "notice" for event in batch)
+            assert not letter.quiet or (letter.severity, letter.pages) == ("ok", ())
+            assert all(notice.summary in letter.title + letter.body for event in batch for notice in event.notices)
+        ends = "".join(letter.body for batch, letter in world.letters[key] if [e.kind for e in batch] == ["end"])
+        assert ends.count("earlier: ") > 5
 
 
 def test_through_outages_alone_each_event_arrives_exactly_once_and_never_in_a_flood():

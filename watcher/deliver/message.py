@@ -57,9 +57,9 @@ def compose(job: Job, events: Sequence[Event], dropped: int, chart: Picture) -> 
 
 def _with_all_notices(report: Report, events: Sequence[Event]) -> Report:
     """A digest shows only one of its events whole, and the others may have carried notices."""
-    shown = {notice.rule for notice in report.notices}
-    others = {notice.rule: notice for event in events for notice in event.notices if notice.rule not in shown}
-    return replace(report, notices=[*report.notices, *others.values()])
+    carried = [notice for event in events for notice in event.notices]
+    others = [notice for notice in carried if not any(notice.summary in shown.summary for shown in report.notices)]
+    return replace(report, notices=[*report.notices, *others[-_MOST_LISTED:]])
 
 
 def _text(job: Job, report: Report, leading: Event, about: dict[str, Any]) -> str:
