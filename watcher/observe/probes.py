@@ -15,7 +15,7 @@ from watcher.model.process import START_SLACK_SECONDS
 from watcher.model.run import Clock
 from watcher.model.runner import Output, RunnerStatus
 from watcher.model.snapshot import SERIES_PROBE, Snapshot
-from watcher.observe import exit_file, host, runners, series, tracker_paths
+from watcher.observe import checkpoints, exit_file, host, runners, series, tracker_paths
 from watcher.observe.gpu import assign
 from watcher.observe.logs.merge import read_logs
 from watcher.observe.logs.reader import Request, read_source
@@ -43,6 +43,7 @@ def observe(jobs: Batch, has_finished: HasFinished, seconds: float, gpu_lock: Pa
         **{SERIES_PROBE.format(name): partial(series.add_source, name) for name in series.SOURCES},
         "exit_code": _exit_code,
         "ram": _ram,
+        "checkpoints": _checkpoints,
         "volumes": _volumes,
         "artifacts": partial(_artifacts, has_finished),
     }
@@ -188,6 +189,11 @@ def _ram(job: Job, snapshot: Snapshot) -> Fields:
     return {"ram": host.read_ram(pid, snapshot.past.oom if snapshot.past else None)}
 
 
+def _checkpoints(job: Job, snapshot: Snapshot) -> Fields:
+    trail = checkpoints.follow(job, snapshot)
+    return {"trail": trail, "checkpoints": trail.found}
+
+
 def _volumes(job: Job, snapshot: Snapshot) -> Fields:
     if job.disks is not None:
         return {"volumes": host.read_volumes(job.disks)}
@@ -198,7 +204,7 @@ def _volumes(job: Job, snapshot: Snapshot) -> Fields:
         paths += [os.path.dirname(path) for path in snapshot.tracker.paths]
     if snapshot.log:
         paths += [cursor.path for cursor in snapshot.log.cursors if os.path.isabs(cursor.path)]
-    return {"volumes": host.read_volumes(paths)}
+    return {"volumes": host.read_volumes(paths + checkpoints.places(snapshot))}
 
 
 def _artifacts(has_finished: HasFinished, job: Job, snapshot: Snapshot) -> Fields:

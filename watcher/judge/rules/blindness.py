@@ -10,6 +10,7 @@ _SUBJECTS = {
     "log": "the log",
     "exit_code": "the exit file",
     "ram": "the RAM",
+    "checkpoints": "the checkpoints",
     "volumes": "the disks",
     "artifacts": "the expected output",
     "gpus": "the GPU",
