@@ -4,6 +4,7 @@ from watcher.model.log import Log
 from watcher.model.run import RunState
 from watcher.model.series import Numbers
 from watcher.model.snapshot import Snapshot
+from watcher.support.timing import Mark, rising
 
 _MOST_LOG_SETS = 32
 
@@ -31,6 +32,10 @@ def note(run: RunState, snapshot: Snapshot) -> None:
 def has_advanced(before: RunState, after: RunState) -> bool:
     """Is that sure enough for a recovery? One line with a count in it, such as `7/8 ranks joined`, is not."""
     return after.moves > 1 or (after.moves == 1 and (after.place != before.place or not before.trained))
+
+
+def marks_of_checks(run: RunState) -> list[Mark]:
+    return rising([Mark(sample.at, sample.done) for sample in run.samples if sample.done is not None])
 
 
 def _has_moved(run: RunState, logs: str, numbers: Numbers) -> bool:

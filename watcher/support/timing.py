@@ -1,12 +1,16 @@
 """Finds a lasting change of pace, in times from any clock."""
 
+import math
 from itertools import pairwise
 
 from msgspec import Struct
 
 _FEWEST_STRETCHES = 3  # on each side of a change. An evaluation or a save lengthens only one.
 _CLEAR_CHANGE = 1.5  # times the usual pace
-_MOST_STRETCHES = 200
+_LEAST_SHARE_OF_FASTER_STEPS = 0.1
+_MOST_STRETCHES = 50
+_SHORTEST_STRETCH = 3  # seconds
+_LONG_ENOUGH_STRETCH = 600
 
 
 class Mark(Struct, frozen=True):
@@ -44,38 +48,82 @@ class Change(Struct, frozen=True):
     since: Stretch  # from that mark to the last
 
 
-def stretches_of(marks: list[Mark], shortest: float) -> list[Stretch]:
-    """The marks, joined into stretches of at least so many seconds, so that a coarse clock can time them."""
-    if not marks:
-        return []
-    ends = [marks[-1]]
-    for mark in reversed(marks):
-        is_long_enough = abs(ends[-1].seconds - mark.seconds) >= shortest
-        if is_long_enough and mark.done != ends[-1].done:
-            ends.append(mark)
-    stretches = [Stretch(start, end) for start, end in pairwise(reversed(ends))]
-    return [stretch for stretch in stretches if stretch.seconds > 0 and stretch.steps > 0]
+def rising(marks: list[Mark]) -> list[Mark]:
+    """The first mark at each place, since the count last went back."""
+    kept: list[Mark] = []
+    for mark in marks:
+        if kept and mark.done < kept[-1].done:
+            kept.clear()
+        if not kept or mark.done > kept[-1].done:
+            kept.append(mark)
+    return kept
 
 
-def latest_change(stretches: list[Stretch]) -> Change | None:
+def latest_change(marks: list[Mark]) -> Change | None:
     """The longest row of last stretches that are all clearly slower than those before them, or all clearly faster."""
-    stretches = stretches[-_MOST_STRETCHES:]
+    stretches = _stretches_to_compare(marks)
     for index in range(_FEWEST_STRETCHES, len(stretches) - _FEWEST_STRETCHES + 1):
         before, after = stretches[:index], stretches[index:]
         usual = usual_pace(before)
-        if _all_differ(after, usual):
+        if _are_slower(after, usual) or _are_faster(after, usual, before):
             return Change(usual, usual_pace(after), Stretch(after[0].start, after[-1].end))
     return None
 
 
-def _all_differ(stretches: list[Stretch], usual: float) -> bool:
-    is_slower = all(stretch.pace >= usual * _CLEAR_CHANGE for stretch in stretches)
-    return is_slower or all(stretch.pace <= usual / _CLEAR_CHANGE for stretch in stretches)
+def stretches_of(marks: list[Mark], shortest: float, enough_steps: float = math.inf) -> list[Stretch]:
+    """The marks, joined into stretches that a coarse clock can time: of at least so many seconds, or so many steps."""
+    marks = _in_the_lead(marks)
+    ends = marks[-1:]
+    for mark in reversed(marks[:-1]):
+        seconds, steps = abs(ends[-1].seconds - mark.seconds), ends[-1].done - mark.done
+        if seconds >= shortest or (steps >= enough_steps and seconds >= _SHORTEST_STRETCH):
+            ends.append(mark)
+    stretches = [Stretch(start, end) for start, end in pairwise(reversed(ends))]
+    return [stretch for stretch in stretches if stretch.seconds > 0]
+
+
+def _in_the_lead(marks: list[Mark]) -> list[Mark]:
+    """Those that are further than any before them. Another process may write to the same log, and lag."""
+    leading = marks[:1]
+    for mark in marks:
+        if mark.done > leading[-1].done:
+            leading.append(mark)
+    return leading
+
+
+def _stretches_to_compare(marks: list[Mark]) -> list[Stretch]:
+    """The longer the run, the longer a change must last."""
+    if not marks:
+        return []
+    whole = Stretch(marks[0], marks[-1])
+    shortest = min(max(whole.seconds / _MOST_STRETCHES, _SHORTEST_STRETCH), _LONG_ENOUGH_STRETCH)
+    return _thinned(stretches_of(marks, shortest, whole.steps / _MOST_STRETCHES))
+
+
+def _thinned(stretches: list[Stretch]) -> list[Stretch]:
+    """The latest ones, and an even choice of those before them."""
+    older, latest = stretches[:-_MOST_STRETCHES], stretches[-_MOST_STRETCHES:]
+    return older[:: len(older) // _MOST_STRETCHES + 1] + latest
+
+
+def _are_slower(stretches: list[Stretch], usual: float) -> bool:
+    return all(stretch.pace >= usual * _CLEAR_CHANGE for stretch in reversed(stretches))
+
+
+def _are_faster(stretches: list[Stretch], usual: float, before: list[Stretch]) -> bool:
+    """The few steps between two evaluations are always faster than the run as a whole."""
+    if not all(stretch.pace <= usual / _CLEAR_CHANGE for stretch in reversed(stretches)):
+        return False
+    return _steps_in(stretches) >= _LEAST_SHARE_OF_FASTER_STEPS * _steps_in(before)
+
+
+def _steps_in(stretches: list[Stretch]) -> float:
+    return sum(stretch.steps for stretch in stretches)
 
 
 def usual_pace(stretches: list[Stretch]) -> float:
     """That of the median step."""
-    steps_left = sum(stretch.steps for stretch in stretches) / 2
+    steps_left = _steps_in(stretches) / 2
     for stretch in sorted(stretches, key=lambda stretch: stretch.pace):
         steps_left -= stretch.steps
         if steps_left <= 0:

@@ -2,14 +2,18 @@
 
 from watcher.judge.advice import ask_for_time
 from watcher.judge.context import RuleContext, well_below
+from watcher.judge.movement import marks_of_checks
 from watcher.judge.rule import Findings, rule, setting
+from watcher.judge.rules.stalls import is_hung
 from watcher.model.verdict import Alert, Cleared
 from watcher.support import units
+from watcher.support.timing import latest_change
 
 # The first steps are slow, and say little about the pace.
 _WARM_UP_SHARE = 0.01
 _WARM_UP_STEPS = 20
 _LEAST_SHARE_TO_TIME = 0.02
+_LEAST_OVERDUE_SECONDS = 60
 
 
 @rule(setting(lambda job: job.deadline))
@@ -45,11 +49,38 @@ def _is_warming_up(context: RuleContext) -> bool:
 
 
 def time_left(context: RuleContext) -> float | None:
-    """By the log's own clock or, where it has none, by the age of the process."""
-    numbers, started = context.numbers, context.snapshot.started
-    if numbers.progress.eta_seconds is not None or not started or not numbers.progress.fraction:
-        return numbers.progress.eta_seconds
-    made, took = numbers.progress.fraction - numbers.pacing.fraction_at_start, context.log.modified - started
+    """By the job's own clock or, where it has none, by the checks or the age of the process. A hung job has none."""
+    if is_hung(context):
+        return None
+    left = context.numbers.progress.eta_seconds
+    if left is None:
+        left = _at_changed_pace(context) or _by_age(context)
+    if left and _is_overdue(context, left):
+        return None
+    return left
+
+
+def _at_changed_pace(context: RuleContext) -> float | None:
+    done, fraction = context.numbers.pacing.done, context.numbers.progress.fraction
+    change = latest_change(marks_of_checks(context.history))
+    if not change or not done or not fraction:
+        return None
+    return (done / fraction - done) * change.recent
+
+
+def _by_age(context: RuleContext) -> float | None:
+    fraction, started = context.numbers.progress.fraction, context.snapshot.started
+    if not started or not fraction:
+        return None
+    made, took = fraction - context.numbers.pacing.fraction_at_start, context.log.modified - started
     if made < _LEAST_SHARE_TO_TIME or took < 1:
         return None
-    return took * (1 - numbers.progress.fraction) / made
+    return took * (1 - fraction) / made
+
+
+def _is_overdue(context: RuleContext, left: float) -> bool:
+    """It has stood still for longer than all that was left would take, though that is not yet a stall."""
+    moved_at = context.history.moved_at
+    if not moved_at:
+        return False
+    return context.snapshot.now - moved_at > max(left, _LEAST_OVERDUE_SECONDS)

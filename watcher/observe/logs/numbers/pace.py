@@ -11,6 +11,7 @@ from watcher.observe.logs.numbers.numerals import MULTIPLES
 from watcher.observe.logs.numbers.scale import RunScale, lower_median
 from watcher.observe.logs.numbers.timeline import ProgressLine
 from watcher.support import units
+from watcher.support.timing import Mark, latest_change
 
 _SPAN = r"(?:(?P<days>\d+) days?, )?(?P<clock>(?:\d+:)?\d+:\d\d)"  # 04:56, or 2 days, 1:04:56
 _BAR_ELAPSED = rf"\[{_SPAN}[<,]"  # [01:23<04:56, 2.0it/s]
@@ -41,8 +42,44 @@ class _Stretch(Struct, frozen=True):
     steps: float
 
 
-def read_pace(lines: list[ProgressLine], scale: RunScale) -> float | None:
+def read_marks(lines: list[ProgressLine], scale: RunScale) -> list[Mark]:
+    """The last mark is at the last line. What could not be timed is left out, along with its steps."""
+    placed = _distinct_places(lines, scale)
+    if not placed:
+        return []
+    marks = [Mark(0, placed[-1][1])]
+    for earlier, later in reversed(list(pairwise(placed))):
+        if stretch := _timed(earlier, later, scale):
+            marks.append(Mark(marks[-1].seconds - stretch.seconds, marks[-1].done - stretch.steps))
+    return marks[::-1]
+
+
+def _timed(earlier: _Placed, later: _Placed, scale: RunScale) -> _Stretch | None:
+    """By the log's clock, or else by the pace that the later line prints."""
+    (before, done_before), (line, done) = earlier, later
+    seconds, steps = _seconds_between(before, line, scale), done - done_before
+    if seconds is not None:
+        return _Stretch(seconds, steps)
+    if not scale.in_steps:
+        return None
+    if (elapsed := _bar_elapsed(line)) is not None and scale.per_epoch:
+        return _within_epoch(before, line, elapsed)
+    pace = _printed_pace(line.entry.text)
+    return _Stretch(pace * steps, steps) if pace else None
+
+
+def _within_epoch(before: ProgressLine, line: ProgressLine, elapsed: float) -> _Stretch:
+    """Each epoch's bar has a clock of its own."""
+    if before.epoch != line.epoch:
+        return _Stretch(elapsed, line.step or 0)
+    return _Stretch(elapsed - (_bar_elapsed(before) or 0), (line.step or 0) - (before.step or 0))
+
+
+def read_pace(lines: list[ProgressLine], scale: RunScale, marks: list[Mark]) -> float | None:
     """The seconds for one unit of the scale. A printed rate comes second, since it jumps after each evaluation."""
+    if change := latest_change(marks):
+        recent = [line for line in lines if (scale.done(line) or 0) >= change.since.start.done]
+        return _measured_pace(recent, scale) or change.recent
     pace = _measured_pace(lines, scale)
     last = lines[-1]
     rate_has_the_same_unit = scale.in_steps or last.step is None

@@ -4,7 +4,7 @@ from watcher.model.series import Pacing, Progress
 from watcher.observe.logs.numbers.activity import NO_ACTIVITY, read_activity
 from watcher.observe.logs.numbers.completion import is_complete
 from watcher.observe.logs.numbers.entries import Entry
-from watcher.observe.logs.numbers.pace import read_pace, seconds_elapsed, seconds_left
+from watcher.observe.logs.numbers.pace import read_marks, read_pace, seconds_elapsed, seconds_left
 from watcher.observe.logs.numbers.scale import RunScale
 from watcher.observe.logs.numbers.settings import stated_epochs, stated_steps
 from watcher.observe.logs.numbers.timeline import ProgressLine, steps_restart
@@ -86,6 +86,7 @@ def _add_amount_done(progress: Progress, pacing: Pacing, lines: list[ProgressLin
     done = scale.done(lines[-1])
     if done is None:
         return
+    pacing.done = done
     done_at_first_line = scale.done(lines[0]) or 0
     if scale.length:
         done_at_start = max(0.0, done_at_first_line - scale.interval)
@@ -96,7 +97,8 @@ def _add_amount_done(progress: Progress, pacing: Pacing, lines: list[ProgressLin
 
 
 def _add_times(progress: Progress, pacing: Pacing, lines: list[ProgressLine], scale: RunScale) -> None:
-    pace = read_pace(lines, scale)
+    pacing.marks = read_marks(lines, scale)
+    pace = read_pace(lines, scale, pacing.marks)
     progress.eta_seconds = seconds_left(lines[-1], scale, pace)
     pacing.elapsed = seconds_elapsed(lines, scale)
     if not pace:
