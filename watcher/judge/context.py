@@ -7,7 +7,7 @@ from msgspec import Struct
 from watcher.jobfile.schema import Job
 from watcher.judge.movement import has_advanced
 from watcher.model.log import Log
-from watcher.model.run import JobStatus, RunState, Sample
+from watcher.model.run import JobStatus, KeptRun, RunState, Sample
 from watcher.model.series import Numbers, Point, Series
 from watcher.model.snapshot import Snapshot
 from watcher.support import units
@@ -20,6 +20,7 @@ class RuleContext(Struct, frozen=True):
     snapshot: Snapshot
     job_status: JobStatus
     history: RunState  # this check included; without state, this check alone
+    runs: list[KeptRun] = []  # in order, the latest included; empty for a job of one run
 
     @property
     def running(self) -> bool:
@@ -41,9 +42,15 @@ class RuleContext(Struct, frozen=True):
 
     @property
     def origin(self) -> str:
-        """The files that a glob stands for at this check. What one rank's log shows says nothing about another's."""
+        """The run, and the files that a glob stands for. What one shows says nothing about another run or rank."""
         matches = {cursor.path for cursor in self.log.cursors}.difference(self.job.log) if self.job.log else set()
-        return " ".join(sorted(os.path.relpath(match, self.job.path.parent) for match in matches))
+        files = sorted(os.path.relpath(match, self.job.path.parent) for match in matches)
+        return " ".join([*files, self.turn]).strip()
+
+    @property
+    def turn(self) -> str:
+        """Tells the alerts about one run from those about the next. Empty for the first that a check has seen."""
+        return f"run +{self.history.turns}" if self.history.turns else ""
 
     def event_id(self, point: Point) -> str:
         """The same at each check that reads this very point."""

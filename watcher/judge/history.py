@@ -11,6 +11,7 @@ from watcher.model.runner import RunnerStatus
 from watcher.model.snapshot import Snapshot
 
 MOST_SAMPLES = 48
+_LOG_SOURCE = "log"
 
 
 def fold(snapshot: Snapshot) -> RunState:
@@ -25,6 +26,8 @@ def fold(snapshot: Snapshot) -> RunState:
     if snapshot.log:
         _note_log(past, snapshot.log, snapshot.now)
     movement.note(past, snapshot)
+    if snapshot.log and snapshot.log.earlier:  # the kept points are of a run that has ended
+        past.series = {name: series for name, series in past.series.items() if series.source != _LOG_SOURCE}
     if snapshot.is_kept:
         past.series = thinning.keep(snapshot.numbers, past.series)
         past.evaluations = thinning.keep_evaluations(snapshot.numbers)

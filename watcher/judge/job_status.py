@@ -1,7 +1,7 @@
 """The one place that decides whether a job has ended, and how."""
 
 from watcher.jobfile.schema import Job
-from watcher.judge.advice import advise
+from watcher.judge.advice import advise, recent_error
 from watcher.judge.context import where
 from watcher.judge.diagnosis import Diagnosis, diagnose, from_log, from_tracker
 from watcher.model.log import Failure, Log
@@ -34,6 +34,10 @@ def ended_by(job: Job, diagnosis: Diagnosis) -> JobStatus:
     return JobStatus("failed", diagnosis.summary, cause.id, diagnosis.evidence, diagnosis.advice, by_user)
 
 
+def failed_on(job: Job, snapshot: Snapshot, failure: Failure) -> JobStatus:
+    return _failed(job, snapshot, from_log(job, failure))
+
+
 def _before_the_start(runner: RunnerStatus) -> JobStatus | None:
     if runner.phase == "pending":
         return JobStatus("pending", f"pending ({runner.reason})" if runner.reason else "pending")
@@ -63,7 +67,7 @@ def _without_runner(job: Job, snapshot: Snapshot, history: RunState) -> JobStatu
     if snapshot.exit_code is not None:
         return _from_evidence(job, snapshot, history)
     failure = snapshot.log.failure if snapshot.log else None
-    return _failed(job, snapshot, from_log(job, failure)) if failure and failure.certain else _unknown()
+    return failed_on(job, snapshot, failure) if failure and failure.certain else _unknown()
 
 
 def _from_evidence(job: Job, snapshot: Snapshot, history: RunState) -> JobStatus:
@@ -135,6 +139,7 @@ def _gone(job: Job, snapshot: Snapshot) -> JobStatus:
     if snapshot.log and snapshot.log.outlived:
         line = from_log(job, snapshot.log.outlived).evidence[0]
         status.evidence = [f"more steps followed this, unless they were buffered: {line}"]
+    status.evidence = status.evidence or recent_error(job, snapshot)
     if snapshot.tracker and snapshot.tracker.end:
         status.evidence.append(f"{snapshot.tracker.end.evidence}, which it may do after a crash too")
     return status

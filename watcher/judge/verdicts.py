@@ -4,12 +4,14 @@ from watcher.jobfile.schema import Job
 from watcher.judge import job_status, notes
 from watcher.judge.context import RuleContext
 from watcher.judge.history import fold
-from watcher.judge.results import results_of
+from watcher.judge.results import leading_evaluation, results_of
 from watcher.judge.rule import Rule
 from watcher.judge.rules import RULES, blindness, deadlines
+from watcher.model.results import Result
 from watcher.model.run import ENDED, JobStatus, RunState
 from watcher.model.severity import RANK
 from watcher.model.snapshot import Snapshot
+from watcher.model.sweep import Run
 from watcher.model.verdict import Alert, Cleared, Notice, Verdict, Watch, alert_name
 from watcher.support.errors import describe
 
@@ -26,6 +28,8 @@ def judge_safely(job: Job, snapshot: Snapshot, before: RunState) -> tuple[Verdic
     except Exception as error:  # it costs only this job
         return _unjudged(job, before, describe(error)), before
     run.limits = run.limits | {alert.key: alert.limit for alert in verdict.alerts if alert.limit}
+    if verdict.judged and snapshot.log:
+        run.open_faults = sorted({alert.rule for alert in verdict.alerts if not alert.transient})
     if verdict.job_status.state in ENDED:
         run.ending = verdict.job_status
     return verdict, run
@@ -36,9 +40,10 @@ def judge(job: Job, snapshot: Snapshot, history: RunState) -> Verdict:
         verdict = _apply([blindness.config], RuleContext(job, snapshot, JobStatus("unknown"), history))
         verdict.judged = False
         return verdict
-    context = RuleContext(job, snapshot, job_status.decide(job, snapshot, history), history)
+    context = _context(job, snapshot, history)
     verdict = _apply([rule for rule in RULES if rule.id not in job.mute], context)
     verdict.results = results_of(snapshot.numbers)
+    verdict.runs = _listed_runs(context, verdict.results)
     verdict.notes = list(notes.notes(context))
     verdict.time_left = deadlines.time_left(context) if context.running else None
     verdict.revived = bool(snapshot.last_check and snapshot.last_check.ending and snapshot.live)
@@ -47,6 +52,33 @@ def judge(job: Job, snapshot: Snapshot, history: RunState) -> Verdict:
 
 def has_finished(job: Job, snapshot: Snapshot) -> bool:
     return job_status.decide(job, snapshot, snapshot.last_check or RunState()).state == "finished"
+
+
+def _context(job: Job, snapshot: Snapshot, history: RunState) -> RuleContext:
+    status = job_status.decide(job, snapshot, history)
+    log = snapshot.log
+    if not history.runs and not (log and log.earlier):
+        return RuleContext(job, snapshot, status, history)
+    from watcher.judge import sweep  # most jobs are one run
+
+    status, runs = sweep.judge(job, snapshot, history, status)
+    return RuleContext(job, snapshot, status, history, runs)
+
+
+def _listed_runs(context: RuleContext, results: list[Result]) -> list[Run]:
+    """The latest has all of its points, which a kept run has not."""
+    runs = [Run.of(kept) for kept in context.runs]
+    if context.runs and context.runs[-1].id:  # a later job writes the log
+        return runs
+    status, progress = context.job_status, context.numbers.progress
+    if not runs:
+        summary = status.summary if status.state != "finished" else ""
+        label = context.log.label
+        runs = [Run(label=label, state=status.state, cause=status.cause, summary=summary)]
+    latest = runs[-1]
+    latest.step, latest.total, latest.results = progress.step, progress.total, results
+    latest.loss, latest.evaluation = context.series("loss"), leading_evaluation(context.numbers)
+    return runs
 
 
 def _unjudged(job: Job, history: RunState, reason: str) -> Verdict:

@@ -13,7 +13,6 @@ class Failure(Struct):
     line: str  # the one that shows the cause; it is not masked yet
     rank: str | None = None
     own_frame: str | None = None  # the last frame in the user's own code
-    in_evaluation: bool = False
     certain: bool = False  # the job cannot have survived it
     traceback: bool = False  # it came with one
     last_word: bool = True  # no ordinary output follows it
@@ -22,6 +21,7 @@ class Failure(Struct):
     message: list[str] = []  # each exception's line, and the lines that continue it; not masked yet
     frames: list[str] = []  # as `train.py in main`, with the code that is quoted
     library: str | None = None  # the installed package that raised it
+    label: str | None = None  # of the run that it ended, where the log says so
 
 
 class Finish(Struct):
@@ -33,7 +33,7 @@ class Finish(Struct):
 
 
 class Cursor(Struct, frozen=True):
-    """Where a log was last read, and where in it this run began."""
+    """Where a log was last read, and where in it this job and its latest run began."""
 
     path: str  # the source's name
     offset: int
@@ -42,6 +42,19 @@ class Cursor(Struct, frozen=True):
     size: int = 0
     modified: float = 0
     inode: int = 0  # finds the file among those that the job holds open, whatever its name has become
+    latest_start: int = 0  # the runs before it are in the state file
+    watched_from: int | None = None  # checks have seen the text from here on being written
+
+
+class EarlierRun(Struct):
+    """A run after which another has begun."""
+
+    id: str  # the same at each check that reads it
+    log: "Log"
+    offset: int  # of its last step, or of its death
+    watched: bool  # a check with state has seen it being written
+    new: bool  # it has trained or died since the last check
+    was_latest: bool  # at the last check
 
 
 class Log(Struct):
@@ -59,6 +72,12 @@ class Log(Struct):
     rewritten: bool = False  # truncated, replaced, or gone over to a new run since the last check
     unread: list[str] = []  # why some of the job's logs could not be read
     notes: list[str] = []
+    label: str | None = None  # as the log gives it: `lr=2`, `fold 3`; it is not masked yet
+    resumes: bool = False  # the run says that it resumes or retries an earlier one
+    pruned: bool = False  # a sweep's tool has stopped the run on purpose
+    earlier: list[EarlierRun] = []  # in order; with state, only those that no earlier check has seen end
+    has_unread_runs: bool = False  # there were more than the check had time for
+    created: float | None = None  # the file's, where there are earlier runs and it is known
 
     @property
     def shows_an_end(self) -> bool:

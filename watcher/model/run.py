@@ -8,6 +8,7 @@ from watcher.model.checkpoints import Trail
 from watcher.model.host import OomCounter
 from watcher.model.log import Cursor
 from watcher.model.process import Identity
+from watcher.model.results import Result
 from watcher.model.series import KeptSeries
 
 State = Literal["running", "pending", "finished", "failed", "gone", "unknown"]
@@ -33,6 +34,44 @@ class JobStatus(Struct):
     evidence: list[str] = []
     advice: list[str] = []
     by_user: bool = False
+
+
+class KeptRun(Struct, kw_only=True, omit_defaults=True):
+    """One of a job's several runs. It is stored, so a field may be added but never changed."""
+
+    status: JobStatus
+    id: str = ""  # empty for the latest
+    label: str | None = None
+    nan: JobStatus | None = None  # if its loss ended as NaN
+    step: int | None = None
+    total: int | None = None
+    epoch: float | None = None
+    place: str = ""  # `step 19`; empty if it never trained
+    has_length: bool = False  # the log says how far it was to go
+    resumes: bool = False
+    results: list[Result] = []
+    loss: KeptSeries | None = None
+    evaluation: KeptSeries | None = None
+    seen_at: float = 0  # when a check first saw that it had ended
+    is_own: bool = False  # it is known to be this job's
+    is_after_the_end: bool = False  # it was seen to end once the job was over, so a later job writes the log
+    is_news: bool = False  # it is the job's own, and the latest check has seen it end
+    told: list[str] = []  # the rules that had an alert open for it while it was the latest
+    # These two depend on the other runs, and are worked out at each check.
+    number: int = 0  # among the job's own, from 1
+    is_retried: bool = False
+
+    @property
+    def fault(self) -> JobStatus | None:
+        return self.status if self.status.state == "failed" else self.nan
+
+    @property
+    def went_well(self) -> bool:
+        return self.status.state == "finished" and not self.nan
+
+    @property
+    def reached(self) -> tuple[float, int]:
+        return self.epoch or 0, self.step or 0
 
 
 class Sample(Struct):
@@ -87,6 +126,12 @@ class RunState(Struct):
     evaluations: dict[str, KeptSeries] = {}
     options: str = ""  # those of the command line that advice depends on
     trail: Trail = Trail()
+    runs: list[KeptRun] = []  # those before the latest, in order
+    dropped_runs: int = 0  # the job's own that `runs` has no room for
+    dropped_finishes: int = 0  # those of them that went well
+    has_unread_runs: bool = False
+    turns: int = 0  # how often checks have seen one run follow another
+    open_faults: list[str] = []  # the rules with a lasting alert at the last check
 
     def predates_last_check(self, write: float) -> bool:
         """Is this time so far before the last check that a write since then cannot have it?"""

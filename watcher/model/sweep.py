@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from watcher.model.results import Result
-from watcher.model.run import State
+from watcher.model.run import KeptRun, State
 from watcher.model.series import Series
 
 
@@ -17,4 +17,20 @@ class Run(Struct, kw_only=True):
     loss: Series | None = None
     results: list[Result] = []
     evaluation: Series | None = None  # the series of the first of `results`
-    is_own: bool = True  # false for a run that the log held before this job began
+    is_own: bool = True  # false for a run that is not known to be this job's
+
+    @classmethod
+    def of(cls, kept: KeptRun) -> "Run":
+        outcome = kept.fault or kept.status
+        return cls(
+            label=kept.label,
+            state=kept.status.state,
+            cause=outcome.cause,
+            summary=outcome.summary,
+            step=kept.step,
+            total=kept.total,
+            loss=kept.loss.restored() if kept.loss else None,
+            results=kept.results,
+            evaluation=kept.evaluation.restored() if kept.evaluation else None,
+            is_own=kept.is_own,
+        )

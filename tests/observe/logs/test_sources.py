@@ -31,6 +31,7 @@ def test_a_recorded_log_reads_the_same_from_fetched_text_as_from_its_file(path, 
     request = Request.for_job(job_with(), over)
     from_file = read_logs([str(path)], request, [] if has_state else None, None, False)
     from_file.cursors = [replace(cursor, inode=0) for cursor in from_file.cursors]
+    from_file.created = None
     fetched = FetchedText(str(path), path.read_bytes(), path.stat().st_mtime)
     assert repr(read_source(fetched, request, has_state=has_state)) == repr(from_file)  # NaN does not equal itself
 

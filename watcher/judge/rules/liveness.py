@@ -24,6 +24,10 @@ def alive(context: RuleContext) -> Findings:
         yield _death(context.job_status)
     else:
         yield from _crash_before_restart(context)
+    if context.runs:
+        from watcher.judge import run_alerts  # most jobs are one run
+
+        yield from run_alerts.crashes(context)
     if runner and runner.live:
         yield Cleared()
         yield _hold(runner.obstacle)
@@ -35,14 +39,16 @@ def _death(status: JobStatus, events: tuple[str, ...] = ()) -> Alert:
 
 
 def _crash_before_restart(context: RuleContext) -> Findings:
-    failure, before = context.log.outlived, context.snapshot.past
+    earlier, before = context.log.earlier, context.snapshot.past
+    failure = earlier[0].log.failure if earlier else context.log.outlived
     if not failure or failure.cause.signal in ("SIGINT", "SIGTERM"):
         return
     was_running = before and before.members and not before.ending
-    if was_running and not context.snapshot.same_run:
+    if was_running and not context.snapshot.same_run and not context.job.launched:
         crash = from_log(context.job, failure)
         summary = f"it was started again after a crash: {crash.summary}"
-        yield Alert("warning", summary, crash.cause.id, crash.evidence, crash.advice, events=("restart",))
+        advice = advise(context.job, context.snapshot, crash)
+        yield Alert("warning", summary, crash.cause.id, crash.evidence, advice, events=("restart",))
 
 
 def _hold(obstacle: Obstacle | None) -> Alert | Cleared:
@@ -61,9 +67,9 @@ def error(context: RuleContext) -> Findings:
         advice = advise(context.job, context.snapshot, diagnosis)
         advice = [*advice, "what is left of it will wait for ever: end it, then start again"]
         summary = f"{diagnosis.summary}{context.where()}, and {since}"
-        yield Alert("critical", summary, diagnosis.cause.id, diagnosis.evidence, advice)
+        yield Alert("critical", summary, diagnosis.cause.id, diagnosis.evidence, advice, subject=context.turn)
     elif not failure and context.advanced:
-        yield Cleared()
+        yield Cleared(subject=context.turn)
 
 
 def is_stuck_on_error(context: RuleContext) -> bool:

@@ -4,6 +4,9 @@ import math
 import re
 from itertools import groupby, takewhile
 
+from msgspec.structs import replace
+
+from watcher.judge.advice import advise_on
 from watcher.judge.context import RuleContext
 from watcher.judge.points import is_finite, is_not_finite, trailing, unreported
 from watcher.judge.rule import Findings, rule, setting
@@ -11,10 +14,6 @@ from watcher.model.series import ANNOUNCED, Point, Series
 from watcher.model.verdict import Alert, Cleared
 from watcher.support import units
 
-_ADVICE = [
-    "resume from a checkpoint before it, with a lower learning rate",
-    "use bf16 rather than fp16, and look for batches whose labels are all masked",
-]
 _GRADIENTS = "gradients"
 _NAN_NORMS_IN_A_ROW = 3
 _NAN_STEPS_OF_ONE_RANK = 3
@@ -25,12 +24,33 @@ _LOSS_SCALE = r"(?i)loss.?scale|scaler|\bscale\b"  # step 40 loss=2.1 grad_norm=
 
 @rule(setting(lambda job: job.names))
 def nan(context: RuleContext) -> Findings:
-    watched = [context.series("loss"), *context.numbers.other_losses, context.series("alpha")]
-    series = [each for each in watched if each]
-    if alert := _ends_in_nan(context, series) or _hidden_nan(context) or _passing_nan(context, series):
+    series = _watched(context)
+    if alert := lasting_nan(context) or _passing_nan(context, series):
         yield alert
     if not alert or alert.transient:
         yield from _finite_again(context, series)
+    if context.runs:
+        yield from _of_earlier_runs(context)
+
+
+def lasting_nan(context: RuleContext) -> Alert | None:
+    return _ends_in_nan(context, _watched(context)) or _hidden_nan(context)
+
+
+def _watched(context: RuleContext) -> list[Series]:
+    return list(filter(None, [context.series("loss"), *context.numbers.other_losses, context.series("alpha")]))
+
+
+def _of_earlier_runs(context: RuleContext) -> Findings:
+    from watcher.judge import run_alerts  # most jobs are one run
+
+    yield from run_alerts.nans(context)
+    news = {run.id for run in context.runs if run.is_news and not run.nan}
+    for earlier in context.log.earlier:
+        then = replace(context, snapshot=replace(context.snapshot, numbers=earlier.log.numbers))
+        if earlier.id in news and (alert := _passing_nan(then, _watched(then))):
+            yield replace(alert, summary=f"in an earlier run, {alert.summary}", position=None)
+            return
 
 
 def _name(series: Series) -> str:
@@ -53,8 +73,9 @@ def _ends_in_nan(context: RuleContext, watched: list[Series]) -> Alert | None:
             continue
         onset, subject = streak[0], _subject(context, _series_name(context, series))
         summary = f"{_name(series)} is {units.number(streak[-1].value)}{context.where(onset)}"
+        advice = advise_on("nan", context.job, context.snapshot, onset)
         return Alert(
-            "critical", summary, evidence=[onset.line], advice=_ADVICE, position=onset.position, subject=subject
+            "critical", summary, evidence=[onset.line], advice=advice, position=onset.position, subject=subject
         )
     return None
 
@@ -94,7 +115,7 @@ def _hidden_nan(context: RuleContext) -> Alert | None:
     if not loss_is_filtered and _is_fp16_at_work(streak, norms):
         return None
     onset = streak[0]
-    advice = ["the logged loss is not to be trusted: Trainer's logging_nan_inf_filter hides NaN", *_ADVICE]
+    advice = advise_on("hidden_nan", context.job, context.snapshot, onset)
     summary = f"the gradients are NaN{context.where(onset)}"
     return Alert(
         "critical",

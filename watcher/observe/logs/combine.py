@@ -13,6 +13,7 @@ def prepend(old: Log, log: Log, distance: int) -> None:
     """Adds to `log` what its run wrote before a rotation. The old file begins `distance` bytes before the newest."""
     _prepend_series(old.numbers, log.numbers, distance)
     log.cursors += old.cursors
+    log.earlier = old.earlier + log.earlier
     log.numbers.names = log.numbers.names or old.numbers.names
     log.outlived = log.outlived or old.outlived
     log.opening, log.ending = old.opening or log.opening, log.ending or old.ending
@@ -38,12 +39,14 @@ def _joined(old: Series, new: Series | None, distance: int) -> Series:
     points = [replace(point, position=point.position - distance) for point in old.points]
     if not new:
         return replace(old, points=points)
-    return replace(new, points=points + new.points, sampled=old.sampled or new.sampled)
+    follows_on = new.follows_on and (old.follows_on or not old.sampled)
+    return replace(new, points=points + new.points, sampled=old.sampled or new.sampled, follows_on=follows_on)
 
 
 def combine(logs: list[Log]) -> Log:
     """Standard output often has the loss, and standard error the bar and the traceback."""
     logs = sorted(logs, key=lambda log: log.modified)
+    with_runs = max(logs, key=lambda log: (log.numbers.pacing.began, len(log.earlier)))
     failure, tail = _failure_and_tail(logs)
     return Log(
         modified=logs[-1].modified,
@@ -52,6 +55,11 @@ def combine(logs: list[Log]) -> Log:
         outlived=next(filter(None, (log.outlived for log in logs)), None),
         finish=_finish(logs),
         tail=tail,
+        label=with_runs.label,
+        resumes=with_runs.resumes,
+        earlier=with_runs.earlier,
+        has_unread_runs=with_runs.has_unread_runs,
+        created=with_runs.created,
         opening=b"\n".join(log.opening for log in logs),
         ending=b"\n".join(log.ending for log in logs),
         cursors=[cursor for log in logs for cursor in log.cursors],

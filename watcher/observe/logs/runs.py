@@ -8,10 +8,12 @@ from watcher.observe.logs.numbers.entries import Entry
 from watcher.observe.logs.numbers.ranks import Seams, rank_of
 from watcher.observe.logs.numbers.timeline import ProgressLine, find_progress_lines, is_before, steps_restart
 from watcher.observe.logs.reading import text
+from watcher.observe.logs.reading.source import Source
 from watcher.observe.logs.sampler import LineSampler
 
 # A banner is a line that a job prints only as it starts, such as `Loading config from sft.yaml`.
 _RECURRING = (b"loss", b"epoch", b"step", b"iter", b"warn", b"traceback", b"file", b"error", b"its")
+_PAST_THE_OPENING = (b"loss", b"traceback")
 _NOT_LETTERS = bytes(range(ord("A"))) + b"[]_|"
 _SHORTEST_BANNER = 6  # letters
 _OPENING_BYTES = 2048
@@ -23,36 +25,58 @@ _REACH_BEFORE_END = 512 * 1024
 _INTERLEAVED = 2  # ranks interleave, so a count that goes back for so many lines is not a new run
 
 
+Setback = tuple[ProgressLine, ProgressLine]  # a line, and a later one whose count does not go on from it
+
+
 class LatestRun(Struct):
+    """As far as a sample shows it. `boundaries` finds the very line at which a run begins."""
+
     begins: int
     entries: list[Entry]
     progress_lines: list[ProgressLine]
+    setback: Setback | None = None
+    reopened: int | None = None  # where the opening lines come again
+
+    @property
+    def has_epochs_in_headings(self) -> bool:
+        """And not on the progress lines themselves."""
+        return any(line.epoch is not None and line.entry.epoch is None for line in self.progress_lines[-1:])
 
 
-def latest_run(sampler: LineSampler, deaths: list[int]) -> LatestRun:
-    """`deaths` are the offsets of errors that no process survives."""
-    entries = sampler.entries()
-    progress_lines = find_progress_lines(entries)
-    begins = _count_went_back(sampler, entries, progress_lines) or sampler.start
-    begins = _after_last_start(sampler, begins, progress_lines, [death for death in deaths if death >= begins])
+def latest_run(sampler: LineSampler, start: int, deaths: list[int]) -> LatestRun:
+    """Of the text from `start` on. `deaths` are the offsets of errors that no process survives."""
+    entries = [entry for entry in sampler.entries() if entry.offset >= start]
+    lines = find_progress_lines(entries)
+    setback = last_setback(sampler, entries, lines)
+    begins = setback[1].offset if setback else start
+    reopened = _last_start(sampler, begins, lines, [death for death in deaths if death >= begins])
+    begins = reopened or begins
     entries = [entry for entry in entries if entry.offset >= begins]
-    progress_lines = [line for line in progress_lines if line.offset >= begins]
-    return LatestRun(begins, entries, progress_lines or find_progress_lines(entries))
+    lines = [line for line in lines if line.offset >= begins]
+    return LatestRun(begins, entries, lines or find_progress_lines(entries), setback, reopened)
 
 
-def _count_went_back(sampler: LineSampler, entries: list[Entry], lines: list[ProgressLine]) -> int | None:
-    """The offset of the last progress line at which the count went back, or began to count to another total."""
+def last_setback(sampler: LineSampler, entries: list[Entry], lines: list[ProgressLine]) -> Setback | None:
+    """The last place at which the count went back, or began to count to another total."""
     restart = steps_restart(lines)
     seams = Seams(sampler, lines, restart)
     for before, line in reversed(_setbacks(lines, restart)):
         if not seams.is_between_ranks(before, line):
-            return line.offset
-    if lines and any(entry.has_training_loss and entry.total and entry.offset < lines[0].offset for entry in entries):
-        return lines[0].offset
-    return None
+            return before, line
+    return _change_of_total(entries, lines[0]) if lines else None
 
 
-def _setbacks(lines: list[ProgressLine], restart: bool) -> list[tuple[ProgressLine, ProgressLine]]:
+def _change_of_total(entries: list[Entry], first: ProgressLine) -> Setback | None:
+    earlier = [entry for entry in entries if entry.offset < first.offset]
+    losses = [entry for entry in earlier if entry.has_training_loss]
+    lines = find_progress_lines(earlier) if losses else []
+    if not lines:
+        return None
+    has_another_bar = first.entry.bar and lines[-1].entry.bar and lines[-1].entry.total != first.entry.total
+    return (lines[-1], first) if has_another_bar or any(entry.total for entry in losses) else None
+
+
+def _setbacks(lines: list[ProgressLine], restart: bool) -> list[Setback]:
     """Each pair of lines between which the count goes back. Where lines name a rank, both are of the same one."""
     if not any(is_before(line, before, restart) for before, line in pairwise(lines)):
         return []
@@ -77,22 +101,29 @@ def _stays_behind(lines: list[ProgressLine], index: int, before: ProgressLine, r
     return later >= len(lines) or is_before(lines[later], before, restart)
 
 
-def _after_last_start(sampler: LineSampler, begins: int, lines: list[ProgressLine], deaths: list[int]) -> int:
-    """Where the log's opening lines are printed again after the run from `begins` has ended, or else `begins`."""
+def _last_start(sampler: LineSampler, begins: int, lines: list[ProgressLine], deaths: list[int]) -> int | None:
+    """Where the log's opening lines are printed again after the run from `begins` has ended."""
     steps = [line.offset for line in lines if line.offset >= begins]
     if not deaths and not steps:
-        return begins
+        return None
     first_step = [line.offset for line in lines[:1]]
     banners = _opening_banners(sampler, before=min(first_step + deaths[:1]))
     if not banners:
-        return begins
+        return None
     end = min(deaths + steps[-1:])
     again = _last_opening(sampler.block(end, end + _REACH_AFTER_END).lines(), banners, died=bool(deaths))
     if again is None:
-        return begins
+        return None
     during = sampler.source.read(max(steps[0], end - _REACH_BEFORE_END), end) if steps else b""
     printed_all_along = banners[0] in text.shape(during)
-    return begins if printed_all_along else again
+    return None if printed_all_along else again
+
+
+def job_banners(source: Source, origin: int) -> list[bytes]:
+    """The shapes of the banners with which the job opened, above its first step or error."""
+    lines = (raw for _, raw in text.split(source.read(origin, origin + _OPENING_BYTES))[:_OPENING_LINES])
+    opening = takewhile(lambda raw: not any(word in raw.lower() for word in _PAST_THE_OPENING), lines)
+    return [text.shape(raw) for raw in opening if _is_banner(raw)]
 
 
 def _opening_banners(sampler: LineSampler, before: int) -> list[bytes]:

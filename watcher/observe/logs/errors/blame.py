@@ -1,6 +1,7 @@
 """Chooses the error that ended this run. The first error is reported, not those that it caused."""
 
-from watcher.model.causes import CAUSES, EXCEPTION, Depth
+from watcher.model.causes import EXCEPTION, Depth
+from watcher.model.causes.catalogue import CAUSES
 from watcher.model.log import Failure
 from watcher.observe.logs.errors.tracebacks import Error
 from watcher.observe.logs.numbers.timeline import ProgressLine, advanced_after
@@ -10,7 +11,6 @@ _BUFFERED = 16 * 1024  # how much output can still be on its way when a process 
 _RECENT = 16 * 1024  # without state, an error so near to the end of the log is recent
 _LAST_WORD = 8192  # less output than this after an error is taken to be the job's shutdown
 _STEPS_BEFORE_NOTICING = 2  # that the other ranks may log after one has died
-_EVALUATING = (" in evaluat", " in _evaluat", " in prediction_step", " in valid", " in run_eval", " in eval_")
 
 
 def failure_of(run: LatestRun, errors: list[Error], size: int, over: bool) -> Failure | None:
@@ -33,13 +33,12 @@ def recent_fatal_error(errors: list[Error], size: int, read_to: int | None) -> F
 
 
 def _failure(errors: list[Error], size: int) -> Failure:
-    error = _error_to_report(_last_attempt(errors))
+    error = _error_to_report(last_attempt(errors))
     return Failure(
         cause=error.cause,
         line=error.line.strip(),
         rank=error.rank,
         own_frame=error.own_frame,
-        in_evaluation=any(word in frame for frame in error.frames for word in _EVALUATING),
         certain=any(each.certain for each in errors),
         traceback=error.traceback,
         last_word=size - errors[-1].end < _LAST_WORD,
@@ -87,14 +86,16 @@ def _is_abrupt(error: Error) -> bool:
 
 
 def _first_rank_to_die(errors: list[Error], standing: list[Error], lines: list[ProgressLine]) -> list[Error]:
-    """The last traceback that only a few steps followed, if there is one."""
+    """The last traceback that only a few steps followed, or that was fatal and is just above, if there is one."""
     for error in reversed(errors):
-        if error.traceback and advanced_after(lines, error.end) <= _STEPS_BEFORE_NOTICING and error not in standing:
+        is_just_above = error.uncaught and 0 < standing[0].offset - error.end < _LAST_WORD
+        is_recent = is_just_above or advanced_after(lines, error.end) <= _STEPS_BEFORE_NOTICING
+        if error.traceback and is_recent and error not in standing:
             return [error]
     return []
 
 
-def _last_attempt(errors: list[Error]) -> list[Error]:
+def last_attempt(errors: list[Error]) -> list[Error]:
     """A process dies only once. If the same script dies again, and not as another rank, it was started again."""
     deaths = [error for error in errors if _is_death(error)]
     summaries = [error.offset for error in errors if error.cause.depth == Depth.WRAPPER]

@@ -1,0 +1,137 @@
+"""Sums up a job of several runs: how each ended, which were retried, and what that makes of the job. Pure."""
+
+from collections import Counter
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from watcher.jobfile.schema import Job
+from watcher.judge import ended_runs, job_status
+from watcher.judge.run_wording import crashes, name_of, what_befell
+from watcher.model.log import Failure, Log
+from watcher.model.run import ENDED, JobStatus, KeptRun, RunState
+from watcher.model.snapshot import Snapshot
+
+_LATE_WRITE_SECONDS = 2  # a log that is written so long after the job's end has another writer
+
+
+def judge(job: Job, snapshot: Snapshot, history: RunState, status: JobStatus) -> tuple[JobStatus, list[KeptRun]]:
+    """The job's status and all of its runs. `status` is what the latest run's log and the runner say."""
+    ended_runs.note(history, job, snapshot)
+    runs = [replace(run) for run in history.runs]
+    if history.ending and any(run.is_after_the_end for run in runs):
+        return history.ending, _numbered([run for run in runs if run.is_own or run.is_after_the_end] or runs)
+    culprit = _blame(job, snapshot, runs, status)
+    runs.append(_latest(job, snapshot, status, is_blamed=not culprit))
+    runs = _numbered(runs)
+    _settle_unknown_lengths(runs)
+    _mark_retried(runs)
+    if status.state not in ENDED:
+        return status, runs
+    if status.state == "finished":
+        return replace(status, summary=_finish_summary(status, runs, history)), runs
+    culprit = culprit or runs[-1]
+    return replace(culprit.status, summary=_death_summary(culprit, runs, history)), runs
+
+
+def _numbered(runs: list[KeptRun]) -> list[KeptRun]:
+    own = [run for run in runs if run.is_own]
+    for number, run in enumerate(own, 1):
+        run.number = number
+    return runs
+
+
+def _blame(job: Job, snapshot: Snapshot, runs: list[KeptRun], status: JobStatus) -> KeptRun | None:
+    """The earlier run whose error the job has failed on, if it is not the latest's."""
+    log = snapshot.log or Log()
+    if log.failure and log.failure.label not in (None, log.label):
+        return _blame_by_label(job, snapshot, runs, log.failure)
+    crashed = [run for run in runs if run.status.state == "failed" and (run.is_own or not job.launched)]
+    if not crashed or status.state != "failed" or not snapshot.exit_code:
+        return None
+    has_another_writer = snapshot.ended and log.modified > snapshot.ended + _LATE_WRITE_SECONDS
+    passes_on_a_status = status.cause == "exception" and not log.failure and log.shows_an_end
+    return crashed[-1] if has_another_writer or passes_on_a_status else None
+
+
+def _blame_by_label(job: Job, snapshot: Snapshot, runs: list[KeptRun], failure: Failure) -> KeptRun | None:
+    run = next((run for run in reversed(runs) if run.label and run.label == ended_runs.label(job, failure.label)), None)
+    if not run:
+        return None
+    unplaced = ended_runs.as_ended(snapshot, Log(failure=failure, opening=(snapshot.log or Log()).opening))
+    run.status = job_status.failed_on(job, unplaced, failure)
+    if run.place:
+        run.status.summary += f" at {run.place}" + (f" of {run.total:,}" if run.total else "")
+    return run
+
+
+def _latest(job: Job, snapshot: Snapshot, status: JobStatus, is_blamed: bool) -> KeptRun:
+    log = snapshot.log or Log()
+    if not is_blamed:
+        status = ended_runs.status_of(job, ended_runs.as_ended(snapshot, replace(log, failure=None)))
+    elif log.failure and log.failure.label and status.state == "finished":
+        status = job_status.failed_on(job, snapshot, log.failure)
+    elif status.state == "finished":
+        status = JobStatus("finished", "pruned" if log.pruned else "")
+    return replace(ended_runs.describe(job, snapshot, status), is_own=True)
+
+
+def _settle_unknown_lengths(runs: list[KeptRun]) -> None:
+    """Where the log gives no total, a run that came as far as any other has finished, unless it was resumed."""
+    furthest = max(run.reached for run in runs)
+    for run, following in zip(runs, [*runs[1:], None], strict=True):
+        is_open = (
+            run.status.state == "gone" and run.place and not run.has_length and not (following and following.resumes)
+        )
+        if is_open and run.reached == furthest and run.status.summary.startswith("stopped"):
+            run.status = JobStatus("finished")
+
+
+def _mark_retried(runs: list[KeptRun]) -> None:
+    """By the next run if that resumes, or by a later one of the same label if no other of that label has finished."""
+    finishes = Counter(run.label for run in runs if run.status.state == "finished")
+    later_finishes = Counter[str | None]()
+    for run, following in reversed(list(pairwise(runs))):
+        later_finishes[following.label] += following.status.state == "finished"
+        is_sole_finish = finishes[run.label] == later_finishes[run.label] == 1
+        is_repeated = is_sole_finish or (following.label == run.label and not finishes[run.label])
+        run.is_retried = not run.went_well and (_resumes(following, run) or (is_repeated and _is_alike(run, following)))
+
+
+def _resumes(following: KeptRun, run: KeptRun) -> bool:
+    """Another setting's run that resumes from its own checkpoint is no retry. A wrapper's `--resume` is."""
+    settings = [set((each.label or "").split()) for each in (run, following) if "=" in (each.label or "")]
+    return following.resumes and (len(settings) < 2 or settings[0] <= settings[1])
+
+
+def _is_alike(run: KeptRun, following: KeptRun) -> bool:
+    return bool(run.label) or not run.total or not following.total or run.total == following.total
+
+
+def _finish_summary(status: JobStatus, runs: list[KeptRun], history: RunState) -> str:
+    own = [run for run in runs if run.is_own]
+    retries = sum(run.is_retried and run.fault is not None for run in own)
+    after_retries = f", after {crashes(retries)}" if retries else ""
+    return f"{_tally(own, history) or status.summary}{after_retries}"
+
+
+def _death_summary(culprit: KeptRun, runs: list[KeptRun], history: RunState) -> str:
+    own = [run for run in runs if run.is_own]
+    if culprit.is_own and (tally := _tally(own, history)):
+        return f"{tally}; {what_befell(culprit)}"
+    summary = culprit.status.summary
+    if (count := sum(run.status.state == "failed" for run in own)) > 1:
+        return f"{summary}; it crashed {count} times"
+    return f"{name_of(culprit)}: {summary}" if culprit.label else summary
+
+
+def _tally(own: list[KeptRun], history: RunState) -> str:
+    """`4 of 5 runs finished`. A run and its retries count once, and a single run has no tally."""
+    counted = [run for run in own if not run.is_retried]
+    total = len(counted) + history.dropped_runs
+    if total < 2:
+        return ""
+    finished = sum(run.went_well for run in counted) + history.dropped_finishes
+    if history.has_unread_runs:
+        return f"{finished:,} of the {total:,} runs that were read finished"
+    return f"{finished:,} of {total:,} runs finished"

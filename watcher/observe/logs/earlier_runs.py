@@ -1,0 +1,177 @@
+"""Reads a log that holds several runs: the latest first, and then each run before it, for as long as is allowed.
+
+A run is read as if the log began and ended with it, so all that is known of one run's log holds for it too.
+"""
+
+import time
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from watcher.model.causes import EXCEPTION
+from watcher.model.log import EarlierRun, Failure, Finish, Log
+from watcher.observe.logs import boundaries, headings
+from watcher.observe.logs.creation import created_at
+from watcher.observe.logs.excerpt import Excerpt, Request, log_of, take_excerpt
+from watcher.observe.logs.reading import text
+from watcher.observe.logs.reading.source import Source
+from watcher.observe.logs.runs import job_banners
+
+_USUAL_RUNS = 24  # so many are read even in overtime, and no more by a check of a live job that keeps no state
+_OVERTIME_SECONDS = 2.0
+_SECONDS_FOR_FAULTS = 1.0
+_LEAST_SECONDS = 0.3  # for one excerpt, however late it is
+_GUESSES = (1.3, 5, 30)  # a run's start is looked for within so many times the length of the run after it
+_PAST_A_FAULT = 2 * text.LONGEST
+_ABOVE_AN_ERROR = 512
+
+
+class _Before(Source):
+    """A source as it was when it was shorter."""
+
+    def __init__(self, source: Source, end: int) -> None:
+        super().__init__(source.name, end, source.modified, source.inode)
+        self._source = source
+
+    def read(self, start: int, end: int) -> bytes:
+        return self._source.read(start, min(end, self.size))
+
+
+class RunReader:
+    """`whole` holds all that no earlier check has taken for an earlier run."""
+
+    def __init__(self, whole: Excerpt, request: Request, read_to: int | None, deadline: float) -> None:
+        self._whole, self._request, self._read_to = whole, request, read_to
+        self._source = whole.sampler.source
+        self._banners = job_banners(self._source, whole.origin)
+        self._deadline = deadline  # after it, only the runs with an error or a NaN are read
+        self._has_skipped = False
+        self.latest = self._narrowed(whole, request)
+
+    def read(self, watched_from: int) -> Log:
+        """Checks with state have seen the text from `watched_from` on being written."""
+        log = self._log_of(self.latest, self._request)
+        earlier = [self._earlier_run(excerpt, watched_from) for excerpt in self._earlier_excerpts()]
+        log.earlier = [run for run in reversed(earlier) if _is_a_run(run.log)]
+        if log.earlier and self._read_to is not None:
+            log.created = created_at(self._source)
+        log.has_unread_runs = self._has_skipped
+        if self._has_skipped:
+            log.notes.append(f"{self._source.short_name} holds more runs than one check reads, so some are not listed")
+        return log
+
+    @property
+    def _ended(self) -> Request:
+        return replace(self._request, over=True)
+
+    def _earlier_excerpts(self) -> Iterator[Excerpt]:
+        """The last one first."""
+        end, length, count = self.latest.start, self.latest.end - self.latest.start, 0
+        while end > self._whole.start:
+            if not self._may_go_on(count):
+                self._has_skipped = True
+                yield from self._excerpts_with_faults(end, length)
+                return
+            excerpt = self._run_before(end, length)
+            yield excerpt
+            end, length, count = excerpt.start, excerpt.end - excerpt.start, count + 1
+
+    def _may_go_on(self, runs_read: int) -> bool:
+        if runs_read < _USUAL_RUNS:
+            return time.monotonic() < self._deadline + _OVERTIME_SECONDS
+        is_a_glance = self._read_to is None and not self._request.over
+        return not is_a_glance and time.monotonic() < self._deadline
+
+    def _excerpts_with_faults(self, end: int, length: int) -> Iterator[Excerpt]:
+        deadline = time.monotonic() + _SECONDS_FOR_FAULTS
+        faults = [error.end for error in self._whole.errors]
+        faults += [entry.offset for entry in self._whole.entries() if entry.has_nan_loss]
+        for fault in sorted(faults, reverse=True):
+            cut = min(end, self._line_start(fault + _PAST_A_FAULT))
+            while fault < end and time.monotonic() < deadline:
+                excerpt = self._run_before(cut, length)
+                end = cut = excerpt.start
+                if excerpt.start <= fault:
+                    yield excerpt
+
+    def _line_start(self, offset: int) -> int:
+        start = max(0, offset - text.LONGEST)
+        return start + text.last_break(self._source.read(start, max(0, offset))) + 1
+
+    def _run_before(self, end: int, likely_length: int) -> Excerpt:
+        source, floor = _Before(self._source, end), self._whole.start
+        for guess in (self._line_start(end - int(likely_length * times)) for times in _GUESSES):
+            if guess <= floor:
+                break
+            excerpt = self._excerpt(source, guess, self._ended)
+            if boundary := boundaries.find_boundary(excerpt, self._banners, begins_a_run=False):
+                floor = boundary
+                break
+        return self._narrowed(self._excerpt(source, floor, self._ended), self._ended)
+
+    def _narrowed(self, excerpt: Excerpt, request: Request) -> Excerpt:
+        """To its last run."""
+        while boundary := boundaries.find_boundary(excerpt, self._banners, begins_a_run=True):
+            excerpt = self._excerpt(excerpt.sampler.source, boundary, request)
+        return excerpt
+
+    def _excerpt(self, source: Source, start: int, request: Request) -> Excerpt:
+        return take_excerpt(source, request, self._whole.origin, start, self._read_to, self._seconds())
+
+    def _seconds(self) -> float:
+        return max(_LEAST_SECONDS, (self._deadline - time.monotonic()) / 2)
+
+    def _earlier_run(self, excerpt: Excerpt, watched_from: int) -> EarlierRun:
+        log = self._log_of(excerpt, self._ended)
+        log.opening, log.tail = log.opening[-_PAST_A_FAULT:], []
+        log.ending = log.ending[-_PAST_A_FAULT:] if log.failure else b""
+        last_signs = [line.offset for line in excerpt.run.progress_lines[-1:]] + [
+            error.end for error in excerpt.deaths[-1:]
+        ]
+        last_sign = max(last_signs, default=excerpt.start)
+        return EarlierRun(
+            id=f"{excerpt.end}:{self._source.fingerprint(excerpt.end)}",
+            log=log,
+            offset=last_sign,
+            watched=self._read_to is not None and last_sign >= watched_from,
+            new=last_sign >= (self._read_to or 0),
+            was_latest=excerpt.start < (self._read_to or 0),
+        )
+
+    def _log_of(self, excerpt: Excerpt, request: Request) -> Log:
+        log = log_of(excerpt, request, self._read_to, self._seconds())
+        if log.failure:
+            above = excerpt.sampler.block(log.failure.offset - _ABOVE_AN_ERROR, log.failure.offset + text.LONGEST)
+            log.failure.label = headings.label_in_error(above.lines())
+        _add_label(log, excerpt)
+        return log
+
+
+def _is_a_run(log: Log) -> bool:
+    """Anything else is only the text between two runs."""
+    return bool(log.label or log.failure or log.finish or log.numbers.series or log.numbers.pacing.began)
+
+
+def _add_label(log: Log, excerpt: Excerpt) -> None:
+    heading = boundaries.own_heading(excerpt)
+    log.resumes = bool(heading and heading.is_retry) or boundaries.says_it_resumes(log.opening)
+    steps = excerpt.run.progress_lines
+    mentioned = headings.mentioned_label(steps[0].entry.text) if steps else None
+    if trials := boundaries.trial_ends(excerpt):
+        _end_as_trial(log, trials[-1])
+    elif heading and (heading.certain or not mentioned):
+        log.label = heading.label
+    else:
+        log.label = mentioned
+
+
+def _end_as_trial(log: Log, trial: headings.TrialEnd) -> None:
+    log.label = trial.label
+    if not trial.failed:
+        log.finish = log.finish or Finish(trial.line, trial.offset)
+        log.pruned = "pruned" in trial.line
+        return
+    log.finish = None
+    reason = trial.line.rpartition("following error: ")[2]
+    log.failure = log.failure or Failure(EXCEPTION, reason, handled=True, last_word=False, offset=trial.offset)
+    log.failure.label = trial.label
