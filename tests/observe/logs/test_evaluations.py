@@ -124,7 +124,9 @@ def test_a_bar_that_goes_on_showing_a_value_makes_no_copies():
 
 def test_the_best_checkpoint_that_is_evaluated_again_is_not_the_last_value():
     text = "".join(f"step {n} loss 0.5\nstep {n} eval_loss {value}\n" for n, value in ((10, 3.038), (20, 4.9)))
-    assert results_of(read(text + "eval_loss 3.03837\n").numbers) == [Result("eval_loss", 4.9, 3.038, 10, None, "lower")]
+    assert results_of(read(text + "eval_loss 3.03837\n").numbers) == [
+        Result("eval_loss", 4.9, 3.038, 10, None, "lower")
+    ]
 
 
 def test_a_csv_file():

@@ -20,7 +20,8 @@ _FOLDER_OPTIONS = (
     *("output_dir", "out_dir", "outdir", "output_path", "work_dir", "default_root_dir", "exp_dir", "run_dir", "out"),
     *("output", "logdir"),
 )
-_FOLDER_CUES = (b"_dir", b"dirpath", b" save ..", b"logging results to")
+_FOLDER_CUES = (b"_dir", b"dirpath", b" save ..", b"logging results to", b"checkpoints will be saved to")
+_FOLDER_SENTENCE = r"(?i)(?:logging results|checkpoints will be saved) to (\S+?)\.?$"  # Ultralytics' and MMEngine's
 _NO_FOLDER = ("", "none", "null", "true", "false", "yes", "no")
 
 _SAVE_CUES = (b"saved", b"saving", b"best")
@@ -32,7 +33,9 @@ _NOT_A_SAVE = frozenset(
 _OF_A_MODEL = frozenset(("model", "checkpoint", "ckpt", "weights", "state", "snapshot", "adapter", "results"))
 _BEFORE_A_PLACE = ("to", "in", "at", "into", "under", "as", "checkpoint", "model")
 # New best model; best_model_path; val_loss improved from 0.5 to 0.4; 'val_loss' reached 0.4 (best 0.4)
-_SAYS_BEST = r"best[ _](?:model|checkpoint|ckpt|weights)|new best|improved from|reached (\S+) \(best \1\)"
+_SAYS_BEST = (
+    r"best[ _](?:model|checkpoint|ckpt|weights)|(?:new|saved|saving) best|improved from|reached (\S+) \(best \1\)"
+)
 
 
 class Mention(Struct, frozen=True):
@@ -60,8 +63,8 @@ def folders_in(text: str) -> list[str]:
 def folders_of(block: Block) -> list[str]:
     """From the settings that a job prints as it starts. The latest come first."""
     found = {line for cue in _FOLDER_CUES for line in islice(block.last_lines_with(cue), _MOST_LINES)}
-    texts = [clean(raw).replace("Logging results to ", "save_dir=") for _, raw in sorted(found, reverse=True)]
-    return [folder for text in texts for folder in folders_in(text)]
+    texts = [clean(raw) for _, raw in sorted(found, reverse=True)]
+    return [folder for text in texts for folder in folders_in(text) or re.findall(_FOLDER_SENTENCE, text)]
 
 
 def mentions(block: Block) -> Iterator[Mention]:
@@ -88,21 +91,26 @@ def _mention(line: str, offset: int, block: Block, end: int) -> Mention | None:
 
 def _path_among(pieces: list[str]) -> str | None:
     """`Epoch 3: saving model to ckpt/3.keras`, or `saved checkpoint at iteration 100 to /runs/gpt`."""
-    plain = [piece for piece in pieces if _is_plain(piece)]
-    for piece in reversed(plain):
-        if names.is_weights(piece) or (names.is_numbered(piece.rstrip("/")) and "/" in piece):
-            return piece
-    if _OF_A_MODEL.isdisjoint(piece.lower() for piece in pieces):
+    words = {piece.lower() for piece in pieces}
+    is_of_a_model = not _OF_A_MODEL.isdisjoint(words)
+    if not is_of_a_model and not names.NOT_THE_MODEL.isdisjoint(words):
         return None
-    places = [piece for before, piece in pairwise(pieces) if before.lower() in _BEFORE_A_PLACE]
-    return next((piece for piece in reversed(places) if piece in plain and _may_be_a_folder(piece)), None)
+    file = next(filter(_names_a_checkpoint, reversed(pieces)), None)
+    return file or (_folder_among(pieces) if is_of_a_model else None)
 
 
-def _may_be_a_folder(piece: str) -> bool:
-    """Not `config.json`, `10/200` or a word of the sentence."""
-    extension = os.path.splitext(piece)[1][1:]
-    is_word = piece.lower() in _OF_A_MODEL or piece.lower() in _BEFORE_A_PLACE or piece.lower() in _SAVES
-    return any(map(str.isalpha, piece)) and not extension.isalpha() and not is_word
+def _names_a_checkpoint(piece: str) -> bool:
+    return _is_plain(piece) and (names.is_weights(piece) or ("/" in piece and names.is_numbered(piece.rstrip("/"))))
+
+
+def _folder_among(pieces: list[str]) -> str | None:
+    """Not `config.json`, `10/200` or a word of the sentence, unless it ends it: `saving checkpoint to out`."""
+    for before, piece in reversed(list(pairwise(pieces))):
+        is_path = before.lower() in _BEFORE_A_PLACE and ("/" in piece or pieces[-2:] == ["to", piece])
+        has_extension = os.path.splitext(piece)[1][1:].isalpha()
+        if is_path and _is_plain(piece) and any(map(str.isalpha, piece)) and not has_extension:
+            return piece
+    return None
 
 
 def _is_plain(path: str) -> bool:

@@ -9,10 +9,12 @@ _MODEL = frozenset(("model", "checkpoint", "ckpt", "chkpt", "snapshot", "weights
 _COUNTED = _MODEL | {"global", "step", "steps", "iter", "iteration", "epoch", "ep", "e", "update"}
 _LAST = frozenset(("last", "latest", "final"))
 _ANY_JOBS = _COUNTED | _LAST | {"best", "checkpoints", "ckpts", "models", "saved", "val", "loss", "acc", "v", "ema"}
-_NOT_THE_MODEL = frozenset(
+NOT_THE_MODEL = frozenset(
     """optimizer optim scheduler scaler rng args config tokenizer vocab cache cached data dataset buffer stats metrics
-    history results pred preds predictions logits features embeddings samples""".split()  # noqa: SIM905
+    history results pred preds predictions logits features embeddings samples matrix""".split()  # noqa: SIM905
 )
+_OF_A_WHOLE = frozenset(("checkpoint", "global", "step", "iter"))
+_DEEPEST_PART = 3
 _UNFINISHED = frozenset(("tmp", "temp", "part", "partial", "unfinished", "incomplete"))
 
 
@@ -21,13 +23,19 @@ def is_weights(path: str) -> bool:
     if not path.endswith(_WEIGHTS + _ANY_DATA):
         return False
     words = _words(path)
-    return _NOT_THE_MODEL.isdisjoint(words) and (path.endswith(_WEIGHTS) or not _MODEL.isdisjoint(words))
+    return NOT_THE_MODEL.isdisjoint(words) and (path.endswith(_WEIGHTS) or not _MODEL.isdisjoint(words))
 
 
 def is_numbered(path: str) -> bool:
     """A folder such as `checkpoint-20`, `global_step100` or `iter_0000100`."""
     words = _words(path)
     return path[-1:].isdigit() and bool(words) and _COUNTED.issuperset(words) and words != {"model"}
+
+
+def is_dated(path: str) -> bool:
+    """A folder such as `ckpt/20250511T222551` or `save/CKPT+2022-03-31+10-49-23+00`."""
+    name = os.path.basename(path)
+    return "ckpt" in "/".join(path.split("/")[-2:]).lower() and sum(map(str.isdigit, name)) >= len("20250511")
 
 
 def is_unfinished(path: str) -> bool:
@@ -54,8 +62,11 @@ def owner(path: str) -> tuple[str, ...]:
 
 def whole_checkpoint(path: str) -> str:
     """`out/checkpoint-20/global_step20/states.pt` is a part of `out/checkpoint-20`."""
-    parent = os.path.dirname(path)
-    return whole_checkpoint(parent) if is_numbered(parent) else path
+    parts = path.split("/")
+    for index in range(max(0, len(parts) - 1 - _DEEPEST_PART), len(parts)):
+        if is_numbered(parts[index]) and _OF_A_WHOLE.issuperset(_words(parts[index])):
+            return "/".join(parts[: index + 1])
+    return path
 
 
 def _words(path: str) -> set[str]:

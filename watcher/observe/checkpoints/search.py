@@ -47,12 +47,15 @@ class Search:
         said = self._existing(filter(folders.is_checkpoint, paths))
         saved = said + self._existing(filter(None, [before.last]))
         if all(names.is_best(each.path) for each in said):
-            saved += self._in_folders([path for path in reversed(paths) if _is_a_plain_folder(path)])
-        if saved:
-            beside = folders.entries_of(os.path.dirname(max(saved).path), self._effort)
-            companions = [entry.path for entry in beside if names.is_last_or_best(entry.name)]
-            saved += filter(self._is_in_time, self._existing(filter(folders.is_checkpoint, companions)))
-        return sorted(set(saved))
+            saved_in = list(filter(_is_a_plain_folder, reversed(paths)))
+            saved += self._in_folders(saved_in) or self._existing(filter(names.is_dated, saved_in))
+        return sorted({*saved, *self._companions(max(saved).path)}) if saved else []
+
+    def _companions(self, path: str) -> list[Saved]:
+        """Many trainers write `last.pt` and `best.pt` too, and say nothing of them."""
+        beside = [entry.path for entry in folders.entries_of(os.path.dirname(path), self._effort)]
+        found = self._existing(filter(folders.is_checkpoint, filter(names.is_last_or_best, beside)))
+        return list(filter(self._is_in_time, found))
 
     def _existing(self, paths: Iterable[str]) -> list[Saved]:
         """A start that is only guessed does not count against the job's own word."""
