@@ -31,8 +31,8 @@ def sections(report: Report, event: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 def _proof(report: Report, kind: str | None) -> list[str]:
-    """That the job has finished. An exit status of 0 goes without saying in a message."""
-    if kind and report.process.exit_code == 0:
+    """That the job has finished. A message needs none after an exit status of 0, or the last step."""
+    if kind and (report.process.exit_code == 0 or report.progress.fraction == 1):
         return []
     return list(map(quotes.without_bar, report.evidence))
 

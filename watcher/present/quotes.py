@@ -8,6 +8,7 @@ _BAR = r"\|[█▏▎▍▌▋▊▉#\d ]{3,}\||\[[=>.]{8,}\]|[━─╸╺]{4,}
 _RULER = "^~=-_*━─│╭╮╰╯ "  # a line of nothing else underlines or frames another
 _IN_A_DUMP = ('File "', "Traceback (", "traceback :", "error_file:", "frame #")
 _RANK = r"rank \S+: "  # rank 1: ValueError: bad shard
+_RAISED = r"\w(?:Error|Exception)\b|^at \S+:\d"  # ValueError: bad shard, or at train.py:88 in step
 _ENOUGH_TO_MATCH = 60  # characters; evidence may have been cut, or have lost a prefix
 _SHORTEST_MATCH = 12
 
@@ -46,6 +47,8 @@ def tail(report: Report) -> list[str]:
 def _after_the_error(lines: list[str], quoted: list[str]) -> list[str]:
     """The rest of its message may help. The frames above it, and a launcher's dump below it, do not."""
     ends = [index + 1 for index, line in enumerate(lines) if _is_among(line, quoted)]
+    if not ends and any(re.search(_RAISED, quote) for quote in quoted):
+        return []
     rest = lines[max(ends, default=0) :]
     is_dump = any(cue in line for line in rest for cue in _IN_A_DUMP) or any("^^^" in line for line in rest)
     return [] if is_dump else rest
@@ -59,4 +62,4 @@ def _is_among(line: str, quoted: list[str]) -> bool:
 
 def without_bar(line: str) -> str:
     """Its numbers stay."""
-    return re.sub(f" *(?:{_BAR}) *", " ", line)
+    return re.sub(f" *(?:{_BAR}) *", " ", line).strip()
