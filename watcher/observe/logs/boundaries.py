@@ -7,6 +7,7 @@ from itertools import takewhile
 from watcher.observe.logs.errors import blame
 from watcher.observe.logs.errors.tracebacks import Error
 from watcher.observe.logs.excerpt import Excerpt
+from watcher.observe.logs.farewells import read_farewell
 from watcher.observe.logs.headings import Heading, TrialEnd, headings_in, mentioned_label, trial_ends_in
 from watcher.observe.logs.numbers.timeline import ProgressLine, advanced_after
 from watcher.observe.logs.reading import text
@@ -15,13 +16,11 @@ from watcher.observe.logs.runs import Setback, last_setback
 _REACH = 64 * 1024  # of the text between two runs, so much is read at each end
 _MOST_HALVINGS = 40
 _LINES_TO_BE_SURE = 3  # a count that has gone back for fewer lines may be a slow rank's
+_CLOSING_LINES = 200
 _LAST_DEATHS = 3  # after which a start is looked for
 _JUST_ABOVE = 512  # bytes above a run's first step, for its epoch's heading or its table's header
 # Resuming from out/checkpoint-40, or torchrun's: 2/3 attempts left; will restart worker group
 _RESUMES = rb"(?i)\bresum(?:e|ed|ing)\b|restor(?:ed|ing) .{0,30}(?:checkpoint|state)|will restart worker"
-# Training complete, {'train_runtime': 8.1}, or Early stopping
-_ENDS = rb"(?i)train_runtime|training (?:is )?(?:complete|finished|done)|finished training|early stop|fit` stopped"
-
 
 _Finder = Callable[[Excerpt, list[bytes]], int | None]
 
@@ -110,10 +109,11 @@ def _at_a_setback(excerpt: Excerpt, banners: list[bytes]) -> int | None:
     before, after = setback
     between = _lines(excerpt, before.offset + 1, after.offset)
     errors = [error for error in excerpt.errors if before.offset <= error.end < after.offset]
-    opening = _opening(between, errors, banners)
-    if not _is_a_new_run(excerpt, setback, between, is_marked=bool(opening or any(e.certain for e in errors))):
+    if _is_interleaved(excerpt, setback):
         return None
-    if opening:
+    if not _shows_a_turn(between, errors) and not _counts_anew(excerpt, setback, between, banners):
+        return None
+    if opening := _opening(between, errors, banners):
         return opening
     if endings := [error.end for error in errors if error.certain or error.traceback]:
         return _line_after(excerpt, endings[-1])
@@ -127,6 +127,7 @@ def _narrowed(excerpt: Excerpt) -> Setback | None:
         if not setback:
             break
         before, after = (line.offset for line in setback)
+        sampler.take_before(before)  # its epoch may have come from a heading far above
         sampler.take_after(before + 1)
         sampler.take_before(after)
         sampler.take_around((before + after) // 2)
@@ -149,16 +150,21 @@ def _opening(lines: list[text.Line], errors: list[Error], banners: list[bytes]) 
     return min(openings + doubtful[-1:], default=None)
 
 
-def _is_a_new_run(excerpt: Excerpt, setback: Setback, between: list[text.Line], is_marked: bool) -> bool:
+def _shows_a_turn(lines: list[text.Line], errors: list[Error]) -> bool:
+    """Does the text between two steps say that a run has ended, or that one begins?"""
+    if any(error.certain for error in errors) or any(heading.certain for heading in headings_in(lines)):
+        return True
+    return any(read_farewell(text.clean(raw)) == "statement" for _, raw in lines[:_CLOSING_LINES])
+
+
+def _counts_anew(excerpt: Excerpt, setback: Setback, between: list[text.Line], banners: list[bytes]) -> bool:
     """A count also starts again with each epoch, and a log need not say so on the same line."""
     before, after = setback
-    if before.epoch is not None and after.epoch is not None and after.epoch > before.epoch:
+    if before.epoch is not None and after.epoch is not None and after.epoch > before.epoch and after.epoch % 1 == 0:
         return False
-    if _is_interleaved(excerpt, setback):
-        return False
-    if is_marked or before.entry.has_nan_loss or any(re.search(_ENDS, raw) for _, raw in between):
+    if before.entry.has_nan_loss or mentioned_label(before.entry.text) != mentioned_label(after.entry.text):
         return True
-    if mentioned_label(before.entry.text) != mentioned_label(after.entry.text):
+    if any(text.shape(raw) in banners for _, raw in between) or any(not h.is_stage for h in headings_in(between)):
         return True
     later = [line for line in excerpt.steps() if line.offset >= after.offset]
     return len(later) >= _LINES_TO_BE_SURE and not _learns_on(excerpt, before, later)

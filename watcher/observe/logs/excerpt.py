@@ -100,7 +100,7 @@ def take_excerpt(
     errors = [error for error in _find_errors(sampler, hits, request) if error.offset >= start]
     deaths = [error.end for error in errors if error.certain]
     run = latest_run(sampler, start, deaths)
-    if run.has_epochs_in_headings and not run.setback:
+    if run.has_epochs_in_headings:
         _take_epochs(sampler, start, request.over)
         run = latest_run(sampler, start, deaths)
     return Excerpt(sampler, origin, start, hits.end, errors, run)
