@@ -61,6 +61,11 @@ EXCEPTION = Cause(
     fragments=(),
     advice=(
         Tip("start at the line of your own code that the traceback names", when="own_code"),
+        Tip("it failed while saving: distrust that checkpoint, and try saving only the weights", when="saving"),
+        Tip("it failed while evaluating: try the evaluation alone, on a few samples", when="evaluating"),
+        Tip(
+            "it failed while preparing the data: print a few rows, and compare them with the format", when="tokenising"
+        ),
         Tip("{library} raised it: check the settings and the data that it was given", when="library"),
         Tip(
             "if those are right, try another release of {library}: the one that the script pins, or the newest",

@@ -10,7 +10,8 @@ _GROUPS = (
     b"no space left|quota exceeded|not enough disk space",
     # Schedulers and signals.
     b"due to time limit|due to preemption|due to job requeue|due to node failure|term_runlimit|term_preempt|term_owner",
-    b"state: timeout|state: preempted|state: node_fail|state: cancelled|cancelled at|keyboardinterrupt",
+    b"state: timeout|state: preempted|state: node_fail|state: cancelled|cancelled at|exceeded wallclock"
+    b"|keyboardinterrupt",
     b"sigsegv|sighup|sigterm|sigint|sigkill|killed|hangup  |termination signal|terminated|terminating|terminate called",
     b"got signal|death signal|caught signal|by signal|received signal",
     # Native code.
@@ -18,6 +19,7 @@ _GROUPS = (
     b"free(): |double free|malloc(): |corrupted size|corrupted double",
     # Devices.
     b"device-side assert|srcselectdimsize|t < n_classes|uncorrectable|off the bus|peer gpu memory|bit ecc| at line ",
+    b"cuda error|cudaerror",
     b"by gpu node|hsa_status_error|hip error|hiperror|miopenstatus|blas_status_|rocblas error|command buffer ex",
     # A trainer that gives up.
     b"already at minimum|minimum loss scale|steps are invalid|trainer to stop|too high, stop|no data found. please",

@@ -176,6 +176,10 @@ CAUSES = (
             "illegal memory access",
             "launch failed",
             "acceleratorerror",
+            "== cudasuccess",
+            "cudaerror_t",
+            "launch failure",
+            "curand error",
         ),
         advice=(
             "run again with CUDA_LAUNCH_BLOCKING=1: the same step points at the code, the same card at the hardware",

@@ -146,6 +146,25 @@ CAUSES = (
     Cause(
         "exception",
         "",
+        fragments=("some tensors share memory", "save a non contiguous tensor"),
+        advice=("safetensors cannot save these weights as they are: use save_model, or safe_serialization=False",),
+        examples=("RuntimeError: Some tensors share memory, this will lead to duplicate memory on disk",),
+        look_alikes=("shared memory: 8 GB",),
+    ),
+    Cause(
+        "exception",
+        "",
+        fragments=("is not json serializable",),
+        advice=(
+            "a logged value or a setting is not a plain number: convert it with .item() or float()",
+            Tip("if the trainer logged it itself, upgrade {library}", when="library"),
+        ),
+        examples=("TypeError: Object of type Tensor is not JSON serializable",),
+        look_alikes=("serializing to JSON",),
+    ),
+    Cause(
+        "exception",
+        "",
         fragments=("modified by an inplace operation", "backward through the graph a second time"),
         advice=(
             "detach what is kept from one step to the next, and change no tensor in place; "

@@ -46,6 +46,15 @@ CAUSES = (
     ),
     Cause(
         "import_error",
+        "xformers does not fit this torch or GPU",
+        fragments=("no operator found for `memory_efficient_attention", "xformers::", "xformers wasn't build"),
+        advice=("install the xformers that was built for this torch and CUDA, or use sdpa in its place",),
+        examples=("NotImplementedError: No operator found for `memory_efficient_attention_forward` with inputs:",),
+        look_alikes=("Enable xformers for U-Net",),
+        misleads=True,
+    ),
+    Cause(
+        "import_error",
         "bitsandbytes cannot use CUDA",
         fragments=("cuda setup failed despite", "libbitsandbytes"),
         advice=("upgrade bitsandbytes to a release for this CUDA version; `python -m bitsandbytes` checks it",),

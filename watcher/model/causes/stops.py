@@ -10,7 +10,13 @@ CAUSES = (
     Cause(
         "time_limit",
         "it reached its time limit",
-        fragments=("due to time limit", "term_runlimit", "job killed: walltime", "state: timeout"),
+        fragments=(
+            "due to time limit",
+            "term_runlimit",
+            "job killed: walltime",
+            "state: timeout",
+            "job exceeded wallclock limit",
+        ),
         advice=(Tip("{time_to_ask}", when="time_to_ask"), Tip("ask for more time", unless="time_to_ask"), *RESUME),
         examples=("slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***",),
         look_alikes=("time limit: 4:00:00",),

@@ -74,5 +74,13 @@ def _with_cause(error: Error) -> Error:
     """The cause of a traceback is known only once all of it has been read."""
     if error.traceback:
         error.cause, line = identify(error.messages, error.frames)
-        error.line = line or error.closing
+        error.line = line or _last_exception(error)
     return error
+
+
+def _last_exception(error: Error) -> str:
+    """Its message may begin on the next line."""
+    if not error.closing.rstrip().endswith(":"):
+        return error.closing
+    at = error.messages.index(error.closing)
+    return " ".join(line.strip() for line in error.messages[at : at + 2])

@@ -44,6 +44,7 @@ _LAST_WORDS = re.compile(
     r"^\s*what\(\): |terminating (?:due to|with) uncaught"  # what():  CUDA error: an illegal memory access
     r"|(?:\bF\d{4} [\d:. ]{8,50}|\d: F )[\w/.-]{1,200}:\d+\] "  # F0304 10:21:07.113 9276 client.cc:487] Core halted
 )
+_ERROR_LEVEL = re.compile(r"\b(?:ERROR|FATAL)\b|(?:^|\] )Error: ")  # [16:30:37] Error: CUDA error 999
 _HYDRA = "Error executing job"  # Hydra's handler prints the traceback without its first frames, and exits
 _ORDINARY = re.compile(r"\bloss\W{1,4}\d|%\||\bINFO\b|Warning: ")  # step 31 loss=2.1 ends an exception's message
 _PACKAGE = re.compile(
@@ -216,14 +217,16 @@ class RankReader:
         return True
 
     def _add_lone_line(self, offset: int, line: str, cause: Cause) -> None:
-        """Outside a traceback, a line is an error if the catalogue knows it, or if it names an exception."""
+        """Outside a traceback, a line is an error if the catalogue knows it, or if it names an exception.
+
+        A line that is logged as an error is looked up among all causes, not only those that can stand alone.
+        """
         named = _named_exception(line)
-        if cause is EXCEPTION:
-            if not named:
-                return
-            cause, _ = identify([named])
         shown = named or line
-        self._found.append(Error(offset, offset, [shown], shown, rank=self._rank, cause=cause, line=shown))
+        if cause is EXCEPTION and (named or _ERROR_LEVEL.search(line)):
+            cause, _ = identify([shown])
+        if named or cause is not EXCEPTION:
+            self._found.append(Error(offset, offset, [shown], shown, rank=self._rank, cause=cause, line=shown))
 
 
 def _frame_in(line: str) -> _Frame | None:
