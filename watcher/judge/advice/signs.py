@@ -49,7 +49,7 @@ SIGNS: dict[Fact, str] = {
     "lightning": r"pytorch_lightning|lightning[./](?:pytorch|fabric)|v_num[=:]",
     "llamafactory": r"llama.?factory|llmtuner|dataset_info\.json",
     "megatron": r"\bmegatron/|consumed samples: ",
-    "mlx": r"\bmlx|\[metal|it/sec .{0,60}trained tokens",  # It/sec 0.8, Tokens/sec 290.1, Trained Tokens 3000
+    "mlx": r"\bmlx[./_-]|\[metal|it/sec .{0,60}trained tokens",  # It/sec 0.8, Tokens/sec 290.1, Trained Tokens 3000
     "ray": r"(?<![\w-])ray[./:]|\(\w{1,40} pid=\d",  # (TaskRunner pid=5101) step:22
     "trainer": _any(
         r"transformers/trainer|\|trainer\.py|per_device_train_batch|train/global_step",
@@ -68,7 +68,7 @@ SIGNS: dict[Fact, str] = {
     "images": r"torchvision/(?:models|transforms|datasets)|mmdet|detectron|\btimm/|imgsz|acc@1|imagenet|cifar",
     "language_model": r"causallm|llama|qwen|mistral|gemma|\bgpt|torchtune|\btrl[./]|tokens/s|token_accuracy|lm loss",
     "rollouts": r"\bgrpo|reward_std|completions?[/_](?:mean_)?length|response_length|openrlhf",
-    "speech": r"\bctc\b|loss_ctc|espnet|speechbrain|wav2vec|whisper",
+    "speech": r"\bctc\b|loss_ctc|espnet|speechbrain|wav2vec",
     "trees": r"\[lightgbm\]|(?:xgboost|lightgbm|catboost)[./]|^\[\d+\]\s+\w+(?:-[\w@-]+:|'s )",  # [26] train-auc:0.8
     # What is in use already.
     "batch_of_1": _set_to(rf"{_BATCH}|\bbatch(?==)", "1"),
@@ -97,11 +97,11 @@ SIGNS: dict[Fact, str] = {
         r"stage3\.py|zero.?3\b|ds_z3|distributed/fsdp|full_shard|torch\.size\(\[0\]\)",
     ),
     # Hardware.
-    "ascend": r"torch_npu|\bhccl|\bascend\b|\bnpu (?:out|function|error)|\bacl stream",
+    "ascend": r"torch_npu|\bhccl\b|\bascend\b|\bnpu (?:out|function|error)|\bacl stream",
     "metal": r"\bmps (?:backend|device)|\[metal|/opt/homebrew/|\bapple m\d",
     "no_bf16": r"\b(?:v100|p100|tesla (?:t4|p40|k80)|gtx 1\d{3}|rtx 20[678]0|titan (?:rtx|v|xp?))\b|bfloat16 = false",
     "rocm": r"\bhip (?:error|out of|gpus)|\+rocm|/opt/rocm|\brccl\b|hsa_status|rocblas|miopen|by gpu node|hiperror",
-    "tpu": r"xla:tpu|libtpu|\btpu v\d|memory space hbm|'tpu'",
+    "tpu": r"xla:tpu|libtpu|\btpu v\d|memory space hbm|backend 'tpu'",
     # Circumstances.
     "completions_cut": (
         r"(?:clipped_ratio|response_length/clip_ratio)\W{1,4}(?:1(?![\d.]*e-)|0\.9)"  # 'clipped_ratio': 1.0
