@@ -85,11 +85,3 @@ def by_id(name: str, signal: str | None = None) -> Cause:
 
     general = (cause for cause in (*CAUSES, EXCEPTION) if cause.general and cause.id == name)
     return next(cause for cause in general if signal in (None, cause.signal))
-
-
-def __getattr__(name: str) -> tuple[Cause, ...]:
-    if name != "CAUSES":
-        raise AttributeError(name)
-    from watcher.model.causes.catalogue import CAUSES
-
-    return CAUSES
