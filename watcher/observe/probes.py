@@ -131,13 +131,14 @@ def _log(job: Job, snapshot: Snapshot) -> Fields:
     cursors = snapshot.past.cursors if snapshot.past else None
     named = tracker_paths.among_logs(list(job.log))
     fields: Fields = {"trackers": named} if named else {}
-    if patterns := _log_patterns(job, snapshot, named) or _stand_in_logs(job, snapshot, named):
-        started = snapshot.started if snapshot.live else None
-        log = read_logs(patterns, request, cursors, started, _read_only_an_older_run(snapshot))
-    elif snapshot.runner and snapshot.runner.output:
-        log = _read_fetched(snapshot.runner.output, request, snapshot)
-    else:
+    where = _log_patterns(job, snapshot, named) or _output_in_no_log(job, snapshot, named)
+    if not where:
         return fields
+    if isinstance(where, Output):
+        log = _read_fetched(where, request, snapshot)
+    else:
+        started = snapshot.started if snapshot.live else None
+        log = read_logs(where, request, cursors, started, _read_only_an_older_run(snapshot))
     return {**fields, "log": log, "same_run": runners.is_same_run(job, replace(snapshot, log=log))}
 
 
@@ -162,12 +163,12 @@ def _log_patterns(job: Job, snapshot: Snapshot, trackers: list[str]) -> list[str
     return past.logs if past and (not status or status.id == past.runner_id) else []
 
 
-def _stand_in_logs(job: Job, snapshot: Snapshot, trackers: list[str]) -> list[str]:
-    """The copy that a tracker keeps of the job's output, where there is no other."""
+def _output_in_no_log(job: Job, snapshot: Snapshot, trackers: list[str]) -> Output | list[str]:
+    """What the runner has fetched, else a tracker's copy."""
     if snapshot.runner and snapshot.runner.output:
-        return []
+        return snapshot.runner.output
     source = tracker_paths.find(job, replace(snapshot, trackers=trackers or snapshot.trackers))
-    return source.output_logs() if source else []
+    return source.output() if source else []
 
 
 def _read_only_an_older_run(snapshot: Snapshot) -> bool:

@@ -101,8 +101,14 @@ class Choice:
         return sorted((_entry(step, line) for (step, _), line in lines.items()), key=lambda entry: entry.offset)
 
 
+def matching(wanted: str, names: Iterable[str]) -> list[str]:
+    """Those that a name in the job file may stand for."""
+    return [name for name in names if match_name(wanted, name)]
+
+
 def _entry(step: int | None, line: list[tuple[int, Value]]) -> Entry:
-    line.sort(key=lambda each: each[0])
+    """The order within one of W&B's rows is random, and must not decide."""
+    line.sort(key=lambda each: (each[0], len(each[1].name), each[1].name))
     entry = Entry(step=step or 1, offset=line[-1][0], text="", values=[value for _, value in line])
     entry.has_training_loss = bool(entry.losses)
     return entry

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
 
@@ -85,25 +85,24 @@ class EventFile(FileStream):
         return [start + at for at in found if at >= 0 and _length_in(data[at : at + _HEADER])]
 
     def _row(self, offset: int, end: int) -> Row:
-        row = Row(offset, end)
-        with suppress(ValueError):
-            event, values = self._event(offset + _HEADER, end - _CHECK)
-            row.time = as_time(protobuf.real(protobuf.content(event, _WALL_TIME), "<d"))
-            row.step = as_step(protobuf.integer(event, _STEP))
-            for value in map(protobuf.parse, values):
-                if (number := _scalar(value)) is not None and (name := self._name(protobuf.content(value, _TAG))):
-                    row.values[name] = number
-        return row
+        first, last = offset + _HEADER, end - _CHECK
+        data = self.read(first, end) if last - first <= _LARGEST_CHECKED else b""
+        try:
+            event, values = _whole_event(data[:-_CHECK]) if data else self._large_event(first, last)
+            scalars = self._scalars(values)
+        except ValueError:
+            return Row(offset, end)
+        if scalars and data and checksum(data[:-_CHECK]) != data[-_CHECK:]:
+            return Row(offset, end)
+        time = as_time(protobuf.real(protobuf.content(event, _WALL_TIME), "<d"))
+        return Row(offset, end, time, as_step(protobuf.integer(event, _STEP)), scalars)
 
-    def _event(self, start: int, end: int) -> tuple[Message, list[bytes]]:
-        """The Event, and the values of its Summary."""
-        if end - start > _LARGEST_CHECKED:
-            return self._large_event(start, end)
-        data = self.read(start, end + _CHECK)
-        if checksum(data[:-_CHECK]) != data[-_CHECK:]:
-            raise ValueError("the record is damaged")
-        event = protobuf.parse(data[:-_CHECK])
-        return event, protobuf.parse(protobuf.content(event, _SUMMARY)).get(_VALUE, [])
+    def _scalars(self, values: list[bytes]) -> dict[str, float]:
+        scalars = {}
+        for value in map(protobuf.parse, values):
+            if (number := _scalar(value)) is not None and (name := self._name(protobuf.content(value, _TAG))):
+                scalars[name] = number
+        return scalars
 
     def _large_event(self, start: int, end: int) -> tuple[Message, list[bytes]]:
         """TensorFlow 1 puts all of a step's scalars, histograms and images into one."""
@@ -130,6 +129,12 @@ class EventFile(FileStream):
         name = _labelled(tag, self._label)
         self._tags[name] = tag
         return name
+
+
+def _whole_event(data: bytes) -> tuple[Message, list[bytes]]:
+    """The Event, and the values of its Summary."""
+    event = protobuf.parse(data)
+    return event, protobuf.parse(protobuf.content(event, _SUMMARY)).get(_VALUE, [])
 
 
 @lru_cache(maxsize=4096)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from watcher.jobfile.schema import Job
 from watcher.model.run import RunState
+from watcher.model.runner import Output
 from watcher.model.series import Numbers, Series
 from watcher.model.snapshot import Snapshot
 from watcher.model.tracker import TrackerReading
@@ -41,7 +42,7 @@ class TrackerSource:
         self._problems: list[str] = []
 
     def read(self, wanted: Sequence[str], cursor: str | None) -> TrackerReading:
-        """The job gives the names, and the snapshot the cursor, since `output_logs` needs that too."""
+        """The job gives the names, and the snapshot the cursor, since `output` needs that too."""
         readings = list(filter(None, map(self._read_run, self._runs(self._paths)[:_MOST_READ])))
         if self._problems and not readings:
             raise WatcherError("; ".join(self._problems))
@@ -56,10 +57,15 @@ class TrackerSource:
         whole.cursor = msgspec.json.encode(TrackerCursor(whole.paths, whole.cursors)).decode()
         return whole
 
-    def output_logs(self) -> list[str]:
-        """What cannot be read here is left for `read` to report."""
+    def output(self) -> list[str] | Output:
+        """W&B's copy of what the job has printed: a file, or text. What cannot be read is left for `read` to report."""
         paths = [path for path in self._paths if os.path.isdir(path) or "wandb" in path]  # no database is opened twice
-        return [str(run.output_log) for run in self._runs(paths) if run.output_log]
+        for run in self._runs(paths):
+            if run.format == "wandb":
+                from watcher.observe.trackers.wandb import last_words
+
+                return [str(run.output_log)] if run.output_log else last_words(run) or []
+        return []
 
     def _runs(self, paths: list[str]) -> list[TrackerRun]:
         """The job's run in each format that each path holds."""
@@ -89,7 +95,7 @@ class TrackerSource:
             return None
         reading.paths, reading.title = [run.path], module.TITLE
         logs = self._snapshot.log.cursors if self._snapshot.log else []
-        reading.leads = any(log.path == str(run.output_log) for log in logs)
+        reading.leads = any(log.path in (run.path, str(run.output_log)) for log in logs)
         return reading
 
     def _add_kept_evaluations(self, numbers: Numbers) -> None:

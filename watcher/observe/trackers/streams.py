@@ -74,7 +74,7 @@ class Stream(ABC):
 
     def needle(self, name: str) -> bytes:
         """What each row with this metric holds."""
-        return name.encode(errors="replace")
+        return name.encode(errors="replace") or b"\0"
 
 
 class FileStream(Stream):
@@ -151,13 +151,13 @@ def as_number(value: object) -> float | None:
 
 
 def numbers_in(values: object, prefix: str = "") -> dict[str, float]:
-    """Those of a dict from JSON. `{"train": {"loss": 1}}` gives `train.loss`."""
+    """Those of a dict from JSON. `{"train": {"loss": 1}}` gives `train/loss`."""
     numbers: dict[str, float] = {}
     for key, value in values.items() if isinstance(values, dict) else ():
         if (number := as_number(value)) is not None:
             numbers[prefix + key] = number
         elif isinstance(value, dict) and "_type" not in value:  # with a type, it is an image or a histogram
-            numbers |= numbers_in(value, f"{prefix}{key}.")
+            numbers |= numbers_in(value, f"{prefix}{key}/")
     return numbers
 
 

@@ -22,9 +22,6 @@ class TrackioTable(RunTable):
     COLUMNS = "timestamp, step, CAST(metrics AS BLOB)"
     SEARCHED = "metrics"
 
-    def needle(self, name: str) -> bytes:
-        return super().needle(name.rpartition(".")[2] or name)  # the last part of a nested key
-
     def row_of(self, offset: int, end: int, cells: list[Any]) -> Row:
         written, step, text = cells
         values = numbers_in(from_json(text or b""))

@@ -5,20 +5,22 @@ import re
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from watcher.model.runner import Output
 from watcher.model.tracker import RecordedEnd, TrackerReading
 from watcher.observe.trackers import protobuf
 from watcher.observe.trackers.numbers import read_streams
 from watcher.observe.trackers.protobuf import Message
 from watcher.observe.trackers.runs import TrackerRun, last_write, latest
 from watcher.observe.trackers.streams import Query, from_json, head_of
-from watcher.observe.trackers.wandb_file import BLOCK, CONFIG, EXIT, RUN, WandbFile, items_in, time_in
+from watcher.observe.trackers.wandb_file import BLOCK, CONFIG, EXIT, OUTPUTS, RUN, Record, WandbFile, items_in, time_in
 from watcher.support.errors import WatcherError
 
 TITLE = "W&B"
 
 # Field numbers
 _ID, _CONFIG, _NAME, _HOST, _START = 1, 4, 8, 13, 17  # of a run
-_EXIT_CODE = 1
+_EXIT_CODE = 1  # of an exit
+_TEXT = 3  # of output
 
 _REACH = 4 * BLOCK  # of the settings from the start, and of the exit record from the end
 _LAST_ROWS = 8192  # bytes; the records that close a run have no time
@@ -38,6 +40,17 @@ def read(run: TrackerRun, query: Query) -> TrackerReading:
         reading.end = _end(stream)
     reading.delayed = not reading.end  # older releases save only a full block
     return reading
+
+
+def last_words(run: TrackerRun) -> Output | None:
+    """What a run that has failed printed last. The records hold it even where there is no `output.log`."""
+    with suppress(OSError, ValueError, WatcherError), ExitStack() as stack:
+        stream = WandbFile(run.files[0], stack)
+        if (end := _end(stream)) and end.failed:
+            printed = [protobuf.parse(each.content) for each in _last_records(stream) if each.kind in OUTPUTS]
+            text = b"".join(protobuf.content(each, _TEXT) for each in printed)
+            return Output(run.path, text, stream.modified or 0) if text else None
+    return None
 
 
 def _run(file: Path) -> TrackerRun:
@@ -90,8 +103,12 @@ def _settings(stream: WandbFile) -> dict[str, float]:
     return settings
 
 
+def _last_records(stream: WandbFile) -> list[Record]:
+    return list(stream.records(max(0, stream.size - _REACH), stream.size))
+
+
 def _end(stream: WandbFile) -> RecordedEnd | None:
-    exits = [record for record in stream.records(max(0, stream.size - _REACH), stream.size) if record.kind == EXIT]
+    exits = [record for record in _last_records(stream) if record.kind == EXIT]
     with suppress(IndexError, ValueError):
         code = protobuf.integer(protobuf.parse(exits[-1].content), _EXIT_CODE)
         return RecordedEnd(f"W&B recorded exit status {code}", failed=code != 0, exit_code=code)

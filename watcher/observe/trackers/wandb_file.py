@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import lru_cache
+from itertools import groupby, islice
 from pathlib import Path
 
 from msgspec import Struct
@@ -27,11 +28,13 @@ BLOCK = 32 * 1024
 _CHUNK_HEADER = struct.Struct("<IHB")  # check, length and type
 _WHOLE, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
 _LONGEST_RECORD = 64 * BLOCK
+_MOST_SEARCHED_BLOCKS = 256
 _LONGEST_DAMAGE = 256 * BLOCK  # after so much with no record, the rest is taken for junk
 
 # Field numbers
 HISTORY, CONFIG, STATS, RUN, EXIT = 2, 5, 7, 17, 18  # of a Record, which has one of them
-_KINDS = frozenset((HISTORY, CONFIG, STATS, RUN, EXIT))
+OUTPUTS = (4, 13)  # in old files, and in new ones
+_KINDS = frozenset((HISTORY, CONFIG, STATS, RUN, EXIT, *OUTPUTS))
 _ITEM = 1  # of history and of a configuration
 _KEY, _NESTED_KEY, _ZIGZAG, _DOUBLE, _JSON = 1, 2, 5, 6, 16  # of an item
 _STATS_TIME, _SECONDS = 2, 1
@@ -52,6 +55,7 @@ class WandbFile(FileStream):
     def __init__(self, path: Path, stack: ExitStack) -> None:
         super().__init__(path, stack)
         self._chunks = lru_cache(maxsize=4)(self._chunks_of)
+        self._is_nested: dict[str, bool] = {}  # by name
 
     @property
     def is_junk(self) -> bool:
@@ -59,10 +63,21 @@ class WandbFile(FileStream):
 
     def needle(self, name: str) -> bytes:
         """The parts of a nested key are stored apart."""
-        return super().needle(name.rpartition(".")[2] or name)
+        return super().needle(name.rpartition("/")[2] if self._is_nested.get(name) else name)
 
     def rows(self, start: int, end: int) -> Iterator[Row]:
-        return map(_row, self.records(start, end))
+        for record in self.records(start, end):
+            row = _row(record)
+            for name in row.values.keys() - self._is_nested.keys():
+                self._is_nested[name] = name.encode(errors="replace") not in record.content
+            yield row
+
+    def hits(self, needle: bytes, start: int, end: int) -> Iterator[int]:
+        """Only in history. The summary repeats each name, also while nothing is logged."""
+        blocks = groupby(hit - hit % BLOCK for hit in super().hits(needle, start, end))
+        for block, _ in islice(blocks, _MOST_SEARCHED_BLOCKS):
+            records = self.records(max(start, block), min(end, block + BLOCK))
+            yield from reversed([each.offset for each in records if each.kind == HISTORY and needle in each.content])
 
     def records(self, start: int, end: int) -> Iterator[Record]:
         """The whole records that reach into this stretch."""
@@ -144,7 +159,7 @@ def items_in(content: bytes) -> dict[str, float]:
     media = []
     for item in map(protobuf.parse, protobuf.parse(content).get(_ITEM, [])):
         keys = item.get(_NESTED_KEY) or [protobuf.content(item, _KEY)]
-        name = b".".join(keys).decode(errors="replace")
+        name = b"/".join(keys).decode(errors="replace")
         if keys[-1] == _MEDIA:
             media.append(name.removesuffix(_MEDIA.decode()))
         values |= _numbers_of(item, name)
