@@ -143,13 +143,19 @@ def test_a_spike_is_kept_and_flattens_nothing(odd, scale):
 def test_evaluations_stand_where_they_were_measured_with_the_best_marked():
     losses, scores = {200: 2.9, 400: 2.4, 600: 2.6, 800: 2.8}, {200: 0.5, 800: 0.7}
     chart = built(numbers_of(FALLING, eval_accuracy=scores, eval_loss=losses, eval_entropy=scores))
-    assert dots(chart) | {"loss": {}} == {
-        "loss": {},
-        "eval_loss": losses,
-        "eval_accuracy": scores,
-        "best 2.4": {400: 2.4},
-    }
-    assert [each.get("yAxisID") for each in chart["data"]["datasets"]] == [None, None, "b", None]
+    assert dots(chart) | {"loss": {}} == {"loss": {}, "eval_loss": losses, "best 2.4": {400: 2.4}}
+    assert len(chart["options"]["scales"]["yAxes"]) == 1
+
+
+def test_a_score_has_an_axis_of_its_own():
+    chart = built(numbers_of(FALLING, eval_accuracy={200: 0.5, 800: 0.7}))
+    axes = {each["label"]: each.get("yAxisID") for each in chart["data"]["datasets"]}
+    assert axes == {"loss": None, "eval_accuracy": "b", "best 0.7": "b"}
+
+
+def test_a_nan_on_a_logarithmic_axis_has_no_place_where_it_could_be_drawn():
+    chart = built(numbers_of({1: 1, 2: 2, 3: 900, 4: math.nan}))
+    assert dots(chart)["loss"] == {1: 1, 2: 2, 3: 900, None: None}
 
 
 def test_no_best_is_marked_where_it_is_not_known_which_way_is_better():

@@ -20,6 +20,7 @@ _STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
     "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-5, 8),
 }
 _ROUND_STEPS = (1, 2, 5, 10)
 _MOST_INTERVALS = 6
@@ -45,7 +46,7 @@ def _figure(chart: Chart) -> Figure:
     if chart.best:
         keys.append(_draw_best(y_axes[chart.best.axis], chart.best))
     if chart.nan_place is not None:
-        _draw_nan_line(y_axes[-1], chart.nan_place)
+        _draw_nan_line(y_axes[-1], chart, chart.nan_place)
     for axes, curves in zip(y_axes, chart.axes, strict=True):
         _scale_y(axes, curves[0].logarithmic)
     left.xaxis.set_major_locator(MaxNLocator(_MOST_INTERVALS - 1, steps=_ROUND_STEPS))
@@ -76,10 +77,11 @@ def _draw_best(axes: Axes, best: Best) -> Line2D:
     return ring
 
 
-def _draw_nan_line(axes: Axes, place: float) -> None:
+def _draw_nan_line(axes: Axes, chart: Chart, place: float) -> None:
+    side = "left" if chart.is_on_the_left(place) else "right"
     axes.axvline(place, color=ALARM, linewidth=1)
     box = {"facecolor": "#333", "edgecolor": "none", "boxstyle": "round"}
-    axes.text(place, y=0.5, s="NaN", color="white", ha="right", bbox=box, transform=axes.get_xaxis_transform())
+    axes.text(place, y=0.5, s="NaN", color="white", ha=side, bbox=box, transform=axes.get_xaxis_transform())
 
 
 def _scale_y(axes: Axes, logarithmic: bool) -> None:

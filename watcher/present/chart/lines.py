@@ -54,13 +54,7 @@ def _usual_names(numbers: Numbers, results: list[Result]) -> list[str]:
         return ["loss", "alpha"]
     if meanings.is_reward(names[0]) and _is_a_line(numbers.evaluations[names[0]]):
         return [names[0], "alpha"]  # a policy's loss says little about how it learns
-    if "alpha" in numbers.series:
-        return ["loss", names[0], "alpha"]
-    return ["loss", names[0], *list(filter(_is_a_score, names))[:1]]
-
-
-def _is_a_score(name: str) -> bool:
-    return not meanings.is_loss(name) and meanings.better(name) is not None
+    return ["loss", names[0], "alpha"]
 
 
 def _named(job: Job, numbers: Numbers, verdict: Verdict, names: list[str]) -> list[Line]:

@@ -9,7 +9,7 @@ from watcher.present.chart.stored import ALARM, HEIGHT, WIDTH, Best, Chart, Curv
 _SHORT_INTEGER = 1e15
 _DASH_PIXELS = 6
 _RING_PIXELS = 6
-_NAN_LABEL_SHIFT = -20  # or the picture's edge cuts it
+_NAN_LABEL_SHIFT = 20  # towards the middle, or the picture's edge cuts it
 _MOST_TICKS = 7
 # These are short to save room in the URL. A dataset that names no axis gets the first.
 _X_AXIS, _Y_AXES = "x", "abcd"
@@ -34,7 +34,7 @@ def configuration(chart: Chart) -> dict[str, Any]:
     }
     marks = [_limit_line(chart, curve) for curve in chart.curves if curve.limit is not None]
     if chart.nan_place is not None:
-        marks.append(_nan_line(chart.nan_place))
+        marks.append(_nan_line(chart, chart.nan_place))
     if marks:
         options["annotation"] = {"annotations": [{"type": "line", **mark} for mark in marks]}
     return {"type": "line", "data": {"datasets": datasets}, "options": options}
@@ -42,6 +42,8 @@ def configuration(chart: Chart) -> dict[str, Any]:
 
 def _dataset(curve: Curve) -> dict[str, Any]:
     data = [_dot(place, value) for place, value in zip(curve.places, curve.values, strict=True)]
+    if curve.logarithmic:  # there Chart.js draws a missing y at the bottom, and breaks the line only for a missing x
+        data = [dot | {"x": None} if dot["y"] is None else dot for dot in data]
     return {"label": curve.name, "data": data, **_on_axis(curve.axis)}
 
 
@@ -84,6 +86,7 @@ def _limit_line(chart: Chart, curve: Curve) -> dict[str, Any]:
     return {"mode": "horizontal", "scaleID": _Y_AXES[curve.axis], "value": _shortest(curve.limit), **style}
 
 
-def _nan_line(place: float) -> dict[str, Any]:
-    label = {"enabled": True, "content": "NaN", "xAdjust": _NAN_LABEL_SHIFT}
+def _nan_line(chart: Chart, place: float) -> dict[str, Any]:
+    shift = _NAN_LABEL_SHIFT if chart.is_on_the_left(place) else -_NAN_LABEL_SHIFT
+    label = {"enabled": True, "content": "NaN", "xAdjust": shift}
     return {"mode": "vertical", "scaleID": _X_AXIS, "value": _shortest(place), "borderColor": ALARM, "label": label}

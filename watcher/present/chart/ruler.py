@@ -19,8 +19,9 @@ class Ruler(Struct):
     source: str | None = None  # given where it reads positions, which compare only within one source
 
     def placed(self, series: Series) -> dict[float, Point]:
-        """From left to right. Where ranks, or a resumed run, give one place several points, the last holds."""
-        points = {place: point for point in _without_echoes(series.points) if (place := self.place(point)) is not None}
+        """From left to right. Where ranks or a resumed run give a place several points, the last finite one holds."""
+        finite_last = sorted(_without_echoes(series.points), key=is_finite)
+        points = {place: point for point in finite_last if (place := self.place(point)) is not None}
         return dict(sorted(points.items()))
 
     def fits(self, series: Series) -> bool:

@@ -45,6 +45,10 @@ class Chart(Struct):
         numbers = sorted({curve.axis for curve in self.curves})
         return [[curve for curve in self.curves if curve.axis == number] for number in numbers]
 
+    def is_on_the_left(self, place: float) -> bool:
+        places = [each for curve in self.curves for each in curve.places]
+        return place < (min(places) + max(places)) / 2
+
     def colour(self, curve: Curve) -> str:
         index = next(index for index, each in enumerate(self.curves) if each is curve)
         return COLOURS[index % len(COLOURS)]
