@@ -50,8 +50,9 @@ def test_a_run_gives_the_losses_of_its_trackers_own_reader(name):
     numbers = formats.load(run.format).read(run, Query(Job(), Owner(), {})).numbers
     assert numbers.series["loss"].name in ("train/loss", "loss")
     assert numbers.evaluations
+    expected = {tag.replace(".", "/"): points for tag, points in EXPECTED[name].items()}  # a nested key
     for series in (*numbers.series.values(), *numbers.evaluations.values()):
-        assert [point.value for point in series.points] == approximately(v for _, v in EXPECTED[name][series.name])
+        assert [point.value for point in series.points] == approximately(v for _, v in expected[series.name])
 
 
 @pytest.mark.parametrize(
