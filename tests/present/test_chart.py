@@ -174,6 +174,12 @@ def test_a_sweep_has_a_line_for_each_of_its_own_runs():
     assert chart["options"]["title"]["text"] == "job: val_acc"
 
 
+@pytest.mark.parametrize(("labels", "lines"), [(["a", "b"], ["a", "b"]), ([None, None], ["loss"])])
+def test_runs_of_unknown_origin_are_drawn_only_if_their_labels_show_a_sweep(labels, lines):
+    runs = [run_of(labels[0], FALLING, is_own=False), run_of(labels[1], FALLING)]
+    assert list(dots(built(numbers_of(FALLING), runs))) == lines
+
+
 def test_a_sweep_shows_the_loss_if_a_run_died_before_its_evaluation():
     runs = [run_of("a", FALLING, val_loss={500: 2, 1000: 1}), run_of(None, {10: 3, 20: 4, 30: math.nan})]
     assert list(dots(built(runs=runs))) == ["a", "(NaN) run 2"]

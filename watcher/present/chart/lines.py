@@ -39,7 +39,7 @@ class Plan(Struct):
 def plans(job: Job, numbers: Numbers, verdict: Verdict) -> Iterator[Plan]:
     """The best plan first. The later ones are for when it has nothing to draw, or does not fit a URL."""
     if job.chart is True:
-        yield from _sweep_plans(verdict.runs, _named(job, numbers, verdict, ["alpha"]))
+        yield from _sweep_plans(_runs_to_draw(job, verdict.runs), _named(job, numbers, verdict, ["alpha"]))
         names = _usual_names(numbers, verdict.results)
     else:
         names = list(job.curves)
@@ -81,8 +81,17 @@ def _is_a_line(series: Series | None) -> bool:
     return series is not None and sum(is_drawable(point.value) for point in series.points) > 1
 
 
+def _runs_to_draw(job: Job, runs: list[Run]) -> list[Run]:
+    """The job's own. Where no earlier run is known to be that, as in a bare check, different labels show a sweep."""
+    own = [run for run in runs if run.is_own]
+    labels = [run.label for run in runs]
+    is_sweep = all(labels) and len(set(labels)) > 1
+    if is_sweep and len(own) < 2 and not job.launched:
+        return runs
+    return own or runs
+
+
 def _sweep_plans(runs: list[Run], alpha: list[Line]) -> Iterator[Plan]:
-    runs = [run for run in runs if run.is_own] or runs
     if len(runs) < 2:
         return
     subject, lines = _a_line_for_each(runs)
