@@ -17,6 +17,8 @@ _MOST_SLACK_SECTIONS = 45
 _COLOURS = {"ok": "#2eb67d", "unknown": "#868686", "warning": "#ecb22e", "critical": "#e01e5a"}
 # @channel  @**all**  <!here>  <@U123>  <users/all>  <at>Ann</at>
 _MENTION = re.compile(r"@|<(?=[!@]|users/|at\b)", re.IGNORECASE)
+_WHERE = re.compile(r"^  Where .*", re.MULTILINE)  # Where     gpu-box-2:/home/me/sft.log
+_WHERES_SHARE = 0.25  # of the limit, at most
 
 Paragraph = tuple[str, bool]  # its text, and whether it is code
 
@@ -34,13 +36,20 @@ def without_mentions(text: str) -> str:
 
 
 def fitted(name: str, message: Message, limit: int) -> str:
-    """Cut from the end, so that the job, the cause and the evidence are the last to go."""
+    """Cut from the end, so that the job, the cause and the evidence are the last to go. The log's path stays."""
 
     def worded(body: str) -> str:
         return render.template(name, title=clip(message.title, LONGEST_TITLE), paragraphs=paragraphs(body)).strip()
 
-    # Bytes are the strictest way in which any service counts.
-    return worded(_longest(message.body, lambda body: len(worded(body).encode()) <= limit))
+    def fits(body: str) -> bool:
+        return len(worded(body).encode()) <= limit  # bytes are the strictest way in which any service counts
+
+    body = _longest(message.body, fits)
+    where = _WHERE.search(message.body)
+    if where and where[0] not in body and len(where[0]) < limit * _WHERES_SHARE:
+        ending = f"\n\n{where[0]}"
+        body = _longest(message.body[: where.start()].rstrip(), lambda start: fits(start + ending)) + ending
+    return worded(body)
 
 
 def slack(message: Message) -> str:

@@ -186,3 +186,9 @@ def test_the_finish_recalls_a_notice_that_no_longer_holds_unless_it_is_muted(wat
         posting.post(outboxes, posting.News(job, verdict, built), Policy())
     [(notice, end)] = [outbox.pending for outbox in outboxes.values()]
     assert (notice.kind, [each.summary for each in end.report.notices]) == ("notice", shown)
+
+
+def test_a_message_that_must_be_cut_still_says_where_to_look():
+    text = dialects.fitted("text.j2", message_of(finished(runs=trials(200))), 300)
+    assert (len(text.encode()) <= 300, text.startswith("lr=1 ")) == (True, True)
+    assert text.endswith("…\n\nWhere     gpu-box-2:/home/me/sft.log")

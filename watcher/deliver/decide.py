@@ -70,8 +70,9 @@ def decide(before: Notified, verdict: Verdict, now: float, policy: Policy) -> tu
     due.notices = _unheard_notices(notified, verdict, policy)
     restarted = verdict.restarts > before.restarts and before.heard_at is not None
     kind = _choose_kind(notified, due, verdict, now, policy, restarted)
-    if not kind and due.notices and policy.remembers and not policy.repeats:
-        kind = "notice"
+    kind = kind or _notice_kind(due, policy)
+    if kind:
+        notified.notices = [*notified.notices, *(notice.key for notice in due.notices)][-_REMEMBERED_EVENTS:]
     _record(notified, due, kind, verdict, now)
     return notified, replace(due, kind=kind) if kind else None
 
@@ -206,6 +207,11 @@ def _choose_kind(
     return _periodic_kind(notified, due, now, policy, is_over)
 
 
+def _notice_kind(due: Due, policy: Policy) -> EventKind | None:
+    """Where it would be sent again at each check, a notice waits for another message to carry it."""
+    return "notice" if due.notices and policy.remembers and not policy.repeats else None
+
+
 def _periodic_kind(notified: Notified, due: Due, now: float, policy: Policy, is_over: bool) -> EventKind | None:
     is_critical = any(alert.severity == "critical" for alert in due.alerts)
     if not is_over and is_critical and _is_due(notified.alerted_at, now, policy.remind):
@@ -224,8 +230,6 @@ def _is_due(last: float | None, now: float, interval: float | None) -> bool:
 def _record(notified: Notified, due: Due, kind: EventKind | None, verdict: Verdict, now: float) -> None:
     notified.restarts = verdict.restarts
     notified.ended = notified.ended or verdict.job_status.state in ENDED
-    if kind:
-        notified.notices = [*notified.notices, *(notice.key for notice in due.notices)][-_REMEMBERED_EVENTS:]
     if kind not in (None, "notice") or notified.heard_at is None:
         notified.heard_at = now
     if kind in (None, "notice"):  # a notice puts off no reminder and no status

@@ -46,6 +46,9 @@ class Outbox(Struct):
         if len(self.pending) > MOST_PENDING:
             self.pending.remove(min(self.pending[1:-1], key=lambda earlier: RANK[earlier.status]))
             self.dropped += 1
+        self._keep_only_what_is_shown()
+
+    def _keep_only_what_is_shown(self) -> None:
         leading = lead(self.pending)
         for earlier in self.pending[:-ONE_BY_ONE]:
             if earlier is not leading:

@@ -77,17 +77,21 @@ def _on_numbers(context: RuleContext) -> Iterator[str]:
 
 
 def _on_the_loss(context: RuleContext) -> Iterator[str]:
-    snapshot, numbers = context.snapshot, context.numbers
-    is_over = context.job_status.state in ENDED
-    was_read = context.series("loss") or "loss" in context.history.series
-    if was_read or not (snapshot.log or snapshot.tracker) or not (is_over or numbers.pacing.began):
+    numbers, state = context.numbers, context.job_status.state
+    if not (state in ENDED or numbers.pacing.began) or not _shows_no_loss(context):
         return
     note = "no training loss was read"
     if not numbers.other_losses:
-        note += f", {NAN_UNWATCHED} {'was' if is_over else 'is'} not watched"
-    if not context.job.names.loss and (numbers.pacing.began or context.job_status.state == "finished"):
+        note += f", {NAN_UNWATCHED} {'was' if state in ENDED else 'is'} not watched"
+    if not context.job.names.loss and (numbers.pacing.began or state == "finished"):
         note += "; if it has another name, set `names: {loss: NAME}`"
     yield note
+
+
+def _shows_no_loss(context: RuleContext) -> bool:
+    snapshot = context.snapshot
+    was_read = context.series("loss") or "loss" in context.history.series
+    return bool(snapshot.log or snapshot.tracker) and not was_read
 
 
 def _source(context: RuleContext) -> str:

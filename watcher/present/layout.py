@@ -15,18 +15,18 @@ _SHORT_KINDS = ("status", "recovery", "restart")
 def sections(report: Report, event: Mapping[str, Any] | None) -> dict[str, Any]:
     kind = event["kind"] if event else None
     is_brief = kind == "notice" or (kind in _SHORT_KINDS and not report.alerts)
-    is_summed_up = achieved.is_sweep(report.runs) and report.state == "finished"  # the latest run is only one of them
+    is_summed_up = achieved.is_sweep(report.runs) and report.state == "finished"  # its latest run is just one of them
     return {
         "brief": is_brief,
-        "is_good_news": kind == "end" and report.state == "finished",
+        "is_good_news": (kind, report.state) == ("end", "finished"),
         "is_summed_up": is_summed_up,
-        "quoted": [quotes.evidence(alert) for alert in report.alerts],
+        "quoted": list(map(quotes.evidence, report.alerts)),
         "proof": _proof(report, kind),
-        "run_table": achieved.run_table(report.runs) if _lists_runs(report, kind) else [],
-        "result_lines": [] if is_summed_up else list(map(achieved.result_text, report.results[:_MOST_RESULTS])),
+        "run_table": _run_table(report, kind),
+        "result_lines": list(map(achieved.result_text, report.results[:_MOST_RESULTS])),
         "paths": [*_checkpoints(report, is_brief), *_places(report)],
         "remarks": [note for note in report.notes if not is_brief or NAN_UNWATCHED in note],
-        "last_lines": [] if is_brief else quotes.tail(report),
+        "last_lines": quotes.tail(report),
     }
 
 
@@ -37,9 +37,11 @@ def _proof(report: Report, kind: str | None) -> list[str]:
     return list(map(quotes.without_bar, report.evidence))
 
 
-def _lists_runs(report: Report, kind: str | None) -> bool:
+def _run_table(report: Report, kind: str | None) -> list[str]:
     runs = report.runs if kind in (None, "end") else achieved.own_runs(report.runs)
-    return len(runs) > 1 and kind != "notice"
+    if len(runs) <= 1 or kind == "notice":
+        return []
+    return achieved.run_table(report.runs)
 
 
 def _checkpoints(report: Report, is_brief: bool) -> list[tuple[str, str]]:

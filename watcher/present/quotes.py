@@ -6,7 +6,7 @@ from watcher.present.report import AlertReport, Report
 
 _BAR = r"\|[█▏▎▍▌▋▊▉#\d ]{3,}\||\[[=>.]{8,}\]|[━─╸╺]{4,}"  # |████▌  |, [====>....] or ━━━━╸━━
 _RULER = "^~=-_*━─│╭╮╰╯ "  # a line of nothing else underlines or frames another
-_IN_A_DUMP = ('File "', "Traceback (", "traceback :", "error_file:", "frame #")
+_IN_A_DUMP = ('File "', "Traceback (", "traceback :", "error_file:", "frame #", "^^^")
 _RANK = r"rank \S+: "  # rank 1: ValueError: bad shard
 _RAISED = r"\w(?:Error|Exception)\b|^at \S+:\d"  # ValueError: bad shard, or at train.py:88 in step
 _ENOUGH_TO_MATCH = 60  # characters; evidence may have been cut, or have lost a prefix
@@ -36,22 +36,24 @@ def tail(report: Report) -> list[str]:
     if report.state == "finished":
         return []
     quoted = [re.sub(f"^{_RANK}", "", line.strip()) for alert in report.alerts for line in alert.evidence]
-    lines = report.tail
+    lines = list(dict.fromkeys(report.tail))
     if any(alert.cause and alert.evidence for alert in report.alerts):
         lines = _after_the_error(lines, quoted)
-    lines = [line for line in lines if line.strip(_RULER) and not _is_among(line, quoted)]
+    return _with_one_bar([line for line in lines if line.strip(_RULER) and not _is_among(line, quoted)])
+
+
+def _with_one_bar(lines: list[str]) -> list[str]:
     bars = [line for line in lines if re.search(_BAR, line)]
-    return [without_bar(line) for line in dict.fromkeys(lines) if line not in bars[:-1]]
+    return [without_bar(line) for line in lines if line not in bars[:-1]]
 
 
 def _after_the_error(lines: list[str], quoted: list[str]) -> list[str]:
     """The rest of its message may help. The frames above it, and a launcher's dump below it, do not."""
-    ends = [index + 1 for index, line in enumerate(lines) if _is_among(line, quoted)]
-    if not ends and any(re.search(_RAISED, quote) for quote in quoted):
+    end = max((index + 1 for index, line in enumerate(lines) if _is_among(line, quoted)), default=0)
+    is_far_above = not end and re.search(_RAISED, "\n".join(quoted), re.MULTILINE)
+    if is_far_above or any(cue in "\n".join(lines[end:]) for cue in _IN_A_DUMP):
         return []
-    rest = lines[max(ends, default=0) :]
-    is_dump = any(cue in line for line in rest for cue in _IN_A_DUMP) or any("^^^" in line for line in rest)
-    return [] if is_dump else rest
+    return [line for line in lines[end:] if not re.search(_BAR, line)]
 
 
 def _is_among(line: str, quoted: list[str]) -> bool:

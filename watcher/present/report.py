@@ -131,18 +131,22 @@ def build(job: Job, snapshot: Snapshot, verdict: Verdict) -> tuple[Report, chart
     if snapshot.log:
         report.tail = snapshot.log.tail
     _add_numbers(report, snapshot.numbers, verdict)
-    report.results = [result_report(result) for result in verdict.results]
-    report.runs = [run_report(run) for run in verdict.runs]
+    report.results = list(map(result_report, verdict.results))
+    report.runs = list(map(run_report, verdict.runs))
     if report.state == "finished" and not report.alerts:
-        from watcher.present.achieved import finish_summary, main_result
-
-        how_far = finish_summary(report.summary, snapshot.numbers, report.process.seconds, report.runs)
-        report.summary = "; ".join(filter(None, (how_far, main_result(report.results, report.runs))))
+        report.summary = _finish_summary(report, snapshot.numbers)
     report = masked(report, job)
     chart = charts.build(job, snapshot.numbers, verdict)
     if chart and job.quickchart:
         report.chart_url = charts.url(chart, _without_login(job.quickchart))
     return report, chart
+
+
+def _finish_summary(report: Report, numbers: Numbers) -> str:
+    from watcher.present import achieved
+
+    how_far = achieved.finish_summary(report.summary, numbers, report.process.seconds, report.runs)
+    return "; ".join(filter(None, (how_far, achieved.main_result(report.results, report.runs))))
 
 
 def _outline(job: Job, snapshot: Snapshot, verdict: Verdict) -> Report:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from watcher.jobfile.schema import Job
 from watcher.model.checkpoints import Trail
+from watcher.model.process import Process
 from watcher.model.snapshot import Snapshot
 from watcher.observe.checkpoints import lines
 from watcher.observe.checkpoints.lines import Mention
@@ -56,10 +57,7 @@ class Clues(Struct):
 
 
 def gather(job: Job, snapshot: Snapshot, before: Trail, log_bytes: int) -> Clues:
-    process = snapshot.process
-    cwd = (process and process.cwd) or before.cwd
-    commands = list(dict.fromkeys(member.command for member in process.members)) if process else []
-    clues = Clues(cwd, [cwd] if cwd else _likely_bases(job, snapshot), commands[:_MOST_COMMANDS])
+    clues = _of_the_process(job, snapshot, before)
     named = [folder for command in reversed(clues.commands) for folder in lines.folders_in(command)]
     for source, start in _logs(snapshot):
         named += _read_log(source, start, _first_loss_at(snapshot), log_bytes, clues)
@@ -67,6 +65,13 @@ def gather(job: Job, snapshot: Snapshot, before: Trail, log_bytes: int) -> Clues
     clues.folders = list(dict.fromkeys(filter(os.path.isabs, (*located, *before.folders))))[:_MOST_FOLDERS]
     clues.mentions = [mention for mention in clues.mentions if is_safe(mention.path, job)]
     return clues
+
+
+def _of_the_process(job: Job, snapshot: Snapshot, before: Trail) -> Clues:
+    process = snapshot.process or Process(0)
+    commands = list(dict.fromkeys(member.command for member in process.members))[:_MOST_COMMANDS]
+    cwd = process.cwd or before.cwd
+    return Clues(cwd, [cwd] if cwd else _likely_bases(job, snapshot), commands)
 
 
 def is_safe(path: str, job: Job) -> bool:

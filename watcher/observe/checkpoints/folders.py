@@ -73,7 +73,7 @@ def under(root: str, effort: Effort) -> Iterator[Saved]:
 def _checkpoints_among(folder: str, entries: list[os.DirEntry[str]]) -> set[str]:
     numbered = {entry.path for entry in entries if names.is_numbered(entry.name) and os.path.isdir(entry.path)}
     weights = {entry.path for entry in entries if names.is_weights(entry.name)}
-    if weights and any(entry.name in _MODEL_CONFIGS for entry in entries) and _is_a_saved_model(folder):
+    if weights and _is_a_saved_model(folder):
         return numbered or {folder}
     return numbered | weights
 

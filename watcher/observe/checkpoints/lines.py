@@ -51,13 +51,18 @@ class Mention(Struct, frozen=True):
 def folders_in(text: str) -> list[str]:
     """`--output_dir out`, `trainer.dirpath=out`, `"save_dir": "out",` or Megatron's `save ........ out`."""
     words = _pieces(text.replace("=", "= ").replace(" ..", "= .."))
-    words = [word for word in words if word.strip(".") or len(word) <= len("..")]
-    given = {}
-    for word, value in pairwise(words):
-        is_option = word.startswith("--") or word.endswith(("=", ":"))
-        if is_option and value.lower() not in _NO_FOLDER and not value.startswith("-") and not value.endswith("="):
-            given[word.strip("-+=:").rpartition(".")[2].replace("-", "_").lower()] = value
-    return [given[option] for option in _FOLDER_OPTIONS if option in given and _is_plain(given[option])]
+    words = [word for word in words if not word.startswith("...")]
+    given = {_option_name(word): value for word, value in pairwise(words) if _is_an_option(word, value)}
+    return [given[option] for option in _FOLDER_OPTIONS if option in given]
+
+
+def _is_an_option(word: str, value: str) -> bool:
+    has_value = value.lower() not in _NO_FOLDER and not value.startswith("-") and not value.endswith("=")
+    return (word.startswith("--") or word.endswith(("=", ":"))) and has_value and _is_plain(value)
+
+
+def _option_name(word: str) -> str:
+    return word.strip("-+=:").rpartition(".")[2].replace("-", "_").lower()
 
 
 def folders_of(block: Block) -> list[str]:

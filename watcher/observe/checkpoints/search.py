@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from operator import attrgetter
 
 from watcher.jobfile.schema import Job
 from watcher.model.checkpoints import Checkpoints
@@ -35,8 +36,8 @@ class Search:
     def run(self, before: Checkpoints) -> Checkpoints:
         mentions = [mention for mention in self._clues.mentions if mention.went_on or self._has_ended_well()]
         saved = self._saved(mentions, before)
-        last = self._last(saved)
-        return Checkpoints(last or self._unseen(mentions, before.last), self._best(last, saved, mentions, before.best))
+        last = self._last(saved) or self._unseen(_paths(before.last, filter(attrgetter("is_saved"), mentions)))
+        return Checkpoints(last, self._best(last, saved, _paths(before.best, filter(attrgetter("is_best"), mentions))))
 
     def _has_ended_well(self) -> bool:
         return self._snapshot.exit_code == 0 or bool(self._snapshot.log and self._snapshot.log.finish)
@@ -72,15 +73,20 @@ class Search:
             return []
         named = list(dict.fromkeys([*saved_in, *self._clues.folders]))
         for root in dict.fromkeys([*named, *self._clues.bases]):
-            groups = self._by_owner(root)
-            proofs = [self._proof(group) for group in groups]
-            if True in proofs:
-                return groups[proofs.index(True)]
-            open_cases = [group for group, proof in zip(groups, proofs, strict=True) if proof is None]
-            possible = [group for group in open_cases if self._is_named(group[0].path, root, named)]
-            if len(possible) == 1:
-                return possible[0]
+            if own := self._own_under(root, named):
+                return own
         return []
+
+    def _own_under(self, root: str, named: list[str]) -> list[Saved]:
+        """Those that are proved to be the run's, or else the only ones in a folder that the job names."""
+        possible = []
+        for group in self._by_owner(root):
+            proof = self._proof(group)
+            if proof:
+                return group
+            if proof is None and self._is_named(group[0].path, root, named):
+                possible.append(group)
+        return possible[0] if len(possible) == 1 else []
 
     def _by_owner(self, root: str) -> list[list[Saved]]:
         """What was saved during the run, the newest first. Jobs share folders, so it may be another's."""
@@ -116,13 +122,12 @@ class Search:
                 return path
         return None
 
-    def _best(self, last: str | None, saved: list[Saved], mentions: list[Mention], before: str | None) -> str | None:
-        said = [mention for mention in mentions if mention.is_best]
-        options = self._existing(self._clues.locate(mention.path) for mention in said[-1:])
+    def _best(self, last: str | None, saved: list[Saved], said: list[str]) -> str | None:
+        """Trainer's word comes first, then the log's, and then a file's name."""
+        options = self._existing(map(self._clues.locate, said[-1:]))
         options += [each for each in reversed(saved) if names.is_best(each.path)]
-        options += self._existing([before] if before and not said else [])
         paths = [*_best_by_trainer(last), *(each.path for each in options if folders.is_checkpoint(each.path))]
-        return next(filter(self._is_whole, paths), None) or self._unseen(said, before, is_saved=False)
+        return next(filter(self._is_whole, paths), None) or self._unseen(said)
 
     def _is_whole(self, path: str, earlier: str | None = None) -> bool:
         with suppress(OSError, WatcherError):
@@ -134,14 +139,18 @@ class Search:
             return False
         return any(held.path.is_relative_to(path) for held in held_files(tuple(self._snapshot.pids)))
 
-    def _unseen(self, mentions: list[Mention], before: str | None, is_saved: bool = True) -> str | None:
+    def _unseen(self, said: list[str]) -> str | None:
         """The log's own word, for a folder that this machine does not have. What is missing from one here is gone."""
-        said = [mention.path for mention in mentions if mention.is_saved or not is_saved]
-        paths = [path for path in (before, *said) if path and (names.is_weights(path) or names.is_numbered(path))]
+        paths = [path for path in said if names.is_weights(path) or names.is_numbered(path)]
         if not paths:
             return None
         located = self._clues.locate(paths[-1])
         return None if os.path.isabs(located) and os.path.isdir(os.path.dirname(located)) else paths[-1]
+
+
+def _paths(remembered: str | None, mentions: Iterable[Mention]) -> list[str]:
+    """The latest last."""
+    return list(filter(None, (remembered, *(mention.path for mention in mentions))))
 
 
 def _is_a_plain_folder(path: str) -> bool:

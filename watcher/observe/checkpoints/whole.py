@@ -42,6 +42,10 @@ def _is_whole_folder(folder: str, earlier: str | None) -> bool:
             return False
         if (announced := _announced_step(os.path.dirname(folder))) is not None:
             return (_last_number(folder) or 0) <= announced
+    return _has_whole_weights(folder, files)
+
+
+def _has_whole_weights(folder: str, files: set[str]) -> bool:
     parts = sorted(name for name in files if not name.endswith(".json"))[:_MOST_FILES]
     return bool(parts) and all(_is_whole_file(f"{folder}/{name}") for name in parts if names.is_weights(name))
 
