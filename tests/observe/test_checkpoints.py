@@ -18,6 +18,7 @@ from watcher.observe import checkpoints
 from watcher.observe.runners.process import status_of
 
 HOUR = 3600
+TRAINER = "{'loss': 2.5, 'learning_rate': 0.1, 'epoch': 0.1}\n"
 
 
 def archive():
@@ -70,13 +71,13 @@ def test_a_trainer_that_says_nothing_is_told_from_its_neighbours_by_its_losses(u
     trainer("out/other-lr", 25, offset=0.9)
     trainer("out/longer", 25, total=5000)
     trainer("out/yesterday", 30, age=24 * HOUR)
-    assert found() == found(alive=False) == ("out/ours/checkpoint-20", "out/ours/checkpoint-10")
+    assert found(TRAINER + steps()) == found(alive=False) == ("out/ours/checkpoint-20", "out/ours/checkpoint-10")
 
 
 def test_a_neighbours_is_not_named_for_want_of_another(user):
     trainer("out/other", 20, offset=0.9)
     save("runs/b/epoch_3.pt")
-    assert found() == found(command="python train.py --output_dir out") == (None, None)
+    assert found(alive=False) == found(command="python train.py --output_dir out") == (None, None)
 
 
 @pytest.mark.parametrize(
@@ -89,11 +90,9 @@ def test_a_neighbours_is_not_named_for_want_of_another(user):
         ("python train.py", "Namespace(data_dir='ck/b', output_dir='ck/a', lr=0.1)\n"),
         ("python train.py", '{"save_dir": "ck/a", "cache_dir": "ck/b"}\n'),
         ("python train.py", "  save ................ ck/a\n"),
-        ("python own.py", ""),
     ],
 )
 def test_the_folder_that_the_job_names(user, command, settings):
-    user.write("own.py", 'base = load("ck/b/epoch_9.pt")\ntorch.save(model, f"ck/a/epoch_{n}.pt")\n')
     save("ck/a/epoch_1.pt", age=200)
     save("ck/a/epoch_2.pt", age=100)
     save("ck/a/optimizer.pt")
@@ -211,6 +210,14 @@ def test_the_folder_is_remembered_once_the_process_is_gone(user):
     save("far/away/epoch_1.pt")
     assert found(alive=False) == (None, None)
     assert found(alive=False, past=RunState(trail=trail)) == ("far/away/epoch_1.pt", None)
+
+
+def test_the_folder_that_the_script_names_unless_it_was_given_another(user):
+    user.write("own.py", 'base = load("ck/b/epoch_9.pt")\ntorch.save(model, f"ck/a/epoch_{n}.pt")\n')
+    save("ck/a/epoch_2.pt")
+    save("ck/b/epoch_9.pt")
+    for command, last in (("python own.py", "ck/a/epoch_2.pt"), ("python own.py --save_dir ck/c", None)):
+        assert found(alive=False, past=RunState(trail=follow(command=command))) == (last, None)
 
 
 def test_a_crash_says_where_to_resume(user):

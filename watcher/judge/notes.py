@@ -90,7 +90,7 @@ def _on_the_loss(context: RuleContext) -> Iterator[str]:
 
 def _shows_no_loss(context: RuleContext) -> bool:
     snapshot = context.snapshot
-    was_read = context.series("loss") or "loss" in context.history.series
+    was_read = context.series("loss") or "loss" in context.history.series or any(run.loss for run in context.runs)
     return bool(snapshot.log or snapshot.tracker) and not was_read
 
 

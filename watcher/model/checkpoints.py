@@ -13,4 +13,5 @@ class Trail(Struct, frozen=True):
 
     cwd: str | None = None
     folders: tuple[str, ...] = ()  # that the job was told to save in
+    scripts: tuple[str, ...] = ()  # and config files, which may name such a folder
     found: Checkpoints = Checkpoints()

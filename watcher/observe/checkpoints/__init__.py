@@ -6,25 +6,30 @@ import os
 from watcher.jobfile.schema import Job
 from watcher.model.checkpoints import Checkpoints, Trail
 from watcher.model.snapshot import Snapshot
-from watcher.observe.checkpoints.clues import gather, is_safe
-from watcher.observe.checkpoints.folders import Effort
-from watcher.observe.checkpoints.search import Search
+from watcher.observe.checkpoints.clues import Effort, gather, is_safe
+
+_GLANCE = {"folders": 12, "entries": 250, "log_bytes": 128 * 1024}
+_SEARCH = {"folders": 200, "entries": 5000, "log_bytes": 8 * 1024 * 1024}
 
 
 def follow(job: Job, snapshot: Snapshot) -> Trail:
     before = snapshot.last_check.trail if snapshot.last_check else Trail()
     if snapshot.runner and not snapshot.runner.has_output:
         return before
-    effort = _effort(snapshot)
+    is_urgent = _is_urgent(snapshot)
+    effort = Effort(**(_SEARCH if is_urgent else _GLANCE))
     clues = gather(job, snapshot, before, effort.log_bytes)
-    search = Search(job, snapshot, clues, effort)
-    found = search.run(before.found)
+    found = before.found
+    if is_urgent or clues.lead_somewhere or found.last:
+        from watcher.observe.checkpoints.search import Search
+
+        found = Search(job, snapshot, clues, effort).run(before.found)
 
     def safe(path: str | None) -> str | None:
         return path if path and is_safe(path, job) else None
 
-    folders = tuple(filter(safe, clues.folders))
-    return Trail(safe(clues.cwd), folders, Checkpoints(safe(found.last), safe(found.best)))
+    found = Checkpoints(safe(found.last), safe(found.best))
+    return Trail(safe(clues.cwd), tuple(filter(safe, clues.folders)), tuple(clues.scripts), found)
 
 
 def places(snapshot: Snapshot) -> list[str]:
@@ -36,10 +41,8 @@ def places(snapshot: Snapshot) -> list[str]:
     return list(filter(os.path.exists, paths))
 
 
-def _effort(snapshot: Snapshot) -> Effort:
-    """A healthy job gets a glance. One whose checkpoint is about to be needed gets a search."""
+def _is_urgent(snapshot: Snapshot) -> bool:
+    """A checkpoint is about to be needed, so it is worth a search."""
     loss = snapshot.numbers.series.get("loss")
     is_over = snapshot.live is False or (snapshot.log and snapshot.log.shows_an_end)
-    if is_over or (loss and not math.isfinite(loss.last.value)):
-        return Effort(folders=200, entries=5000, log_bytes=8 * 1024 * 1024)
-    return Effort(folders=12, entries=500, log_bytes=128 * 1024)
+    return bool(is_over or (loss and not math.isfinite(loss.last.value)))

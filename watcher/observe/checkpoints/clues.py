@@ -29,13 +29,27 @@ _SCRIPTS = (".py", ".sh", ".yaml", ".yml", ".json", ".toml")
 _LOADS = ("load", "resum", "pretrained", "name_or_path", "init", "teacher", "#")
 
 
+class Effort(Struct):
+    """How much may still be read."""
+
+    folders: int
+    entries: int  # in one folder; a larger one is passed over, since its newest entry might be missed
+    log_bytes: int
+
+
 class Clues(Struct):
     cwd: str | None
     bases: list[str]  # what a relative path may be relative to
     commands: list[str]
+    scripts: list[str] = []
     folders: list[str] = []
     mentions: list[Mention] = []  # in the order of the log
     version: str | None = None  # Lightning's name for the run's folder
+    is_trainers: bool = False  # the log is that of Hugging Face's Trainer
+
+    @property
+    def lead_somewhere(self) -> bool:
+        return bool(self.folders or self.mentions or self.version or self.is_trainers)
 
     def locate(self, path: str) -> str:
         """Absolute, if it can be found or the working folder is known."""
@@ -49,8 +63,7 @@ class Clues(Struct):
         return any(way in line for line in self._script_lines() if folder in line for way in ways)
 
     def _script_lines(self) -> Iterator[str]:
-        words = (word.rpartition("=")[2] for command in self.commands for word in command.split())
-        for script in list(dict.fromkeys(word for word in words if word.endswith(_SCRIPTS)))[:_MOST_SCRIPTS]:
+        for script in self.scripts:
             with suppress(OSError, WatcherError):
                 text = read_small(Path(self.locate(script)), _LARGEST_SCRIPT).decode(errors="replace")
                 yield from (line for line in text.splitlines(True) if not any(cue in line for cue in _LOADS))
@@ -71,7 +84,15 @@ def _of_the_process(job: Job, snapshot: Snapshot, before: Trail) -> Clues:
     process = snapshot.process or Process(0)
     commands = list(dict.fromkeys(member.command for member in process.members))[:_MOST_COMMANDS]
     cwd = process.cwd or before.cwd
-    return Clues(cwd, [cwd] if cwd else _likely_bases(job, snapshot), commands)
+    bases = [cwd] if cwd else _likely_bases(job, snapshot)
+    return Clues(cwd, bases, commands, _scripts_in(commands, job) or list(before.scripts))
+
+
+def _scripts_in(commands: list[str], job: Job) -> list[str]:
+    """A launcher's come first on a command line, and the user's last."""
+    words = [word.rpartition("=")[2] for command in commands for word in command.split()]
+    scripts = dict.fromkeys(word for word in words if word.endswith(_SCRIPTS) and is_safe(word, job))
+    return list(scripts)[-_MOST_SCRIPTS:]
 
 
 def is_safe(path: str, job: Job) -> bool:
@@ -110,6 +131,7 @@ def _read_log(source: Source, start: int, first_loss: int, log_bytes: int, clues
     """Adds to the clues, and returns the folders that the run's settings name."""
     tail = Block(source, max(start, first_loss, source.size - log_bytes), source.size, max(start, first_loss), [])
     clues.mentions += lines.mentions(tail)
+    clues.is_trainers = clues.is_trainers or b"'learning_rate': " in tail.data  # {'loss': 2.5, 'learning_rate': 0.1}
     _, found, rest = tail.data.rpartition(b"v_num=")  # Epoch 3: 100%|███| 40/40 [00:02<00:00, v_num=7]
     if found and (digits := rest[:10].replace(b"]", b",").partition(b",")[0]).isdigit():
         clues.version = f"version_{int(digits)}"

@@ -9,6 +9,7 @@ from itertools import islice
 from msgspec import Struct
 
 from watcher.observe.checkpoints import names
+from watcher.observe.checkpoints.clues import Effort
 from watcher.observe.checkpoints.whole import TRAINER_STATE
 
 _DEEPEST = 5
@@ -19,14 +20,6 @@ _MODEL_CONFIGS = ("config.json", "adapter_config.json", "model_index.json")
 class Saved(Struct, frozen=True, order=True):
     written: float
     path: str
-
-
-class Effort(Struct):
-    """How much may still be read."""
-
-    folders: int
-    entries: int  # in one folder; a larger one is passed over, since its newest entry might be missed
-    log_bytes: int
 
 
 def on_disk(path: str) -> Saved | None:

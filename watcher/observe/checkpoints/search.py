@@ -12,8 +12,8 @@ from watcher.model.checkpoints import Checkpoints
 from watcher.model.process import START_SLACK_SECONDS
 from watcher.model.snapshot import Snapshot
 from watcher.observe.checkpoints import folders, names, trainer_state, whole
-from watcher.observe.checkpoints.clues import Clues
-from watcher.observe.checkpoints.folders import Effort, Saved
+from watcher.observe.checkpoints.clues import Clues, Effort
+from watcher.observe.checkpoints.folders import Saved
 from watcher.observe.checkpoints.lines import Mention
 from watcher.observe.logs.reading.held import held_files
 from watcher.support.errors import WatcherError
