@@ -25,7 +25,7 @@ _EVALUATED_LOWER = word_set("fid kid fvd eer")
 # The scores that a model is usually judged by, and those that only go with one.
 _MAIN_HIGHER = _EVALUATED_HIGHER | word_set(
     "acc accuracy accuracies top f1 fscore auc auroc rocauc auprc aupr iou miou dice mdice dsc jaccard psnr em mcc "
-    "matthews pearson pearsonr spearman spearmanr kappa r2 pq success pass"
+    "matthews pearson pearsonr spearman spearmanr srcc plcc kappa r2 pq success pass"
 )
 _OTHER_HIGHER = word_set("precision prec recall sensitivity specificity ssim aacc macc hit hr pesq stoi sdr snr corr")
 _MAIN_LOWER = _EVALUATED_LOWER | word_set("wer cer ppl perplexity bpb bpc bpd nll mse rmse mae mape error err")
@@ -46,7 +46,6 @@ _NOT_A_RESULT = word_set(
     "best max min highest lowest maximum minimum prev previous target std stdev stddev stderr var variance "
     "improvement improving improved delta diff code mixed"
 )
-_SAMPLING = (("top", "k"), ("top", "p"))
 _COUNTERS = word_set("step epoch iter iteration batch it idx id fold episode set data dataset loader dataloader")
 _PLAIN = VALIDATION | TEST | _SHORT_FOR_A_SPLIT | TRAINING | word_set(
     "avg average averaged mean total overall final epoch lm value metrics rollout ep episode episodic charts b set"
@@ -56,6 +55,8 @@ _KNOWN = METRICS | REWARDS | VALIDATION | TEST
 _CAMEL_WORD = r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+"  # valLoss has val and Loss
 _GLUED = ("valid", "val", "eval", "test", "dev", "train")  # valacc
 _DIGITS = "0123456789"
+
+Rank = tuple[int, bool, bool, int]
 
 
 def is_result(name: str) -> bool:
@@ -100,7 +101,7 @@ def names_a_split(name: str) -> bool:
 
 def is_bookkeeping(name: str) -> bool:
     words = words_of(name)
-    if not words or not _NOT_A_RESULT.isdisjoint(words) or words[-2:] in _SAMPLING:
+    if not words or not _NOT_A_RESULT.isdisjoint(words):
         return True
     return words[-1] in _COUNTERS and METRICS.isdisjoint(words) and REWARDS.isdisjoint(words)
 
@@ -117,7 +118,7 @@ def better(name: str) -> Better | None:
     return None if _HIGHER.isdisjoint(words) else "higher"
 
 
-def rank(name: str) -> tuple[int, bool, bool, int]:
+def rank(name: str) -> Rank:
     """Sorts results, the most important first. Validation comes before a test, and a whole before its parts."""
     words = words_of(name)
     qualifiers = [word for word in words if word not in _PLAIN and word not in _KNOWN]
@@ -139,7 +140,8 @@ def _tier(name: str, is_whole: bool) -> int:
 @lru_cache(maxsize=4096)
 def words_of(name: str) -> tuple[str, ...]:
     """In lower case and without digits, but for those of `f1` and `r2`."""
-    return tuple(word for piece in re.findall(r"[^\W_]+", name) for word in _words_in(piece))
+    words = [word for piece in re.findall(r"[^\W_]+", name) for word in _words_in(piece)]
+    return tuple(word for word in words if word != "top" or re.search(r"(?i)top[-_ ]?\d", name))  # top1, but not top_p
 
 
 def _words_in(piece: str) -> list[str]:

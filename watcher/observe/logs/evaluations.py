@@ -7,8 +7,10 @@ read whole for as long as the time lasts.
 import re
 import time
 from collections.abc import Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
+from watcher.model import meanings
 from watcher.model.series import Series
 from watcher.observe.logs.numbers.timeline import ProgressLine
 from watcher.observe.logs.reading.block import Block
@@ -30,7 +32,7 @@ _AROUND = 1024
 # Lines.
 _LATEST = 24  # with none left out
 _SAMPLES = 24
-_MOST_SAMPLED = 240  # of all shapes together
+_MOST_SAMPLED = 120  # of all shapes together
 _MOST_HELD = 50_000
 
 _USUAL_CUE = b"val_"  # of eval_loss and val_acc
@@ -70,9 +72,9 @@ class _Reading:
             self._search_middle(begins + HEAD, tail)
         else:
             self._searched_from = begins
-        by_shape = sorted(self._search.lines_by_shape(), key=lambda lines: -lines[-1][0])
+        by_shape = sorted(self._search.lines_by_shape(), key=self._importance)
         chosen = [line for lines in by_shape for line in _latest_and_spread(lines)]
-        for line in [lines[-1] for lines in by_shape] + chosen[:_MOST_SAMPLED]:
+        for line in chosen[:_MOST_SAMPLED]:
             self._read(line)
         if len(chosen) == sum(map(len, by_shape)) <= _MOST_SAMPLED:
             self.whole_from = self._searched_from
@@ -92,12 +94,19 @@ class _Reading:
             self._read(line)
         self.whole_from = min(self.whole_from, start)
 
+    def _importance(self, lines: list[Line]) -> tuple[bool, list[meanings.Rank], int]:
+        """Sorts the shapes, first the one that holds the leading result."""
+        last = self._read(lines[-1])
+        ranks = sorted(meanings.rank(score.name) for score in last.scores) if last else []
+        return not ranks, ranks[:1], -lines[-1][0]
+
     def _has_room(self) -> bool:
         return time.monotonic() < self._deadline and self._search.count < _MOST_HELD
 
-    def _read(self, line: Line) -> None:
+    def _read(self, line: Line) -> "ScoredLine | None":
         if scored := self._search.reader.read(line):
             self.scored[scored.offset] = scored
+        return scored
 
     def _search_between(self, start: int, end: int) -> None:
         self._search.search(self._lines_between(start, end))
@@ -109,11 +118,12 @@ class _Reading:
         return self._sampler.block(max(self._stretch.begins - 1, start - 1), min(self._stretch.ends, end + _AROUND))
 
     def _search_middle(self, start: int, end: int) -> None:
-        """For one word only, which is far quicker: that of the most frequent line with scores."""
-        frequent = max(self._search.lines_by_shape(), key=len, default=[])
-        cue = _cue_of(frequent[-1][1]) if frequent else _USUAL_CUE
+        """For one word only, which is far quicker: a word of the lines that hold the leading result."""
+        leading = min(self._search.lines_by_shape(), key=self._importance, default=[])
+        cue = _cue_of(leading[-1][1]) if leading else _USUAL_CUE
         latest = self._last_offsets_of(cue, max(start, end - _DEEPEST), end)
-        for _, offset in zip(range(_LATEST - len(frequent)), latest, strict=False):
+        in_tail = sum(offset >= end for offset, _ in leading)
+        for offset in islice(latest, max(0, _LATEST - in_tail)):
             self._search_between(offset - _AROUND, offset)
         if not self._search.count:
             return

@@ -24,9 +24,10 @@ if TYPE_CHECKING:
 # As they look in a shape, which is in lower case and has no digits or spaces: `f:` is left of `F1: 0.9`.
 _CUES = (
     b"val test dev tst holdout heldout v_ rew return score acc prec recall map (ap) |ap f: f' iou dice bleu rouge wer "
-    b"cer psnr ssim auc fid perplex ppl mae rmse top ndcg mrr err"
+    b"cer psnr ssim auc fid perplex ppl mae rmse srcc top ndcg mrr err"
 ).split()
-_NAMES = frozenset(word.encode() for word in meanings.METRICS | meanings.REWARDS | {"score"})
+_NAMES = frozenset(word.encode() for word in meanings.METRICS | meanings.REWARDS | {"score", "episodes"})
+_ENDS_OF_NAMES = (b"acc", b"accuracy", b"loss", b"iou", b"reward", b"return", b"dice")  # pixAcc
 _COUNTS = (b"step", b"iter", b"epoch", b"%|", b"/s")
 _MOST_LETTERS_IN_ROW = 10
 _MOST_MISSES = 6  # of one shape
@@ -80,7 +81,7 @@ class ScoreSearch:
         lines = _NumberedLines(block, shapes)
         self._try(suspects, lines)
         if self._has_table() and not had_table:
-            self._try([shape for shape in untried if _may_be_a_row(shape)], lines)
+            self._try([shape for shape in distinct if shape not in self._found and _may_be_a_row(shape)], lines)
         for shape, found in lines.of_shapes(self._found.keys() & distinct).items():
             self._found[shape].update(_without_copies(found))
         if len(self._misses) > _MOST_SHAPES:
@@ -103,8 +104,10 @@ class ScoreSearch:
 
     def _try(self, shapes: list[bytes], lines: "_NumberedLines") -> None:
         """From both ends of the block, since a header is at the top, and the latest scores matter most."""
-        if len(shapes) > _MOST_TRIED:
-            shapes = [shape for shape in shapes if _may_be_a_row(shape) or _names_a_score(lines.last(shape)[1])]
+        rows = self._has_table()
+        likely = [shape for shape in shapes if (rows and _may_be_a_row(shape)) or _names_a_score(lines.last(shape)[1])]
+        self._misses.update(dict.fromkeys(set(shapes) - set(likely), _MOST_MISSES))
+        shapes = likely
         if len(shapes) > _MOST_TRIED:
             shapes = shapes[: _MOST_TRIED // 4] + shapes[-_MOST_TRIED:]
         for shape in shapes:
@@ -148,7 +151,8 @@ class _NumberedLines:
 
 def _names_a_score(raw: bytes) -> bool:
     """A stricter test than that of the cues, and a slower one."""
-    return not _NAMES.isdisjoint(re.findall(rb"[a-z]+", raw.lower()))
+    words = re.findall(rb"f1|r2|[a-z]+", raw.lower())
+    return not _NAMES.isdisjoint(words) or any(word.endswith(_ENDS_OF_NAMES) for word in words)
 
 
 def _may_be_a_row(shape: bytes) -> bool:

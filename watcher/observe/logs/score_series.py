@@ -73,7 +73,7 @@ def _by_name(lines: list[ScoredLine]) -> dict[str, _Values]:
     names: dict[str, str] = {}
     by_name: dict[str, _Values] = defaultdict(list)
     for line, score in [(line, score) for line, score in scores if not score.is_record] or scores:
-        name = names.setdefault(score.name.lower().replace(" ", "_"), score.name)
+        name = names.setdefault(score.name.lower().replace(" ", "_").replace("/", "_"), score.name)
         by_name[name].append((line, score.value))
     return by_name
 

@@ -1,14 +1,15 @@
 """Reads the scores of a line in the light of what stands above it: a heading, or a table's header."""
 
 import re
+from collections.abc import Iterator
+from functools import partial
 
 from msgspec import Struct
 
 from watcher.model import meanings
 from watcher.observe.logs.numbers import tables
 from watcher.observe.logs.numbers.counters import Counters, read_counters
-from watcher.observe.logs.numbers.entries import parse
-from watcher.observe.logs.numbers.scores import TRAINING, Score, read_scores, split_of
+from watcher.observe.logs.numbers.scores import TRAINING, Score, read_scores, split_of, without_colon_in_names
 from watcher.observe.logs.numbers.timeline import ProgressLine
 from watcher.observe.logs.reading import text
 from watcher.observe.logs.reading.text import Line
@@ -21,6 +22,8 @@ _COLUMNS = ("loss", "cost", "acc", "ap", "iou", "err", "f1", "val", "test", "rew
 _TITLED_BAR = r":\s+\d+%.*"  # YOLO's header is the title of a bar: mAP50  mAP50-95): 100%|██| 4/4
 _ROW_LABEL = r"^\W*([A-Za-z][\w ]*?)\s*(?:[|│]|\s\s)"  # | person | 71.2 | 80.3 |
 _ITEM = r"\b(batch|sample|image|case)[\s:#\[]+\d"  # Sample: 247, Validation accuracy: 0.8
+_COUNT = r"(?i)(?:epoch|step|iter\w*|batch)\W{0,4}\d|\d/\d+[\] ]"  # Epoch 3, or [10/79]
+_VALUE = r"[:=] *\d+\.\d"
 _WHOLE_SET = ("all", "overall", "mean", "average", "total")
 _OVER = r"(?i)\b(?:done|finished|complete[d]?|end(?:ed)?|took|total time|sav\w+|load\w+)\b"  # Validation done
 
@@ -58,7 +61,7 @@ class ScoreReader:
         counts_batches = self._counts_its_own_batches(line, counters)
         if _is_half_done(line, counters, counts_batches):
             return None
-        heading = self._heading(offset, line, counters)
+        heading = partial(self._heading, offset, line, counters)
         scores = read_scores(line, counters, heading, may_be_implied=offset >= self._began)
         if not scores:
             return None
@@ -74,10 +77,10 @@ class ScoreReader:
         before_count = line.partition(f"{counters.step}/")[0]
         return split_of(before_count) not in (None, TRAINING) and counters.total not in self._totals
 
-    def _above(self, offset: int) -> list[str]:
+    def _above(self, offset: int) -> Iterator[str]:
         """The nearest first."""
         lines = self._sampler.block(offset - _REACH_ABOVE, offset).lines()[-_LINES_ABOVE:]
-        return [text.clean(raw) for _, raw in reversed(lines)]
+        return (text.clean(raw) for _, raw in reversed(lines))
 
     def _heading(self, offset: int, line: str, counters: Counters) -> str | None:
         """The split that the lines above name. A count ends a heading's reach, and a bare loss shows training."""
@@ -85,13 +88,12 @@ class ScoreReader:
             return None
         has_loss, saw_loss = "loss" in line.lower(), False
         for above in self._above(offset):
-            entry = parse(offset, above, self._sampler.vocabulary)
             split = split_of(above)
-            if split and _is_heading(above, bool(entry.values), is_for_a_loss=has_loss):
+            if split and _is_heading(above, is_for_a_loss=has_loss):
                 return split if counters.epoch is None or not has_loss else None
-            if entry.has_count or split:
+            if split or re.search(_COUNT, above):
                 break
-            saw_loss = saw_loss or entry.has_training_loss
+            saw_loss = saw_loss or "loss" in above.lower()
         return TRAINING if saw_loss else None
 
     def _as_pairs(self, offset: int, shown: str) -> str | None:
@@ -108,22 +110,25 @@ class ScoreReader:
 
 
 def _table_under(line: str) -> tables.Table | None:
-    names = re.sub(_TITLED_BAR, "", line).replace(":.95", "-.95").replace(":0.95", "-0.95")
-    table = tables.header(names, _COLUMNS)
-    if table and any(
-        meanings.is_score(name) or meanings.is_loss(name) or meanings.is_result(name) for name in table.names
-    ):
-        return table
-    return table if table and "cost" in table.names else None
+    table = tables.header(without_colon_in_names(_before_bar(line)), _COLUMNS)
+    return table if table and any(map(_names_a_metric, table.names)) else None
 
 
-def _is_heading(line: str, has_values: bool, is_for_a_loss: bool) -> bool:
+def _before_bar(line: str) -> str:
+    return re.sub(_TITLED_BAR, "", line) if "%" in line else line
+
+
+def _names_a_metric(name: str) -> bool:
+    return name == "cost" or meanings.is_score(name) or meanings.is_loss(name) or meanings.is_result(name)
+
+
+def _is_heading(line: str, is_for_a_loss: bool) -> bool:
     """`Validation:` or `*** eval metrics ***`. After a mere `Evaluating...`, a loss may be the next of training."""
     if len(line.split()) > _MOST_WORDS_IN_HEADING or re.search(_OVER, line):
         return False
     if line.endswith(":") or re.search(r"(?i)result|metric|summary|/ +\|", line):
         return True
-    return not has_values and not is_for_a_loss
+    return not is_for_a_loss and not re.search(_VALUE, line)
 
 
 def _is_half_done(line: str, counters: Counters, counts_batches: bool) -> bool:

@@ -31,7 +31,8 @@ PROSE = word_set(
 
 _LOSS = word_set("loss losses perte pérdida perdida verlust 损失")
 _LOSS_LIKE = word_set("cost nll ce xent mse bce objective")
-_OF_A_GAN = ("G_GAN", "G_L1", "G_A", "G_B", "D_A", "D_B", "D_real", "D_fake", "errG", "errD")
+# As the usual code for GANs and for restoring images calls them.
+_UNNAMED_LOSSES = ("l_", "G_GAN", "G_L1", "G_A", "G_B", "D_A", "D_B", "D_real", "D_fake", "errG", "errD")
 _ALPHA = ("alpha", "α")
 _GRAD_NORM = ("gradnorm", "gnorm", "gradientnorm")
 # val_loss and best_loss are not the current training loss.
@@ -190,7 +191,7 @@ def _is_loss_by_another_name(name: str, parts: list[str]) -> bool:
         return bool(qualifiers) and TRAIN.issuperset(qualifiers)
     if last in _LOSS_LIKE:
         return "batch" not in qualifiers and _PLAIN_QUALIFIERS.issuperset(qualifiers)
-    return name.startswith(_OF_A_GAN)
+    return name.startswith(_UNNAMED_LOSSES)
 
 
 def _kind_of_alpha(name: str, parts: list[str]) -> Kind:

@@ -1,7 +1,7 @@
 """One line to its scores: the values of evaluation metrics and rewards."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from msgspec import Struct
@@ -10,10 +10,11 @@ from watcher.model import meanings
 from watcher.model.meanings import word_set
 from watcher.observe.logs.numbers import phrases
 from watcher.observe.logs.numbers.counters import Counters
-from watcher.observe.logs.numbers.labels import LOSS_KINDS, PROSE, Label, read_label
+from watcher.observe.logs.numbers.labels import LOSS_KINDS, PROSE, Label, has_cue, read_label
 from watcher.observe.logs.numbers.numerals import NUMBER, read_number
 
 TRAINING = "train"  # in place of a split
+_SPLIT_CUES = ("val", "test", "tst", "dev", "ldout", "cv", "tr", "fit")
 _SPLITS = meanings.VALIDATION | meanings.TEST
 
 # A name may hold digits: top-1, ROUGE-2, mAP50-95, Acc@5 and mAP@0.5:0.95.
@@ -21,17 +22,17 @@ _NAME_OR_NUMBER = (
     r"[A-Za-z](?:\d*-\d\d?(?![\d.])|(?:@|(?<=AP)_)[\d.]+(?:[:-]0?\.95)?)"
     rf"|(?<![\w.@])(?=[-+.\dnNiI])(?P<number>{NUMBER})"
 )
-# Each is tried where the line holds its cue, and puts a name next to its value.
+# Each is tried where the line holds one of its cues, and puts a name next to its value.
 _REWORDINGS = (
-    ("/", r"\b\d+/\d+ ?\( ?([\d.]+ ?%)\)", r"\1"),  # Accuracy: 9812/10000 (98%)
-    ("@[", r".*\(AP\) @\[ IoU=0.50:0.95 \| area= +all .*\] =", "AP ="),  # COCO's summary
-    ("@[", r".*\(AP\) @\[ IoU=0.(\d\d) +\| area= +all .*\] =", r"AP\1 ="),
-    ("@[", r".*\(A[PR]\) @\[.*", ""),
-    ("improved", r"(\w+) improved (?:from \S+ to|.*New best score:)", r"best \1:"),  # Keras and Lightning
-    ("episodes", r"(?i)evaluation over \d+ episodes:", "eval reward:"),
-    (" ", r"(?i)\b(f|top) (1|5|score)\b(?=[ :=]+\D*\d)", r"\1-\2"),  # top 1 accuracy
+    (("%)",), r"\b\d+/\d+ ?\( ?([\d.]+ ?%)\)", r"\1"),  # Accuracy: 9812/10000 (98%)
+    (("@[",), r".*\(AP\) @\[ IoU=0.50:0.95 \| area= +all .*\] =", "AP ="),  # COCO's summary
+    (("@[",), r".*\(AP\) @\[ IoU=0.(\d\d) +\| area= +all .*\] =", r"AP\1 ="),
+    (("@[",), r".*\(A[PR]\) @\[.*", ""),
+    (("improved",), r"(\w+) improved (?:from \S+ to|.*New best score:)", r"best \1:"),  # Keras and Lightning
+    (("episodes",), r"(?i)evaluation over \d+ episodes:", "eval reward:"),
+    (("op 1", "op 5"), r"(?i)\b(top) ([15])\b(?=[ :=]+\D*\d)", r"\1-\2"),  # top 1 accuracy
     (
-        " ",  # Accuracy of the network on the 10000 test images: 76.1%
+        (" of ", " on ", " for ", " at ", " over ", " after ", " in "),  # Accuracy on the 10000 test images: 76.1%
         r"(?i)\b((?:[\w-]+ )?(?:accuracy|acc|loss|error|perplexity|score|reward|return|f1|auc|bleu|wer|map|psnr))"
         r" (?:of|on|for|at|over|after|in) ([^:=|,]{1,60}?) ?(?::|=| is| was) *(?=[-\d.])",
         r"| \2 | \1: ",
@@ -70,22 +71,19 @@ class _Pair(Struct):
     following: str
 
 
-def read_scores(text: str, counters: Counters, heading: str | None, may_be_implied: bool) -> list[Score]:
-    """`heading` is the split that the lines above name. With `may_be_implied`, a lone accuracy is an evaluation."""
+def read_scores(text: str, counters: Counters, heading: Callable[[], str | None], may_be_implied: bool) -> list[Score]:
+    """`heading` finds the split that the lines above name. With `may_be_implied`, a lone accuracy is an evaluation."""
     line = _reworded(phrases.plain(text))
     lowered, pairs = line.lower(), _pairs(line)
-    if _is_about_something_else(lowered, pairs, counters):
+    named = [name for pair in pairs if (name := _metric_name(pair.label.name)) and _is_measured(pair, name)]
+    if not named or _is_about_something_else(lowered, pairs, counters):
         return []
     has_loss = any(pair.label.kind in LOSS_KINDS and not pair.label.evaluation for pair in pairs)
     is_implied = may_be_implied and not has_loss and counters.step is None and not re.search(_OF_A_BATCH, lowered)
-    if phrases.names_evaluation(lowered):
-        heading = heading or "val"
+    split = _split_of_line(lowered) or (None if all(map(meanings.names_a_split, named)) else heading())
     scores: dict[str, Score] = {}
-    for pair, split, is_record in _with_splits(pairs, _named_split(lowered) or heading):
-        name = _result_name(pair, split, is_implied, lowered)
-        if name and _is_measured(pair, name):
-            name = f"best {name}" if is_record else name
-            scores.setdefault(name, Score(name, read_number(pair.number), is_record))
+    for score in _scores(pairs, split, is_implied, lowered):
+        scores.setdefault(score.name, score)
     if not any(_MEASURES.intersection(meanings.words_of(name)) for name in scores):
         return []  # val_dtw counts only beside a metric that is known
     return list(scores.values())
@@ -93,6 +91,8 @@ def read_scores(text: str, counters: Counters, heading: str | None, may_be_impli
 
 def split_of(text: str) -> str | None:
     """The last split that a text names by a word of its own: `val`, `test` or TRAINING."""
+    if not has_cue(text.lower(), _SPLIT_CUES):
+        return None
     lowered = re.sub(_LOGGER, "", text).lower()
     for word in reversed(re.findall(_LONE_WORD, re.sub(_GROUP, r"\1 ", lowered))):
         if split := _as_split(word):
@@ -115,16 +115,23 @@ def _as_split(word: str) -> str | None:
     return None
 
 
-def _named_split(lowered: str) -> str | None:
-    found = re.search(_NAMED_SPLIT, lowered)
-    return _as_split(found[1]) if found else None
+def _split_of_line(lowered: str) -> str | None:
+    """Where the line says that all of its numbers are from one."""
+    if has_cue(lowered, ("split", "mode", "phase", "stage", "set")) and (found := re.search(_NAMED_SPLIT, lowered)):
+        return _as_split(found[1])
+    return "val" if phrases.names_evaluation(lowered) else None
+
+
+def without_colon_in_names(text: str) -> str:
+    """mAP@0.5:0.95 becomes mAP@0.5-0.95."""
+    return text.replace("5:0.95", "5-0.95").replace("5:.95", "5-.95")
 
 
 def _reworded(line: str) -> str:
-    if re.search(r"\.[a-z]", line):
+    if re.search(r"\.[bchkpst]", line):
         line = re.sub(_FILE, "", line)
-    for cue, pattern, replacement in _REWORDINGS:
-        if cue in line:
+    for cues, pattern, replacement in _REWORDINGS:
+        if has_cue(line, cues):
             line = re.sub(pattern, replacement, line)
     return line
 
@@ -140,7 +147,7 @@ def _pairs(line: str) -> list[_Pair]:
         if pairs and following.startswith(")") and re.match(_MEAN_SO_FAR, lead):
             pairs[-1].number = found[0]
         else:
-            label = read_label(lead.replace(":0.95", "-0.95").replace(":.95", "-.95"), not pairs)
+            label = read_label(without_colon_in_names(lead), not pairs)
             pairs.append(_Pair(label, lead, found[0], following))
     return pairs
 
@@ -149,20 +156,22 @@ def _is_about_something_else(lowered: str, pairs: list[_Pair], counters: Counter
     """Settings, code, a download, prose, or one class of many."""
     if counters.phase == "unrelated" or len(PROSE.intersection(lowered.split())) > _MOST_PROSE:
         return True
-    if re.search(_OF_ONE_CLASS, lowered):
+    if "class" in lowered and re.search(_OF_ONE_CLASS, lowered):
         return True
     has_count = counters.step is not None or counters.epoch is not None
     return phrases.is_setting(lowered, [pair.label.name for pair in pairs], has_count)
 
 
-def _with_splits(pairs: list[_Pair], split: str | None) -> Iterator[tuple[_Pair, str | None, bool]]:
+def _scores(pairs: list[_Pair], split: str | None, is_implied: bool, lowered: str) -> Iterator[Score]:
     """A split holds until the next is named. So does `best`, after which the values are those of an earlier time."""
     is_record = False
     for pair in pairs:
         if named := _split_of_lead(pair.lead):
             split, is_record = named, is_record and not pair.lead.lstrip().startswith("|")
-        is_record = is_record or bool(re.search(_BEST, pair.lead))
-        yield pair, split, is_record
+        is_record = is_record or ("est" in pair.lead.lower() and bool(re.search(_BEST, pair.lead)))
+        name = _result_name(pair, split, is_implied, lowered)
+        if name and _is_measured(pair, name):
+            yield Score(f"best {name}" if is_record else name, read_number(pair.number), is_record)
 
 
 def _result_name(pair: _Pair, split: str | None, is_implied: bool, lowered: str) -> str | None:
