@@ -74,6 +74,7 @@ def points(text, name, over=True):
         ("[9]\tvalid_0's binary_logloss: 0.31", {"val binary_logloss": 0.31}),
         ("Episode 40\tAverage Score: 12.5", {"Average Score": 12.5}),
         ("step 31 loss=0.1 reward=0.5 reward_std=0.2", {"reward": 0.5}),
+        ("Epoch 3 loss (train/val): 0.25 / 0.5", {"val loss": 0.5}),
         (YOLO, {"mAP50": 0.61, "mAP50-95": 0.446, "precision": 0.688, "recall": 0.506}),
         (COCO, {"AP": 0.374, "AP50": 0.581}),
         (BY_CLASS, {"mIoU": 71.5, "aAcc": 94.5, "mAcc": 80.5}),
@@ -172,5 +173,5 @@ def test_with_state_the_best_is_exact_and_outlasts_thinning_and_an_emptied_log(u
 
 
 def test_a_half_written_value_is_not_the_best():
-    [result] = results_of(read("step 1 loss 3 val_loss 2.5\nstep 2 loss 3\nthen val_loss 1.", over=False).numbers)
+    [result] = results_of(read("step 1 loss 3 val_loss 2.5\nstep 2 loss 3\nval_loss 1.", over=False).numbers)
     assert result.best == 2.5

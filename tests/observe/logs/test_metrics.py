@@ -34,6 +34,17 @@ YOLO = """\
         ("step 5 loss tensor(0.5, device='cuda:0')\n", 0.5, 5, None),
         ("step 5 avg_loss 0.7 loss 0.6 best_loss=inf aux_loss_factor: 0.25\n", 0.6, 5, None),
         ("step 5 running loss: 0.7\n", 0.7, 5, None),
+        ("step 5, avg loss so far is 0.25\n", 0.25, 5, None),
+        ("Average loss at step  5 :  0.25\n", 0.25, 5, None),
+        ("Total loss of the model at iteration 5 is 0.25\n", 0.25, 5, None),
+        ("step 5 loss 0.25\nLoss on the validation batches: 0.5\n", 0.25, 5, None),
+        ("step 5 train/val loss: 0.25/0.5\n", 0.25, 5, None),
+        ("step 5 Loss: train 0.25, val 0.5\n", 0.25, 5, None),
+        ("step 5 train_obj 0.25 valid_obj 0.5\n", 0.25, 5, None),
+        ("step 5 Train-cross-entropy=0.25\n", 0.25, 5, None),
+        ("step 5 训练损失: 0.25\n", 0.25, 5, None),
+        ("(iter: 5, time: 0.056) G_GAN: 0.25 G_L1: 2.2\n", 0.25, 5, None),
+        (" 5: 0.25, 0.31 avg loss, 0.001 rate, 3.1 seconds, 320 images\n", 0.25, 5, None),
         ("step 5 pg_loss -0.07\n", -0.07, 5, None),
         ("step 5 loss 0.5\nValidation: step 5 loss 0.9\nTest set: Average loss: 0.8\n", 0.5, 5, None),
         ("step 5 loss 0.5\nVAL - Epoch 1:\n  Loss: 0.9\n", 0.5, 5, None),
@@ -137,3 +148,36 @@ def test_the_tail_shows_each_line_as_a_terminal_would():
         "five",
         "six",
     ]
+
+
+def test_a_profile_holds_no_loss():
+    assert not read(
+        "   ncalls  tottime  filename:lineno(function)\n  400  0.120  loss.py:527(forward)\n"
+    ).numbers.series
+
+
+def test_a_table_with_a_row_for_each_split():
+    numbers = read("split  epoch  cost  err\ntrn  1  0.5  0.14\ndev  1  0.7  0.21\n").numbers
+    assert [point.value for point in numbers.series["loss"].points] == [0.5]
+
+
+def test_a_row_that_lacks_its_last_column():
+    text = "  Epoch  gpu_mem  box  obj  cls  total  labels  img_size\n  0/49  5.1G  0.08  0.02  0.03  0.13  212\n"
+    assert read(text).numbers.series["loss"].last.value == 0.13
+
+
+def test_speechbrain_announces_a_nan():
+    assert fired(look(steps() + "speechbrain.core - Loss is is NaN\n")) == {"nan": "critical"}
+
+
+def test_the_latest_gradient_norms_are_all_read_from_lines_of_their_own():
+    text = "".join(f"step {n} loss 0.5\nclipping\ngrad_norm: {n}\n" for n in range(1, 500))
+    norms = read(text).numbers.series["grad_norm"].points
+    assert [point.value for point in norms[-24:]] == list(range(476, 500))
+
+
+def test_a_binary_file_yields_no_number(user):
+    user.job("\x18\0\0\0\0\0\0\0\x03\x7fK\t\n" + "\x10\x05*\x0b\nloss=7\x15\0\0\x01\n" * 20)
+    report = user.check()
+    assert not report["metrics"].get("loss")
+    assert "it is binary" in str(report["alerts"])

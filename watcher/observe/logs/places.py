@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 
 from watcher.observe.logs.numbers.counters import Counters, read_counters
 from watcher.observe.logs.numbers.timeline import ProgressLine
@@ -41,17 +41,19 @@ class Places:
         def is_progress(counters: Counters) -> bool:
             return counters.step is not None and counters.total == model.entry.total and counters.phase != "eval"
 
-        cue = _cue_of(model)
-        below = next(filter(is_progress, self._just_below(line, cue)), None)
-        found = below or self._last_above(line.offset, cue, is_progress)
+        cue, below = _cue_of(model), self._just_below(line)
+        if below and below[0].startswith(b"{'") and model.entry.bar:
+            return None  # the dicts came out of a buffer together, long after their steps
+        found = next(filter(is_progress, (read_counters(text.clean(raw)) for raw in below if cue in raw)), None)
+        found = found or self._last_above(line.offset, cue, is_progress)
         if found:
             return found.step
         return model.step if model.offset <= line.offset else 0
 
     def _epoch(self, line: ScoredLine, model: ProgressLine) -> float | None:
-        found = self._last_above(line.offset, b"poch", lambda counters: counters.epoch is not None)
         if model.offset > line.offset:
             return None
+        found = self._last_above(line.offset, b"poch", lambda counters: counters.epoch is not None)
         if found and found.epoch is not None and found.epoch >= (model.epoch or 0):
             return found.epoch
         return self._epoch_of_row(line, model)
@@ -65,16 +67,14 @@ class Places:
                     return float(count)
         return model.epoch
 
-    def _just_below(self, line: ScoredLine, cue: bytes) -> Iterator[Counters]:
+    def _just_below(self, line: ScoredLine) -> list[bytes]:
         """Trainer draws its bar again under each dict, and a drawn table may give the step under the scores."""
-        below = [raw for _, raw in text.split(self._source.read(line.offset, line.offset + _REACH_BELOW))[1:]]
-        if "{'eval_" in line.text:
-            below = below[:1]
-        elif line.text.startswith("|"):
-            below = below[: next((index for index, raw in enumerate(below) if not raw.startswith(b"|")), None)]
-        else:
-            below = []
-        return (read_counters(text.clean(raw)) for raw in below if cue in raw)
+        is_dict = "{'eval_" in line.text
+        if not is_dict and not line.text.startswith("|"):
+            return []
+        end = line.offset + len(line.text) + _REACH_BELOW
+        below = [raw for _, raw in text.split(self._source.read(line.offset, end))[1:]]
+        return below[:1] if is_dict else list(takewhile(lambda raw: raw.startswith(b"|"), below))
 
     def _last_above(self, offset: int, cue: bytes, is_wanted: Callable[[Counters], bool]) -> Counters | None:
         lines = islice(self._lines_above(offset, cue), _MOST_TRIED)

@@ -39,6 +39,7 @@ _LINES_UP_TO_A_HIT = 4
 _LINES_BELOW_A_HIT = 3
 
 # When a search gives up.
+_MOST_BARS = 4
 _MOST_TAILS = 6
 _MOST_LINES_TRIED = 5000
 _MOST_MISSES_OF_A_SHAPE = 2
@@ -147,6 +148,13 @@ class LineSampler:
         self._search(block, b"norm", _has_gradient_norm, _RECENT_LOSSES, backwards=True)
         for word in _COUNT_WORDS:
             self._search(block, word, _counts_training, _RECENT_COUNTS, backwards=True)
+        self._take_last_frames(block)
+
+    def _take_last_frames(self, block: Block) -> None:
+        """Of each bar that was seen. An evaluation's long bar may hide how far the one of training has come."""
+        bars = [entry for entry in self._lines.taken_from(block.start) if entry.bar and entry.may_be_training]
+        for total in list(dict.fromkeys(entry.total for entry in bars if entry.total))[:_MOST_BARS]:
+            self._search(block, b"/%d " % total, _counts_training, 1, backwards=True)
 
     def _take_values(self, block: Block, losses: int, others: int, backwards: bool = False) -> None:
         self._search(block, self._loss, _has_loss, losses, backwards)

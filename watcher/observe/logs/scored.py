@@ -20,7 +20,7 @@ _LINES_ABOVE = 10
 _MOST_WORDS_IN_HEADING = 14
 _COLUMNS = ("loss", "cost", "acc", "ap", "iou", "err", "f1", "val", "test", "reward", "auc", "psnr", "wer", "bleu")
 _TITLED_BAR = r":\s+\d+%.*"  # YOLO's header is the title of a bar: mAP50  mAP50-95): 100%|██| 4/4
-_ROW_LABEL = r"^\W*([A-Za-z][\w ]*?)\s*(?:[|│]|\s\s)"  # | person | 71.2 | 80.3 |
+_ROW_LABEL = r"^\W*([A-Za-z][\w ]{0,40}?)\s*(?:[|│]|\s\s)"  # | person | 71.2 | 80.3 |
 _ITEM = r"\b(batch|sample|image|case)[\s:#\[]+\d"  # Sample: 247, Validation accuracy: 0.8
 _COUNT = r"(?i)(?:epoch|step|iter\w*|batch)\W{0,4}\d|\d/\d+[\] ]"  # Epoch 3, or [10/79]
 _VALUE = r"[:=] *\d+\.\d"

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from watcher.jobfile.schema import Job
 from watcher.model.log import Log
-from watcher.model.series import Numbers, Point, Reading, Series
+from watcher.model.series import Point, Reading, Series
 from watcher.model.snapshot import Snapshot
 
 _NAME = "log"  # among the series sources
@@ -20,9 +20,8 @@ class LogSeries(Struct):
     def read(self, wanted: Sequence[str], cursor: str | None) -> Reading:
         """The whole run is sampled at each check, so there is no cursor to go on from."""
         numbers = self.log.numbers
-        evaluations = {
-            name: kept for name, kept in self.kept.items() if not self.log.rewritten or _goes_on_from(kept, numbers)
-        }
+        first = [series.points[0] for series in (*numbers.series.values(), *numbers.evaluations.values())]
+        evaluations = {name: kept for name, kept in self.kept.items() if _goes_on_from(kept, first)}
         for name, series in numbers.evaluations.items():
             evaluations[name] = _joined(evaluations.get(name), series)
         return Reading(replace(numbers, evaluations=evaluations))
@@ -35,10 +34,9 @@ def find(job: Job, snapshot: Snapshot) -> LogSeries | None:
     return LogSeries(snapshot.log, {name: series.restored() for name, series in kept.items() if series.source == _NAME})
 
 
-def _goes_on_from(kept: Series, numbers: Numbers) -> bool:
-    """After the log was emptied, is this still the same training, and not one that began again?"""
-    first = [series.points[0] for series in (*numbers.series.values(), *numbers.evaluations.values())]
-    return all(_is_later(point, kept.last) for point in first)
+def _goes_on_from(kept: Series, first: list[Point]) -> bool:
+    """`first` are the run's first points. If all are new, the log was emptied or training has begun again."""
+    return not all(point.new for point in first) or all(_is_later(point, kept.last) for point in first)
 
 
 def _joined(kept: Series | None, read: Series) -> Series:

@@ -29,8 +29,8 @@ PROSE = word_set(
     "would should could will may might must than but so not has have had from about"
 )
 
-_LOSS = word_set("loss losses perte pérdida perdida verlust 损失")
-_LOSS_LIKE = word_set("cost nll ce xent mse bce objective")
+_LOSS = word_set("loss losses perte pérdida perdida verlust 损失 训练损失 損失 손실 потери")
+_LOSS_LIKE = word_set("cost nll ce xent mse bce objective elbo")
 # As the usual code for GANs and for restoring images calls them.
 _UNNAMED_LOSSES = ("l_", "G_GAN", "G_L1", "G_A", "G_B", "D_A", "D_B", "D_real", "D_fake", "errG", "errD")
 _ALPHA = ("alpha", "α")
@@ -62,7 +62,7 @@ _SEPARATORS = re.compile(r"""[|,;{}\[\]()<>\t'"*│]|\s[-/~]+\s|\s\s|[:=]|\.\s|\
 _PUNCTUATION = " \t'\"*([.->→:=：|│"  # between a name and its number
 _WRAPPER = r"(?:np\.|tf\.)?(?:[Tt]ensor|\w{0,6}[Aa]rray|float\d\d)\(\[{0,3}$"  # loss=tensor([0.5])
 _UNIT = r"[(\[][\w /%]{0,12}[)\]]$"  # time (ms): 12
-_LOSS_WORD = r"(?i)loss(?:es)?\S*"  # Loss/train
+_LOSS_WORD = rf"(?i)(?:{'|'.join(sorted(_LOSS))})\S*"  # Loss/train
 _LONE_WORD = r"(?<![\w./=-])[a-z]+(?![\w/=-]|\.\w)"  # `test`, but not `test.py` or `name=test`
 _GROUP_END = r"[/ ]|(?<=^train)_"  # train/reward, mean reward or train_reward
 _LEFT_OVER = re.compile(
@@ -187,6 +187,8 @@ def _kind(name: str, parts: list[str]) -> Kind:
 def _is_loss_by_another_name(name: str, parts: list[str]) -> bool:
     """`train_mse` and `train_obj` are. `batch_cost` is a time, and a bare `obj` is a detector's confidence."""
     *qualifiers, last = parts
+    if parts[-2:] == ["cross", "entropy"]:
+        return _PLAIN_QUALIFIERS.issuperset(parts[:-2])
     if last == "obj":
         return bool(qualifiers) and TRAIN.issuperset(qualifiers)
     if last in _LOSS_LIKE:

@@ -50,9 +50,20 @@ _IMAGENET_SUMMARY = ("* acc", "* prec")  # * Acc@1 76.1 Acc@5 92.9 loss 0.96
 
 # Training loss (for one batch) at step 5: 0.5
 _COUNTER_BEFORE_VALUE = (
-    r"(?i)(?P<name>(?:(?<![a-z])[a-z]+ )?(?:loss|cost))(?: \([\w ]{1,20}\))? (?:at|after|for|in|on|of) (?:this |the )?"
-    r"(?P<counter>(?:step|epoch|iteration|iter|batch)(?: #?[\d,/]{1,20})?) ?(?::|=| is| was)"
+    r"(?i)(?P<name>(?:(?<![a-z])[a-z]+ )?(?:loss|cost))(?: \([\w ]{1,20}\))?"
+    r"(?: (?:at|after|for|in|on|of|per|over)(?P<about>(?: \w{1,12}){0,4}?))? "
+    r"(?P<counter>(?:step|epoch|iteration|iter|batch)(?:e?s)?(?: {1,2}#?[\d,/]{1,20})?) {0,2}(?::|=| is| was)"
+    r"(?(about)|(?<![a-z]:)(?<![a-z]=))"  # with no `at` or the like, it takes a count: loss epoch 5: 0.5
 )
+# One name for two values: `train/val loss: 0.5/0.7`, `loss (train/val): 0.5 / 0.7` and `Loss: train 0.5, val 0.7`.
+_SPLIT = r"(?P<split>val\w{0,7}|test|dev)"
+_TWO_VALUES = r"[:= ]{1,3}(?P<first>[\w.+-]{1,30}) ?/ ?(?=[\dn])"
+_SHARED_NAMES = (
+    rf"(?i)train ?/ ?{_SPLIT} (?P<name>\w{{1,12}}){_TWO_VALUES}",
+    rf"(?i)\b(?P<name>\w{{1,12}}) [(\[]train ?/ ?{_SPLIT}[)\]]{_TWO_VALUES}",
+    rf"(?i)\b(?P<name>loss|acc|accuracy): train[:= ]{{1,3}}(?P<first>[\w.+-]{{1,30}})[,;| ]{{1,3}}{_SPLIT}[:= ]{{1,3}}",
+)
+_SHARED_NAME_CUES = ("train/", "train /", ": train")
 _DARKNET = r"^ *(\d+): (\S+), (\S+) avg(?: loss)?, "  # 25: 1.00, 1.04 avg loss, 0.001 rate
 _DICT_OF_LOSSES = r"""(?i)loss(?:es|_dict)?['"]?[:=] ?\{[^{}]{1,2000}\}"""  # losses: {'recon': 0.5, 'kl': 0.1}
 _END_OF_KEY = r"""(?<!loss)(?=['"]:)"""  # just after the kl of 'kl': 0.1
@@ -63,12 +74,20 @@ def plain(text: str) -> str:
     lowered = text.lower()
     if has_cue(lowered, _GENERATED_CUES):
         text = re.sub(_GENERATED, "", text)
+    if has_cue(lowered, _SHARED_NAME_CUES):
+        text = _with_shared_names_spelt_out(text)
     if " avg" in lowered and " rate, " in lowered:
         text = re.sub(_DARKNET, r"iteration \1 | loss: \2 | avg loss: \3 | ", text)
     if "loss " in lowered or "cost " in lowered:
-        text = re.sub(_COUNTER_BEFORE_VALUE, r"\g<counter> | \g<name>:", text.replace(" so far", ""))
+        text = re.sub(_COUNTER_BEFORE_VALUE, r"\g<about> | \g<counter> | \g<name>:", text.replace(" so far", ""))
     if "{" in text[1:] and "loss" in lowered:
-        text = re.sub(_DICT_OF_LOSSES, _with_loss_in_keys, text)
+        text = re.sub(_DICT_OF_LOSSES, _with_loss_in_keys, text).replace("={", "= {")
+    return text
+
+
+def _with_shared_names_spelt_out(text: str) -> str:
+    for pattern in _SHARED_NAMES:
+        text = re.sub(pattern, r"train \g<name>: \g<first> | \g<split> \g<name>: ", text)
     return text
 
 

@@ -25,10 +25,11 @@ _NAME_OR_NUMBER = (
 # Each is tried where the line holds one of its cues, and puts a name next to its value.
 _REWORDINGS = (
     (("%)",), r"\b\d+/\d+ ?\( ?([\d.]+ ?%)\)", r"\1"),  # Accuracy: 9812/10000 (98%)
-    (("@[",), r".*\(AP\) @\[ IoU=0.50:0.95 \| area= +all .*\] =", "AP ="),  # COCO's summary
-    (("@[",), r".*\(AP\) @\[ IoU=0.(\d\d) +\| area= +all .*\] =", r"AP\1 ="),
-    (("@[",), r".*\(A[PR]\) @\[.*", ""),
-    (("improved",), r"(\w+) improved (?:from \S+ to|.*New best score:)", r"best \1:"),  # Keras and Lightning
+    (("@[",), r"^.*\(AP\) @\[ IoU=0.50:0.95 \| area= +all .*\] =", "AP ="),  # COCO's summary
+    (("@[",), r"^.*\(AP\) @\[ IoU=0.(\d\d) +\| area= +all .*\] =", r"AP\1 ="),
+    (("@[",), r"^.*\(A[PR]\) @\[.*", ""),
+    (("improved",), r"\b(\w+) improved (?:from \S+ to|.*New best score:)", r"best \1:"),  # Keras and Lightning
+    (("'s ",), r"\b([a-z]+)(?:_\w+)?'s (?=\S+: )", r"\1 "),  # LightGBM: valid_0's auc: 0.8
     (("episodes",), r"(?i)evaluation over \d+ episodes:", "eval reward:"),
     (("op 1", "op 5"), r"(?i)\b(top) ([15])\b(?=[ :=]+\D*\d)", r"\1-\2"),  # top 1 accuracy
     (
@@ -197,7 +198,9 @@ def _result_name(pair: _Pair, split: str | None, is_implied: bool, lowered: str)
 @lru_cache(maxsize=4096)
 def _metric_name(label: str) -> str | None:
     """`validation loss` of `the validation loss is`. There is none in `loss at step` or `loss improved from`."""
-    words = label.replace(" (eval)", " val").split()
+    words = label.removesuffix(" (eval)").split()
+    if label.endswith(" (eval)"):  # loss (val): 0.5
+        words.insert(0, "val")
     if words and words[-1].lower() in _LINKS:
         words.pop()
     while any(word.lower() in _NOT_IN_A_NAME for word in words):
