@@ -71,7 +71,7 @@ def points(text, name, over=True):
         ("│   test_loss   │   0.25   │", {"test_loss": 0.25}),
         ("Epoch  Training Loss  Validation Loss\n1  0.9  0.8\n2  0.7  0.6", {"Validation Loss": 0.6}),
         ("[9]\ttrain-auc:0.9\tvalid-auc:0.8", {"valid-auc": 0.8}),
-        ("[9]\tvalid_0's binary_logloss: 0.31", {"val binary_logloss": 0.31}),
+        ("[9]\tvalid_0's binary_logloss: 0.31", {"valid binary_logloss": 0.31}),
         ("Episode 40\tAverage Score: 12.5", {"Average Score": 12.5}),
         ("step 31 loss=0.1 reward=0.5 reward_std=0.2", {"reward": 0.5}),
         ("Epoch 3 loss (train/val): 0.25 / 0.5", {"val loss": 0.5}),
