@@ -43,6 +43,7 @@ class ProgressBar(Struct):
     phase: Phase | None
     counts_epochs: bool  # otherwise it counts steps
     rounding: int
+    counts_batches: bool  # those of one epoch
 
 
 def read_bar(text: str, has_epoch: bool) -> ProgressBar | None:
@@ -57,8 +58,9 @@ def read_bar(text: str, has_epoch: bool) -> ProgressBar | None:
     words = [word for word in tokens(title) if word not in _NEUTRAL_WORDS]
     phase = _phase(text, title, words, unit + total_unit, has_epoch)
     counts_epochs = phase == "train" and _counts_epochs(text, title, words)
+    total = _scaled(found["total"], total_unit)
     return ProgressBar(
-        _scaled(count, unit), _scaled(found["total"], total_unit), phase, counts_epochs, _rounding(count, unit)
+        _scaled(count, unit), total, phase, counts_epochs, _rounding(count, unit), _counts_batches(found)
     )
 
 
@@ -93,7 +95,7 @@ def _rounding(count: str, unit: str) -> int:
 def _phase(text: str, title: str, words: list[str], units: str, has_epoch: bool) -> Phase | None:
     if not EVAL.isdisjoint(words) and "loss" not in title.lower():
         return "eval"
-    if _counts_data(text, units) or (not _PREPARING_WORDS.isdisjoint(words) and "loss" not in text.lower()):
+    if _counts_data(text, units) or _prepares_data(text, words):
         return "unrelated"
     if has_epoch or "loss" in text.lower():
         return "train"
@@ -102,6 +104,15 @@ def _phase(text: str, title: str, words: list[str], units: str, has_epoch: bool)
     if words[0] in _TRAINING_WORDS or words[-1] == "training":
         return "train"
     return "unrelated"
+
+
+def _prepares_data(text: str, words: list[str]) -> bool:
+    return not _PREPARING_WORDS.isdisjoint(words) and "loss" not in text.lower()
+
+
+def _counts_batches(bar: re.Match[str]) -> bool:
+    is_keras = bar.start() == bar.start("step")  # it draws behind the count
+    return is_keras or has_cue(bar.string, ("batch/s", "s/batch"))
 
 
 def _counts_data(text: str, units: str) -> bool:

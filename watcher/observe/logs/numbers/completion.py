@@ -9,7 +9,8 @@ import re
 from watcher.observe.logs.numbers.entries import Entry
 from watcher.observe.logs.numbers.scale import RunScale
 from watcher.observe.logs.numbers.settings import stated_epochs, stated_steps
-from watcher.observe.logs.numbers.timeline import MOST_CLOSING_LOSSES, ProgressLine, losses_after
+from watcher.observe.logs.numbers.sifting import MOST_CLOSING_LOSSES, losses_after
+from watcher.observe.logs.numbers.timeline import ProgressLine
 
 _MOST_LEFT_AT_LAST_LINE = 0.1  # of the run
 _LEAST_SHARE_OF_AN_EPOCH = 0.8
@@ -40,14 +41,19 @@ def _is_at_its_total(lines: list[ProgressLine], entries: list[Entry], scale: Run
     if last.step is None:
         return left <= 0 and _epoch_without_steps_is_over(lines, entries)
     if not scale.in_steps:
-        return left <= 0 and last.step >= max(line.step or 0 for line in lines)
-    if left <= 0:
-        return True
-    return not last.entry.bar and _no_line_is_due(left, scale.length, scale.interval, lines)
+        return left <= 0 and last.step >= _highest_step(lines)
+    return left <= 0 or _no_line_is_due(left, scale.length, scale.interval, lines)
+
+
+def _highest_step(lines: list[ProgressLine]) -> int:
+    """Where steps have no total, the last epoch must be as long as the others."""
+    return max(line.step or 0 for line in lines)
 
 
 def _no_line_is_due(left: float, length: int, interval: float, lines: list[ProgressLine]) -> bool:
     """A loop that logs every 30 steps ends with `step 990/1000`."""
+    if lines[-1].entry.bar:
+        return False
     if any(line.step == 0 for line in lines):
         interval += 1  # it counts from 0, so it ends one step short of its total
     return left < interval and left <= _MOST_LEFT_AT_LAST_LINE * length
@@ -83,13 +89,15 @@ def _epoch_so_far(line: ProgressLine, entries: list[Entry]) -> int:
 
 
 def _counts_training(lines: list[ProgressLine], entries: list[Entry]) -> bool:
-    """A nameless bar does if losses were logged while it ran. Otherwise it may have loaded data."""
+    """A bar with no numbers of its own does if losses were logged while it ran."""
     first, last = lines[0], lines[-1]
-    if last.entry.phase == "train" or last.entry.epoch is not None or last.step is None:
+    if last.entry.has_training_loss or last.entry.epoch is not None or last.step is None:
         return True
-    if last.entry.bar:
-        return any(entry.has_training_loss and first.offset < entry.offset < last.offset for entry in entries)
-    return last.step > _MOST_STAGES
+    if not last.entry.bar:
+        return last.step > _MOST_STAGES
+    if last.entry.phase == "train" and (last.entry.values or last.epochs):
+        return True
+    return any(entry.has_training_loss and first.offset < entry.offset < last.offset for entry in entries)
 
 
 def _has_risen(lines: list[ProgressLine]) -> bool:

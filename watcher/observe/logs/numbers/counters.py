@@ -11,8 +11,9 @@ from watcher.observe.logs.numbers.numerals import COUNT, read_count, read_whole_
 # step 100/500, "train/global_step": 100, Epoch(train) [2] or batch no. 7 of 90
 _KEYED_COUNT = re.compile(
     r"(?<![a-z_/.-])(?:(?:train|trainer|time|training|progress|cur|current)[_/])?"
-    r"(?:(?P<epoch_key>epoch|época|epoche|époque|ep|e(?=\d{1,3} ))"
-    r"|(?P<step_key>global[_ ]?steps?|num_updates|total_timesteps|(?:env_?|time_?|agent_|[g_])?step"
+    r"(?:(?P<epoch_key>epoch(?:s(?=\W{1,3}\d{1,6}/\d))?|época|epoche|époque|ep|e(?=\d{1,3} ))"
+    r"|(?P<step_key>global[_ ]?steps?|num_updates|(?:total|num)[_ ]timesteps|time steps"
+    r"|(?:env_?|time_?|agent_|[g_])?step"
     r"|n_?iter|iteration|iter|itr|it|update|episode)"
     r"|(?:(?:mini-?)?batch|(?:env_|time_?)?steps|iters|iterations|updates))"  # these may also be the name of a setting
     r"""(?:\(\w+\)|[ _]num(?:ber)?| no\.|_idx?)?[\s'":=#\[(|]*"""  # between the key and its count
@@ -23,7 +24,7 @@ _KEYED_TOTAL = r"""\b(?:total|max)_(?:steps|iters)['":= ]+(\d{1,12})"""  # "curr
 _BRACKETED_PAIR = rf"[\[(]\s*(?P<count>{COUNT})\s*/\s*(?P<total>{COUNT})\s*(?:[\])]|\()"  # [100/500], or [64/600 (11%)]
 _BRACKETED_STEP = r"\] \[(\d{1,12})\] "  # JAX's metric writers: logging_writer.py:48] [100] loss=0.5
 _EPOCH_COLUMN = r"\s*(?P<count>\d{1,5})/(?P<total>\d{1,5}) +[\d.]{1,6}G "  # YOLO's row: 3/100  2.61G  1.192
-_RESULT_CUES = ("loss", "reward", "return", "accuracy", "acc:", "acc=", "acc ", "score", "]\t", ":\tlearn")
+_RESULT_CUES = (*word_set("loss reward return accuracy acc: acc= score fitness 损失"), "acc ", "]\t", ":\tlearn")
 
 # `best epoch 3` and `warmup steps 500` do not say where the run is.
 _QUALIFIERS = tuple(f"{word} " for word in word_set("best per every max warmup total num from start last of each size"))
@@ -41,7 +42,8 @@ class Counters(Struct):
     bar: bool = False
     phase: Phase | None = None
     rounding: int = 0  # the steps that the count's last digit stands for, if it is rounded: 10 in 1.90k
-    inner: bool = False  # another count stands before the step: iteration 2, step 30/100
+    inner: bool = False  # it counts inside an epoch or another loop: `batch 30/100`, or `iteration 2, step 30/100`
+    doubtful: bool = False  # its count may be something else, unless it is seen to rise
 
 
 def read_counters(text: str) -> Counters:
@@ -52,19 +54,23 @@ def read_counters(text: str) -> Counters:
         _read_epoch(counters, keyed)
         _read_step(counters, keyed, lowered)
     if "/" in text or "[" in text:
-        if counters.epoch is None and "G " in text and (row := re.match(_EPOCH_COLUMN, text)):
-            counters.epoch, counters.epochs = _count_and_total(row)
-        if bar := read_bar(text, counters.epoch is not None):
-            _add_bar(counters, bar)
-        elif counters.total is None:
-            _read_bracketed_pairs(counters, keyed, lowered)
-        if counters.step is None:
-            counters.step = _bracketed_step(text)
+        _read_bar_or_pairs(counters, keyed, text)
     if counters.step is None and has_cue(lowered, _RESULT_CUES):
         _read_loose_count(counters, lowered)
     if counters.total is not None and not _is_plausible_total(counters.total, counters.step):
         counters.total = None
     return counters
+
+
+def _read_bar_or_pairs(counters: Counters, keyed: list[_Match], text: str) -> None:
+    if counters.epoch is None and "G " in text and (row := re.match(_EPOCH_COLUMN, text)):
+        counters.epoch, counters.epochs = _count_and_total(row)
+    if bar := read_bar(text, counters.epoch is not None):
+        _add_bar(counters, bar)
+    elif counters.total is None:
+        _read_bracketed_pairs(counters, keyed, text.lower())
+    if counters.step is None:
+        counters.step = _bracketed_step(text)
 
 
 def _keyed_counts(lowered: str) -> list[_Match]:
@@ -90,7 +96,8 @@ def _read_step(counters: Counters, keyed: list[_Match], lowered: str) -> None:
             continue
         preference = (bool(found["total"]), bool(found["step_key"]))
         if best is None or preference > best:
-            counters.inner = best is not None and step != counters.step
+            follows_another = best is not None and step != counters.step
+            counters.inner = follows_another or "batch" in found[0]
             best = preference
             counters.step, counters.total = step, read_whole_count(found["total"])
     if counters.step is not None and not counters.total:
@@ -118,6 +125,7 @@ def _add_bar(counters: Counters, bar: ProgressBar) -> None:
         counters.step = counters.total = None
     elif counters.total is None or bar.phase != "train":
         counters.step, counters.total, counters.rounding = bar.count, bar.total, bar.rounding
+        counters.inner = bar.counts_batches
 
 
 def _read_bracketed_pairs(counters: Counters, keyed: list[_Match], lowered: str) -> None:
@@ -164,7 +172,9 @@ def _read_loose_count(counters: Counters, lowered: str) -> None:
     from watcher.observe.logs.numbers.loose_counts import read_loose_count  # most logs do without it
 
     count = read_loose_count(lowered)
-    counters.step, counters.total = count.step, count.total
+    if count.doubtful and counters.epoch is not None:
+        return
+    counters.step, counters.total, counters.doubtful = count.step, count.total, count.doubtful
     if counters.epoch is None:
         counters.epoch = count.epoch
 

@@ -1,20 +1,18 @@
 """Finds the progress lines: the entries that carry training's own count of steps or epochs."""
 
-from bisect import bisect
 from collections import Counter
 from itertools import pairwise
 
 from msgspec import Struct
 
 from watcher.observe.logs.numbers.entries import Entry
+from watcher.observe.logs.numbers.sifting import training_entries
 
 _MOST_WORDS_IN_HEADING = 11
 _NOT_IN_HEADING = ("best", "load", "sav")  # Saving the model of epoch 3
 _BAR_REACH = 1024  # a loss that follows a bar within so many bytes belongs to it
 _VOTES_FOR_STEPS = 6  # if one of so many latest losses has a step, the run counts steps
 _VOTES_COUNTED = 9
-MOST_CLOSING_LOSSES = 2  # after the last step: that of the last step, and a summary
-_FEWEST_EVALUATIONS = 2
 
 
 class ProgressLine(Struct):
@@ -68,62 +66,37 @@ _AnyCounter = _StepCounter | _EpochCounter
 
 
 def find_progress_lines(entries: list[Entry]) -> list[ProgressLine]:
-    training = _without_side_bars([entry for entry in entries if entry.may_be_training])
-    _drop_length_of_epoch(training)
-    return _continued_by_evaluations(_training_lines(training), entries)
-
-
-def _without_side_bars(entries: list[Entry]) -> list[Entry]:
-    """A nameless bar that ran out while the run went on has loaded data, or has evaluated."""
-    bars: dict[int | None, list[Entry]] = {}
-    for entry in entries:
-        if entry.bar and not entry.phase:
-            bars.setdefault(entry.total, []).append(entry)
-    aside = {frame.offset for frames in bars.values() if _is_side_bar(frames, entries) for frame in frames}
-    return [entry for entry in entries if entry.offset not in aside]
-
-
-def _is_side_bar(frames: list[Entry], entries: list[Entry]) -> bool:
-    """Losses that all come after the bar do not show that: they may have waited in a buffer."""
-    if frames[-1].step != frames[-1].total:
-        return False
-    losses = [entry.offset for entry in entries if entry.has_training_loss]
-    began_in_mid_run = bool(losses) and losses[0] < frames[0].offset
-    if not began_in_mid_run or any(_rises_across_a_loss(before, after, losses) for before, after in pairwise(frames)):
-        return False
-    first_full = next(frame for frame in frames if frame.step == frame.total)
-    return losses_after(entries, first_full.offset) > MOST_CLOSING_LOSSES
-
-
-def _rises_across_a_loss(before: Entry, after: Entry, losses: list[int]) -> bool:
-    return (before.step or 0) < (after.step or 0) and bisect(losses, before.offset) < bisect(losses, after.offset)
-
-
-def losses_after(entries: list[Entry], offset: int) -> int:
-    """How many different training losses follow an offset."""
-    return len({str(entry.losses) for entry in entries if entry.offset > offset and entry.has_training_loss})
-
-
-def _drop_length_of_epoch(entries: list[Entry]) -> None:
-    """In `Epoch: 2, Steps: 80`, a count that is the same in each epoch is not where the run is."""
-    summaries = [entry for entry in entries if entry.step and not entry.total and "steps" in entry.text.lower()]
-    if len({entry.step for entry in summaries}) == 1 and len({entry.epoch for entry in summaries}) > 1:
-        for entry in summaries:
-            entry.step = None
+    lines = _training_lines(training_entries(entries))
+    if not lines:
+        results = list(filter(_is_result, entries))
+        return _epochs_of(results) or _steps_of(results)
+    if lines[-1].step is None and not lines[-1].epochs:
+        return _continued_by_evaluations(lines, entries)
+    return lines
 
 
 def _continued_by_evaluations(lines: list[ProgressLine], entries: list[Entry]) -> list[ProgressLine]:
-    """Some runs, or their later stages, give their count only beside an evaluation: `Epoch 3 | test acc 0.6`."""
-    if lines and (lines[-1].step is not None or lines[-1].epochs):
-        return lines
-    after = lines[-1].offset if lines and lines[-1].has_place else -1
-    results = [entry for entry in entries if entry.offset > after and _is_result(entry)]
-    later = [ProgressLine(entry, None, entry.epoch, entry.epochs) for entry in results if entry.epoch is not None]
-    if not later and not lines:
-        later = [ProgressLine(entry, entry.step, None, None) for entry in results if entry.step and not entry.total]
-    if len({line.place for line in later}) < _FEWEST_EVALUATIONS:
+    """A run, or its later stage, may give its epoch only beside an evaluation: `Epoch 3 | test acc 0.6`."""
+    after = lines[-1].offset if lines[-1].has_place else -1
+    later = _epochs_of([entry for entry in entries if entry.offset > after and _is_result(entry)])
+    if not later:
         return lines
     return [line for line in lines if is_before(line, later[0], restart=True)] + later
+
+
+def _epochs_of(results: list[Entry]) -> list[ProgressLine]:
+    with_epoch = [entry for entry in results if entry.epoch is not None]
+    return _if_moving([ProgressLine(entry, None, entry.epoch, entry.epochs) for entry in with_epoch])
+
+
+def _steps_of(results: list[Entry]) -> list[ProgressLine]:
+    """A step with a total is the evaluation's own."""
+    with_step = [entry for entry in results if entry.step and not entry.total]
+    return _if_moving([ProgressLine(entry, entry.step, None, None) for entry in with_step])
+
+
+def _if_moving(lines: list[ProgressLine]) -> list[ProgressLine]:
+    return lines if len({line.place for line in lines}) > 1 else []
 
 
 def _is_result(entry: Entry) -> bool:
@@ -202,14 +175,23 @@ def _sums_up_an_epoch(entry: Entry) -> bool:
 def _likeliest_counter(entries: list[Entry]) -> _AnyCounter | None:
     """Where no loss stands beside a counter, the one that looks most like training."""
     has_loss = any(entry.has_training_loss for entry in entries)
-    if has_loss and any(entry.epoch is not None for entry in entries):
-        return _EpochCounter(with_loss=True)
+    with_epoch = [entry for entry in entries if entry.epoch is not None]
+    if has_loss and with_epoch:
+        return _counter_beside_epoch(with_epoch)
     if candidates := _step_candidates(entries):
         likeliest = max(candidates, key=_likeness_to_training)
         return _StepCounter(likeliest[-1].total)
     if has_loss or _counts_epochs(entries):
         return _EpochCounter(with_loss=has_loss)
     return None
+
+
+def _counter_beside_epoch(with_epoch: list[Entry]) -> _AnyCounter:
+    """A line such as `[step=10/500,epoch=1]` may head the values of its step."""
+    headings = _step_candidates([entry for entry in with_epoch if not entry.bar])
+    if len(headings) == 1:
+        return _StepCounter(headings[0][-1].total)
+    return _EpochCounter(with_loss=True)
 
 
 def _counts_epochs(entries: list[Entry]) -> bool:
