@@ -28,3 +28,4 @@ bench:
 	rm -rf build/lib && $(PYTHON) -m venv build/bench && build/bench/bin/pip install --quiet .
 	$(PYTHON) -m venv build/peer && build/peer/bin/pip install --quiet runmedic==0.1.1
 	build/bench/bin/python benchmarks/run.py --runmedic build/peer/bin/runmedic
+	build/bench/bin/python benchmarks/trackers.py

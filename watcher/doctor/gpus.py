@@ -12,6 +12,7 @@ from watcher.support.redact import shorten
 _HOT_CELSIUS = 87
 _BUSY_PERCENT = 50
 _COMMAND_WIDTH = 60
+_PATH_WIDTH = 200
 _FIRST_WITH_BF16, _FIRST_WITH_FAST_FP16 = (8, 0), (7, 0)
 _DESKTOP = ("xorg", "xwayland", "gnome-", "kwin", "plasmashell", "mutter", "compiz", "sddm", "gdm", "nvidia-cuda-mps")
 _NO_GPU_WANTED = (None, "", "-1")
@@ -88,12 +89,19 @@ def _is_desktop(user: GpuProcess) -> bool:
 def _describe_process(user: GpuProcess) -> str:
     words = f"PID {user.pid}"
     if user.user:
-        words += f" ({user.user}: {shorten(user.command or '', _COMMAND_WIDTH)})"
+        words += f" ({user.user}: {_program(user)})"
     elif not user.exists:
         words += " (outside this container)"
     if user.used_bytes:
         words += f" with {units.size(user.used_bytes)}"
     return words
+
+
+def _program(user: GpuProcess) -> str:
+    if not user.kernel:
+        return shorten(user.command or "", _COMMAND_WIDTH)
+    kernel = "the idle kernel" if user.kernel.idle else "the kernel"
+    return f"{kernel} of {shorten(user.kernel.notebook or 'a notebook', _PATH_WIDTH)}"
 
 
 def examine(driver: Driver, devices: str | None, need: int, other_gpu: bool = False) -> Iterator[Finding]:
@@ -169,6 +177,8 @@ def _fix_for(gpu: Gpu) -> str:
         return "a reset does not cure this: have the card replaced"
     if gpu.lost or gpu.ecc_errors:
         return "reset the GPU, or reboot"
+    if any(user.kernel and user.kernel.idle for user in gpu.processes or []):
+        return "restart or shut down the notebook's kernel, which holds its VRAM until then"
     return "wait for it or end it; a smaller job can lower --need"
 
 

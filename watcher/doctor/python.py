@@ -19,17 +19,28 @@ _ARGS_POSITION = 1  # Trainer(model, args, …)
 
 
 def find(text: str, environment: Environment) -> Iterator[TrapAtLine]:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        yield getattr(error, "lineno", None) or 1, traps.unparsable(getattr(error, "msg", "it is not Python"))
+    tree = _parse(text)
+    if not isinstance(tree, ast.AST):
+        yield tree
         return
     nodes = list(ast.walk(tree))
     for node in filter(_uses_cuda_amp, nodes):
         yield getattr(node, "lineno", 1), traps.CUDA_AMP
     yield from _call_traps(nodes, text, environment)
+
+
+def syntax_error(text: str) -> TrapAtLine | None:
+    tree = _parse(text)
+    return None if isinstance(tree, ast.AST) else tree
+
+
+def _parse(text: str) -> ast.AST | TrapAtLine:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        return getattr(error, "lineno", None) or 1, traps.unparsable(getattr(error, "msg", "it is not Python"))
 
 
 def _call_traps(nodes: list[ast.AST], text: str, environment: Environment) -> Iterator[TrapAtLine]:

@@ -1,12 +1,13 @@
-"""Known traps in a training script, config or shell script. Files are parsed, and never run."""
+"""Known traps in a training script, notebook, config or shell script. Files are parsed, and never run."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from watcher.doctor import Finding, configs, environment, python, shell
+from watcher.doctor import Finding, configs, environment, notebooks, python, shell
 from watcher.doctor.environment import Environment
 from watcher.doctor.traps import TrapAtLine
 from watcher.jobfile.document import decode
+from watcher.observe.notebook import read_notebook
 from watcher.support.errors import WatcherError, describe
 from watcher.support.files import absolute, read_small
 
@@ -31,6 +32,8 @@ def examine(names: Sequence[str], gpu_count: int = 1) -> Iterator[Finding]:
 def _examine_one(name: str, training_environment: Environment) -> list[Finding]:
     path = absolute(name)
     try:
+        if path.suffix.lower() == ".ipynb":
+            return _examine_notebook(name, path, training_environment)
         text = decode(read_small(path, _MAX_BYTES))
     except (OSError, WatcherError) as error:
         return [Finding("file", "unknown", describe(error), "check the path")]
@@ -39,6 +42,14 @@ def _examine_one(name: str, training_environment: Environment) -> list[Finding]:
         return [Finding("file", "unknown", f"{name} is not Python, YAML, JSON or shell", "give it its usual extension")]
     in_order = sorted({(line, trap.summary, trap.severity, trap.fix) for line, trap in found})
     return [Finding("file", severity, f"{name}:{line}: {summary}", fix) for line, summary, severity, fix in in_order]
+
+
+def _examine_notebook(name: str, path: Path, training_environment: Environment) -> list[Finding]:
+    notebook = read_notebook(path)
+    if not notebook.is_python:
+        return [Finding("file", "unknown", f"{name} is not a Python notebook", "leave it out")]
+    found = dict.fromkeys(notebooks.find(notebook, training_environment))
+    return [Finding("file", trap.severity, f"{name}: {place}: {trap.summary}", trap.fix) for place, trap in found]
 
 
 def _find_traps(path: Path, text: str, training_environment: Environment) -> Iterator[TrapAtLine] | None:

@@ -37,9 +37,8 @@ def explain(alert: Alert, stacks: Stacks, gpus: list[Gpu]) -> None:
 def _trainers(processes: list[Whereabouts]) -> list[Whereabouts]:
     """The ranks, or else the Python processes that are neither workers nor launchers."""
     readable = [each for each in processes if each.frames and not _is_loader_worker(each)]
-    if ranks := [each for each in readable if each.rank and not each.is_worker]:
-        return ranks
-    return [each for each in readable if not _is_launcher(each)] or readable
+    ranks = [each for each in readable if each.is_rank]
+    return ranks or [each for each in readable if not _is_launcher(each)] or readable
 
 
 def _is_loader_worker(process: Whereabouts) -> bool:

@@ -36,7 +36,7 @@ def _odd_worker(processes: list[Whereabouts]) -> Suspect | None:
 
 
 def _idle_rank(processes: list[Whereabouts], gpus: list[Gpu]) -> Suspect | None:
-    loads = [(each, _load(each.pid, gpus)) for each in processes if each.rank and not each.is_worker]
+    loads = [(each, _load(each.pid, gpus)) for each in processes if each.is_rank]
     idle = [each for each, load in loads if load is not None and load <= _IDLE_LOAD]
     busy = [each for each, load in loads if load is not None and load >= _BUSY_LOAD]
     if not idle or len(idle) > len(busy):

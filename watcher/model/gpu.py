@@ -3,6 +3,8 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from watcher.model.process import Kernel
+
 
 class GpuProcess(Struct):
     pid: int
@@ -11,6 +13,7 @@ class GpuProcess(Struct):
     user: str | None = None
     command: str | None = None
     graphics: bool = False
+    kernel: Kernel | None = None
 
 
 class Gpu(Struct):

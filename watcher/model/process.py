@@ -27,6 +27,13 @@ class Identity(Struct, frozen=True):
         return self.boot == other.boot and (unknown or self.namespace == other.namespace)
 
 
+class Kernel(Struct, frozen=True):
+    """A Jupyter kernel."""
+
+    notebook: str | None  # its path
+    idle: bool  # no cell is running
+
+
 class Member(Struct):
     identity: Identity
     role: str  # job, rank 0, loader worker, ...

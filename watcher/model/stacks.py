@@ -25,6 +25,10 @@ class Whereabouts(Struct):
     waits_for_disk: bool = False
     polls: bool | None = None  # it waits on a pipe or a socket, as an idle worker does
 
+    @property
+    def is_rank(self) -> bool:
+        return bool(self.rank) and not self.is_worker
+
 
 class Stacks(Struct):
     processes: list[Whereabouts]

@@ -12,6 +12,7 @@ import pynvml
 from msgspec.structs import replace
 
 from watcher.model.gpu import Driver, Gpu, GpuProcess
+from watcher.observe.kernels import kernel_of
 from watcher.observe.tree import command_of
 
 _SUCCESS, _NOT_SUPPORTED, _NO_PERMISSION, _TOO_SMALL, _NO_FUNCTION, _UNKNOWN = 0, 3, 4, 7, 13, 999
@@ -203,6 +204,7 @@ def _identify(user: GpuProcess) -> None:
     try:
         process = psutil.Process(user.pid)
         user.user, user.command = process.username(), command_of(process)
+        user.kernel = kernel_of(process)
     except (psutil.NoSuchProcess, OverflowError):
         user.exists = user.pid < _MAX_PID and psutil.pid_exists(user.pid)
     except psutil.Error:
