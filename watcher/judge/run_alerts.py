@@ -18,19 +18,21 @@ _Streak = list[KeptRun]  # runs in a row with the same fault
 
 
 def crashes(context: RuleContext) -> Iterator[Alert]:
-    """For the rule `alive`."""
-    if context.job_status.state == "finished":
-        yield from _summing_up(context, [run for run in _unretried(context) if not _is_nan(run)])
-    elif context.job_status.state not in ENDED:
+    """For the rule `alive`. The death of the job itself has an alert of its own."""
+    state, failed = context.job_status.state, _unretried(context)
+    if state not in ENDED:
         yield from _news([streak for streak in _streaks(context) if not _is_nan(streak[0])], told="error")
+    elif state == "finished" and failed and failed[0].status.state == "failed":
+        yield _summing_up(context, failed)
 
 
 def nans(context: RuleContext) -> Iterator[Alert]:
     """For the rule `nan`. The latest run's NaN has an alert of its own."""
-    if context.job_status.state in ENDED:
-        yield from _summing_up(context, [run for run in _unretried(context) if _is_nan(run) and run.id])
-    else:
+    state, failed = context.job_status.state, [run for run in _unretried(context) if run.id]
+    if state not in ENDED:
         yield from _news([streak for streak in _streaks(context) if _is_nan(streak[0])], told="nan")
+    elif state == "finished" and failed and failed[0].status.state != "failed":
+        yield _summing_up(context, failed)
 
 
 def _is_nan(run: KeptRun) -> bool:
@@ -42,18 +44,16 @@ def _fault(run: KeptRun) -> JobStatus:
 
 
 def _unretried(context: RuleContext) -> list[KeptRun]:
-    return [run for run in context.runs if run.is_own and run.fault and not run.is_retried]
+    """Those that failed first, and then those that went NaN and ran on to their end."""
+    runs = [run for run in context.runs if run.is_own and run.fault and not run.is_retried]
+    return sorted(runs, key=lambda run: run.status.state != "failed")
 
 
-def _summing_up(context: RuleContext, runs: list[KeptRun]) -> Iterator[Alert]:
-    if not runs:
-        return
-    summary = what_befell(runs[0])
-    if len(runs) > 1:
-        summary += f", and {len(runs) - 1:,} more failed"
-    if context.job_status.state == "finished":
-        summary = f"{context.job_status.summary}; {summary}"
-    yield _alert("warning", summary, runs[0], subject=_AT_THE_END)
+def _summing_up(context: RuleContext, failed: list[KeptRun]) -> Alert:
+    summary = f"{context.job_status.summary}; {what_befell(failed[0])}"
+    if len(failed) > 1:
+        summary += f", and {len(failed) - 1:,} more failed"
+    return _alert("warning", summary, failed[0], subject=_AT_THE_END)
 
 
 def _streaks(context: RuleContext) -> list[_Streak]:
@@ -116,5 +116,5 @@ def _names(runs: list[KeptRun]) -> str:
 
 def _alert(severity: Severity, summary: str, run: KeptRun, events: tuple[str, ...] = (), subject: str = "") -> Alert:
     fault = _fault(run)
-    cause = None if _is_nan(run) else fault.cause
+    cause = run.status.cause
     return Alert(severity, summary, cause, fault.evidence, fault.advice, events, subject=subject)

@@ -24,6 +24,7 @@ def judge(job: Job, snapshot: Snapshot, history: RunState, status: JobStatus) ->
     culprit = _blame(job, snapshot, runs, status)
     runs.append(_latest(job, snapshot, status, is_blamed=not culprit))
     runs = _numbered(runs)
+    _pass_on_labels(runs)
     _settle_unknown_lengths(runs)
     _mark_retried(runs)
     if status.state not in ENDED:
@@ -74,6 +75,13 @@ def _latest(job: Job, snapshot: Snapshot, status: JobStatus, is_blamed: bool) ->
     elif status.state == "finished":
         status = JobStatus("finished", "pruned" if log.pruned else "")
     return replace(ended_runs.describe(job, snapshot, status), is_own=True)
+
+
+def _pass_on_labels(runs: list[KeptRun]) -> None:
+    """A wrapper prints a label once, however often it then tries that run."""
+    for run, following in pairwise(runs):
+        if run.fault and not following.label and run.is_own == following.is_own:
+            following.label = run.label
 
 
 def _settle_unknown_lengths(runs: list[KeptRun]) -> None:

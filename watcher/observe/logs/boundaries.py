@@ -9,7 +9,8 @@ from watcher.observe.logs.errors.tracebacks import Error
 from watcher.observe.logs.excerpt import Excerpt
 from watcher.observe.logs.farewells import read_farewell
 from watcher.observe.logs.headings import Heading, TrialEnd, headings_in, mentioned_label, trial_ends_in
-from watcher.observe.logs.numbers.timeline import ProgressLine, advanced_after
+from watcher.observe.logs.numbers.ranks import rank_of
+from watcher.observe.logs.numbers.timeline import ProgressLine, advanced_after, is_before, steps_restart
 from watcher.observe.logs.reading import text
 from watcher.observe.logs.runs import Setback, last_setback
 
@@ -50,16 +51,23 @@ def own_heading(excerpt: Excerpt) -> Heading | None:
     return min(headings, key=lambda heading: not heading.certain, default=None)
 
 
-def says_it_resumes(opening: bytes) -> bool:
+def opens_as_a_resume(excerpt: Excerpt) -> bool:
+    return _says_it_resumes(excerpt.sampler.source.read(excerpt.start, _end_of_opening(excerpt)))
+
+
+def _says_it_resumes(opening: bytes) -> bool:
     """A setting such as `resume: false` does not."""
     lines = (line for line in opening.splitlines() if re.search(_RESUMES, line))
     return any(not re.search(rb"(?i)resume\W{0,2}[:=]|\bno\b|\bnot\b|scratch", line) for line in lines)
 
 
-def _opening_headings(excerpt: Excerpt) -> list[Heading]:
+def _end_of_opening(excerpt: Excerpt) -> int:
     firsts = [line.offset for line in excerpt.steps()[:1]] + [error.offset for error in excerpt.deaths[:1]]
-    end = min(excerpt.start + _REACH, excerpt.end, *firsts)
-    return headings_in(_lines(excerpt, excerpt.start, end))
+    return min(excerpt.start + _REACH, excerpt.end, *firsts)
+
+
+def _opening_headings(excerpt: Excerpt) -> list[Heading]:
+    return headings_in(_lines(excerpt, excerpt.start, _end_of_opening(excerpt)))
 
 
 def _lines(excerpt: Excerpt, start: int, end: int) -> list[text.Line]:
@@ -127,7 +135,10 @@ def _narrowed(excerpt: Excerpt) -> Setback | None:
         if not setback:
             break
         before, after = (line.offset for line in setback)
-        sampler.take_before(before)  # its epoch may have come from a heading far above
+        if setback[0].entry.epoch is None:  # the heading that its epoch was taken from may be of the run before
+            named = [entry.offset for entry in excerpt.entries() if entry.epoch is not None and entry.offset < before]
+            sampler.take_before(before)
+            sampler.take_before((max(named, default=before) + before) // 2)
         sampler.take_after(before + 1)
         sampler.take_before(after)
         sampler.take_around((before + after) // 2)
@@ -218,9 +229,18 @@ def _start_after(excerpt: Excerpt, death: Error, steps: list[ProgressLine], bann
     if advanced_after(steps, death.end) <= 1:
         return None
     died_at_once = death.offset == excerpt.origin and not death.rank and not death.flushed_late
-    if died_at_once or says_it_resumes(b"".join(raw for _, raw in lines)):
+    if died_at_once or _steps_back(steps, death.end, next_step) or _says_it_resumes(b"".join(raw for _, raw in lines)):
         return _opening(lines, deaths, banners) or _line_after(excerpt, deaths[-1].end)
     return None
+
+
+def _steps_back(steps: list[ProgressLine], death: int, next_step: int) -> bool:
+    """By however little, and for longer than another rank outlives a death."""
+    before = [line for line in steps if line.offset <= death]
+    later = [line for line in steps if line.offset >= next_step]
+    if not before or advanced_after(steps, death) <= _LINES_TO_BE_SURE or rank_of(before[-1].entry.text):
+        return False
+    return bool(later) and is_before(later[0], before[-1], steps_restart(steps))
 
 
 def _next_step(steps: list[ProgressLine], offset: int) -> int | None:

@@ -2,8 +2,9 @@
 
 from msgspec.structs import replace
 
-from watcher.model.log import Failure, Finish, Log
+from watcher.model.log import EarlierRun, Failure, Finish, Log
 from watcher.model.series import Numbers, Pacing, Series
+from watcher.observe.logs.side_by_side import match_runs
 
 _SAME_MOMENT = 10  # seconds; files whose dates differ by less were written together
 _RANKS_WAIT = 3600  # a file that fell silent so long before the others belongs to an older run
@@ -11,9 +12,29 @@ _RANKS_WAIT = 3600  # a file that fell silent so long before the others belongs 
 
 def prepend(old: Log, log: Log, distance: int) -> None:
     """Adds to `log` what its run wrote before a rotation. The old file begins `distance` bytes before the newest."""
-    _prepend_series(old.numbers, log.numbers, distance)
     log.cursors += old.cursors
+    first = log.earlier[0].log if log.earlier else log
+    if _has_ended_before(old, first):
+        ended = replace(old, cursors=[], earlier=[])
+        run = EarlierRun(_id_of(old), ended, offset=0, watched=False, new=True, was_latest=True)
+        log.earlier = [*old.earlier, run, *log.earlier]
+        return
     log.earlier = old.earlier + log.earlier
+    _continue(old, first, distance)
+
+
+def _has_ended_before(old: Log, log: Log) -> bool:
+    """Did one run die in the old file, and another begin in the new one?"""
+    return bool(old.failure and old.failure.certain and log.numbers.pacing.began)
+
+
+def _id_of(crashed: Log) -> str:
+    return f"rotated {crashed.modified}"
+
+
+def _continue(old: Log, log: Log, distance: int) -> None:
+    _prepend_series(old.numbers, log.numbers, distance)
+    log.label = log.label or old.label
     log.numbers.names = log.numbers.names or old.numbers.names
     log.outlived = log.outlived or old.outlived
     log.opening, log.ending = old.opening or log.opening, log.ending or old.ending
@@ -46,7 +67,7 @@ def _joined(old: Series, new: Series | None, distance: int) -> Series:
 def combine(logs: list[Log]) -> Log:
     """Standard output often has the loss, and standard error the bar and the traceback."""
     logs = sorted(logs, key=lambda log: log.modified)
-    with_runs = max(logs, key=lambda log: (log.numbers.pacing.began, len(log.earlier)))
+    with_runs = match_runs(logs, combine)
     failure, tail = _failure_and_tail(logs)
     return Log(
         modified=logs[-1].modified,
@@ -55,8 +76,8 @@ def combine(logs: list[Log]) -> Log:
         outlived=next(filter(None, (log.outlived for log in logs)), None),
         finish=_finish(logs),
         tail=tail,
-        label=with_runs.label,
-        resumes=with_runs.resumes,
+        label=with_runs.label or next(filter(None, (log.label for log in logs)), None),
+        resumes=any(log.resumes for log in logs),
         earlier=with_runs.earlier,
         has_unread_runs=with_runs.has_unread_runs,
         created=with_runs.created,

@@ -154,7 +154,7 @@ def _is_a_run(log: Log) -> bool:
 
 def _add_label(log: Log, excerpt: Excerpt) -> None:
     heading = boundaries.own_heading(excerpt)
-    log.resumes = bool(heading and heading.is_retry) or boundaries.says_it_resumes(log.opening)
+    log.resumes = bool(heading and heading.is_retry) or boundaries.opens_as_a_resume(excerpt)
     steps = excerpt.run.progress_lines
     mentioned = headings.mentioned_label(steps[0].entry.text) if steps else None
     if trials := boundaries.trial_ends(excerpt):

@@ -37,8 +37,9 @@ _STARTS = re.compile(r"(?i)(?:now )?(?:start|launch|run|train|try|experiment|swe
 _TITLE = re.compile(r"[A-Za-z][\w./:+-]*(?: [\w./:+-]+){0,3}")  # the words of `=== pretrain ===`
 # Fold 3 accuracy: 0.91 reports on a run, and does not announce one.
 _REPORTS = re.compile(
-    r"(?i)(?<![a-z])(?:loss|acc(?:uracy)?|auc|f1|score|results?|summary|best|finished|done|completed?|failed|took"
-    r"|time|elapsed|ended|saved|saving|epoch|step|iter|exit|exited|status|rank|pid|restored|loaded)(?![a-z_])"
+    r"(?i)(?<![a-z])(?:loss|acc(?:uracy)?|auc|f1|score|time|epoch|step|iter|rank|pid)\W{1,4}\d"
+    r"|(?<![a-z])(?:results?|summary|best|finished|done|completed?|failed|took|elapsed|ended|saved|saving|exit|exited"
+    r"|status|restored|loaded)(?![a-z_])"
     r"|^\W*\d+\.\d+\W*$"
 )
 _SECTIONS = re.compile(r"(?i)config|setting|argument|param|environment|start|^train(?:ing)?$")  # === Arguments ===

@@ -1,0 +1,215 @@
+"""A log's runs are told apart, labelled and summed up. The logs in data/sweeps are from real runs."""
+
+import pytest
+from helpers.judging import fired, look, read
+from helpers.user import DATA, OOM, steps
+
+LAUNCHED = "launched: on\n"
+NO_MODULE = 'Traceback (most recent call last):\n  File "/work/eval.py", line 1, in <module>\n'
+NO_MODULE += "    import sacrebleu\nModuleNotFoundError: No module named 'sacrebleu'\n"
+DONE = steps(1, 30, 30)
+CRASH = steps(1, 12, 30) + OOM
+
+
+def ended(text, exit_code=0, keys=LAUNCHED, **facts):
+    return look(text, alive=False, exit_code=exit_code, keys=keys, **facts)
+
+
+def recorded(name):
+    return (DATA / f"sweeps/{name}.log").read_bytes()
+
+
+def states(report):
+    return " ".join(run.state for run in report.runs)
+
+
+def labels(report):
+    return [run.label for run in report.runs]
+
+
+@pytest.mark.parametrize(
+    ("name", "exit_code", "expected", "status", "summary"),
+    [
+        (
+            "shell_loop_with_evaluations",
+            0,
+            "finished finished failed finished finished",
+            "warning",
+            "4 of 5 runs finished; lr=2 ran out of GPU memory at step 19",
+        ),
+        (
+            "shell_loop",
+            0,
+            "finished failed finished finished finished",
+            "warning",
+            "3 of 5 runs finished; lr=0.1 ran out of GPU memory at step 14, and 1 more failed",
+        ),
+        (
+            "hydra",
+            1,
+            "finished failed finished",
+            "critical",
+            "2 of 3 runs finished; lr=0.2 ran out of GPU memory at step 14",
+        ),
+        (
+            "optuna",
+            0,
+            "finished failed finished finished failed finished",
+            "warning",
+            "4 of 6 runs finished; trial 1 ran out of GPU memory at step 12, and 1 more failed",
+        ),
+        ("kfold", 0, "finished finished finished", "ok", "3 of 3 runs finished"),
+        ("resume", 0, "failed finished", "ok", "finished at step 30 of 30, after 1 failed attempt"),
+        ("trl_resume", 0, "failed finished", "ok", "finished at step 100 of 100, after 1 failed attempt"),
+        ("torchrun", 0, "failed finished", "ok", "finished at step 30 of 30, after 1 failed attempt"),
+        (
+            "crash_loop",
+            0,
+            "failed failed failed failed",
+            "critical",
+            "CUDA out of memory at step 8 of 30; it crashed 4 times",
+        ),
+        (
+            "trainer_loop",
+            0,
+            "finished failed finished",
+            "warning",
+            "2 of 3 runs finished; run 2 ran out of GPU memory at step 6",
+        ),
+    ],
+)
+def test_real_sweeps(name, exit_code, expected, status, summary):
+    report = ended(recorded(name), exit_code)
+    assert (states(report), report.status, report.summary.partition("; best")[0]) == (expected, status, summary)
+
+
+def test_optuna_tells_its_trials_apart_when_their_steps_were_buffered():
+    report = ended(recorded("optuna_buffered"))
+    assert states(report) == "finished failed finished finished failed finished"
+
+
+def test_each_run_has_its_own_numbers():
+    runs = ended(recorded("shell_loop_with_evaluations")).runs
+    assert [(run.label, run.cause, run.step, run.total, run.loss) for run in runs[1:3]] == [
+        ("lr=1", None, 50, 50, 0.4444),
+        ("lr=2", "gpu_oom", 19, 50, 0.489),
+    ]
+    assert [run.results[0].last for run in runs if run.results] == [0.687, 0.5444, 0.547, 0.5129]
+
+
+@pytest.mark.parametrize(
+    ("heading", "label"),
+    [
+        ("=== lr={} ===", "lr=2"),
+        ("lr={}", "lr=2"),
+        ("Running experiment with lr={}, batch_size=8", "lr=2 batch_size=8"),
+        ("2026-01-01 12:00:00,123 - INFO - Starting fold {} of 2", "fold 2"),
+        ("[Trial {}]", "trial 2"),
+        ("Run #{0}: dropout=0.{0}", "dropout=0.2"),
+        ("+ python train.py --lr {} --fp16", "lr=2"),
+        (">>> resnet{}0", "resnet20"),
+        ("Fold {} accuracy: 0.91", None),
+        ("***** Running training *****", None),
+    ],
+)
+def test_labels(heading, label):
+    report = ended("".join(f"{heading.format(number)}\n{DONE}" for number in (1, 2)))
+    assert (states(report), labels(report)[1]) == ("finished finished", label)
+
+
+def keras(epochs):
+    row = "Epoch {0}/20\n20/20 [==========] - 2s 5ms/step - loss: {1:.4f} - accuracy: 0.5\n"
+    return "".join(row.format(epoch, 2 / epoch) for epoch in range(1, epochs + 1))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (DONE * 3, "finished finished finished"),
+        (DONE + steps(1, 50, 50) + steps(1, 20, 20), "finished finished finished"),
+        (keras(20) + keras(7) + OOM + keras(20), "finished failed finished"),
+        (DONE + steps(1, 9, 30) + "run.sh: line 3: 811 Killed  python train.py\n" + DONE, "finished failed finished"),
+        (DONE + steps(1, 9, 30) + DONE, "finished gone finished"),
+        (f"Fold 1\n{DONE}Fold 2\n{NO_MODULE}Fold 3\n{DONE}", "finished failed finished"),
+        (NO_MODULE + DONE, "failed finished"),
+        (CRASH + "Resuming from ckpt/12.pt\n" + steps(13, 30, 30), "failed finished"),
+        ("step,loss\n" + "".join(f"{n},{2 / n:.3f}\n" for n in range(1, 31)) * 2, "finished finished"),
+    ],
+    ids=["alike", "totals", "epochs", "killed", "silent", "no step", "at once", "no setback", "csv"],
+)
+def test_runs_are_told_apart(text, expected):
+    assert states(ended(text)) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "".join(f"step {n % 10 + 1}/10 loss={2 / (n + 1) ** 0.5:.4f}\n" for n in range(40)),
+        steps(1, 10, 30) + NO_MODULE + steps(11, 30, 30),
+        "".join(
+            f"[rank{rank}]: step {n}/30 loss=0.5\n"
+            for first in (1, 11, 21)
+            for rank in (0, 1)
+            for n in range(first, first + 10)
+        ),
+        f"=== Fold 1 ===\n{DONE}=== Results ===\nFold 1: 0.91\nbest lr=0.1\n",
+        f"=== Stage 1 ===\n{DONE}=== Stage 2 ===\naccuracy 0.9\n",
+    ],
+    ids=["uncounted epochs", "a child's crash", "ranks", "a report", "a stage that does not train"],
+)
+def test_what_is_one_run(text):
+    report = ended(text)
+    assert (states(report), fired(report)) == ("finished", {})
+
+
+def test_runs_of_one_length_do_not_look_like_one_to_evenly_spaced_samples():
+    log = read(steps(1, 200, 200) * 33, over=False)
+    assert [point.position >= len(steps(1, 200, 200)) * 32 for point in log.numbers.series["loss"].points[:1]] == [True]
+    assert (len(log.earlier), log.has_unread_runs) == (24, True)
+
+
+def test_an_error_is_placed_in_its_own_stage():
+    report = ended(f"=== Stage 1: train ===\n{DONE}=== Stage 2: score ===\n{NO_MODULE}", exit_code=1)
+    assert (states(report), report.alerts[0].cause, report.runs[1].step) == ("finished failed", "import_error", None)
+    assert "stage 2" in report.summary
+    assert "step" not in report.summary
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        (f"lr=1\n{DONE}lr=2\n{CRASH}lr=2\n{DONE}", "ok"),
+        (f"Attempt 1\n{CRASH}Attempt 2\n{CRASH}Attempt 3\n{DONE}", "ok"),
+        (CRASH + DONE, "ok"),
+        (f"lr=1\n{CRASH}lr=2\n{DONE}", "warning"),
+        (CRASH + DONE + DONE, "warning"),
+        (f"lr=1\n{CRASH}lr=2\nResuming from base.pt\n{DONE}", "warning"),
+    ],
+)
+def test_only_a_retry_makes_a_crash_good(text, status):
+    report = ended(text)
+    assert (report.state, report.status) == ("finished", status)
+
+
+@pytest.mark.parametrize("keys", ["", f"{LAUNCHED}log_start: {len('lr=1 ' + CRASH)}\n"])
+def test_a_run_that_is_not_known_to_be_the_jobs_is_only_listed(keys):
+    report = ended(f"lr=1\n{CRASH}lr=2\n{DONE}", keys=keys)
+    assert (states(report), report.status, report.summary) == ("failed finished", "ok", "finished 30 steps")
+
+
+def test_a_run_that_went_nan_and_ran_on_is_part_of_the_summary():
+    report = ended(f"lr=1\n{steps(1, 29, 30)}step 30/30 loss=nan\nlr=2\n{DONE}")
+    assert (fired(report), report.summary) == (
+        {"nan": "warning"},
+        "1 of 2 runs finished; lr=1: loss is NaN at step 30 of 30",
+    )
+
+
+def test_a_wrapper_that_passes_on_a_runs_failure_is_blamed_on_that_run():
+    report = ended(f"lr=1\n{CRASH}lr=2\n{DONE}", exit_code=1)
+    assert (report.state, states(report), report.alerts[0].cause) == ("failed", "failed finished", "gpu_oom")
+
+
+def test_a_crash_is_not_placed_at_a_step_of_the_job_that_resumed_it():
+    report = ended(CRASH + steps(11, 25, 30), exit_code=1, exited_at=1.0)
+    assert report.summary == "CUDA out of memory at step 12 of 30"
