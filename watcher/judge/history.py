@@ -26,17 +26,22 @@ def fold(snapshot: Snapshot) -> RunState:
     if snapshot.log:
         _note_log(past, snapshot.log, snapshot.now)
     movement.note(past, snapshot)
-    if snapshot.log and snapshot.log.earlier:  # the kept points are of a run that has ended
-        past.series = {name: series for name, series in past.series.items() if series.source != _LOG_SOURCE}
     if snapshot.is_kept:
-        past.series = thinning.keep(snapshot.numbers, past.series)
-        past.evaluations = thinning.keep_evaluations(snapshot.numbers)
-        past.series_cursors = past.series_cursors | snapshot.series_cursors
+        _keep_series(past, snapshot)
     if snapshot.live:
         _note_live_job(past, snapshot)
     if snapshot.live is not False and _is_sample_due(past, snapshot):
         past.samples = [*past.samples[1 - MOST_SAMPLES :], _sample(snapshot)]
     return past
+
+
+def _keep_series(past: RunState, snapshot: Snapshot) -> None:
+    if snapshot.log and snapshot.log.earlier:  # the kept points are of a run that has ended
+        past.series = {name: series for name, series in past.series.items() if series.source != _LOG_SOURCE}
+    past.series = thinning.keep(snapshot.numbers, past.series)
+    past.series_cursors = past.series_cursors | snapshot.series_cursors
+    if snapshot.log or snapshot.tracker or snapshot.numbers.evaluations:  # what could not be read stays
+        past.evaluations = thinning.keep_evaluations(snapshot.numbers)
 
 
 def _carried_over(snapshot: Snapshot) -> RunState:
@@ -150,4 +155,5 @@ def _sample(snapshot: Snapshot) -> Sample:
         vram=max(vram, default=0) or None,
         ram=sum(member.ram_bytes for member in process.members) if process else None,
         disks={volume.path: volume.free_bytes for volume in snapshot.volumes},
+        done=numbers.pacing.done,
     )

@@ -70,7 +70,7 @@ def _read(source: Source, request: Request, before: Cursor, read_to: int | None,
     if log.finish or log.numbers.pacing.complete:
         from watcher.observe.logs.sequel import withdraw_early_end  # a healthy check does not load it
 
-        withdraw_early_end(log, source, excerpt.start, excerpt.run, request.patterns.finished)
+        withdraw_early_end(log, source, origin, excerpt.run, request.patterns.finished)
     offset = whole_lines_end(source, excerpt.start, excerpt.scanned_to)
     place = (source.name, offset, source.fingerprint(offset), origin, source.size, source.modified, source.inode)
     log.cursors = [Cursor(*place, latest_start=excerpt.start, watched_from=watched_from)]
