@@ -1,0 +1,12 @@
+"""What checks have found out about where a job writes."""
+
+from msgspec import Struct
+
+
+class Found(Struct, frozen=True, omit_defaults=True):
+    """It is stored, since a process takes its open files and its environment with it when it ends."""
+
+    logs: tuple[str, ...] = ()
+    trackers: tuple[str, ...] = ()  # each names one run, or one of its files
+    cwd: str | None = None
+    folders: tuple[str, ...] = ()  # that its command line or its environment names
