@@ -26,8 +26,13 @@ def wobbling(level, count):
         (trainer({"grad_norm": 0.0}, loss=ORDINARY + [0.0] * 30), "the loss dropped from 1.08 to exactly 0"),
         (trainer({"grad_norm": 0.0}, loss=wobbling(2, 20)), "the gradient norm has been 0"),
         (trainer({"grad_norm": 0.0}, loss=[0.0] * 20), "the gradient norm has been 0"),
+        (trainer({"grad_norm": 0.0} | GRPO, loss=[0.0] * 20, reward=[0.0] * 20), "the reward has been 0"),
+        (
+            trainer(GRPO, loss=[0.01] * 50, reward=wobbling(0.8, 25) + wobbling(0.05, 25)),
+            "the reward collapsed from 0.8",
+        ),
     ],
-    ids=["loss", "loss at once", "loss and norm", "norm", "no labels"],
+    ids=["loss", "loss at once", "loss and norm", "norm", "no labels", "reward", "collapse"],
 )
 @pytest.mark.parametrize("alive", [True, False])
 def test_each_form_is_said_once_with_advice(text, said, alive):

@@ -1,9 +1,20 @@
 """The shape of a curve: its levels and its noise. Pure."""
 
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from watcher.judge.points import is_finite, median
-from watcher.model.series import Point, Series
+from watcher.model.meanings import word_set, words_of
+from watcher.model.series import Numbers, Point, Series
+
+_MOST_SETTINGS = 2
+_BAR = "%|"  # 3%|▎  | 30/1000 [00:09<04:51, 3.3it/s, loss=0.52]
+_ADVERSARIAL = word_set("g d gen generator dis disc discriminator adv adversarial gan")
+
+
+def should_fall(numbers: Numbers) -> bool:
+    """Is the loss one that falls as the model learns? Those of a GAN rise as the other side improves."""
+    loss = numbers.series.get("loss")
+    return bool(loss and numbers.steady_loss and _ADVERSARIAL.isdisjoint(words_of(loss.name)))
 
 
 def distinct(series: Series | None) -> list[Point]:
@@ -13,7 +24,21 @@ def distinct(series: Series | None) -> list[Point]:
         if is_finite(point) and not point.provisional:
             place = point.position if point.step is None else point.step
             points[point.value, point.epoch, place] = point
-    return list(points.values())
+    return sorted(points.values(), key=lambda point: point.position)
+
+
+def loss_curve(numbers: Numbers) -> list[Point]:
+    """Without a value that a bar goes on showing while its count advances, or one printed above the first step."""
+    points = distinct(numbers.series.get("loss"))
+    uncounted = list(takewhile(lambda point: point.step is None and point.epoch is None, points))
+    if len(uncounted) <= _MOST_SETTINGS and any(point.step is not None for point in points):
+        points = points[len(uncounted) :]
+    return points[:1] + [point for before, point in pairwise(points) if not _is_redrawn(point, before)]
+
+
+def _is_redrawn(point: Point, before: Point) -> bool:
+    is_next_step = (point.step or 0) - (before.step or 0) <= 1 and point.epoch == before.epoch
+    return point.value == before.value and is_next_step and _BAR in point.line
 
 
 def values_of(points: list[Point]) -> list[float]:
@@ -33,3 +58,9 @@ def noise(values: list[float]) -> float:
 def share(part: list[Point], whole: list[Point]) -> float:
     """How much of the run so far some points span. The latest are denser than the rest, so a count would not tell."""
     return (part[-1].position - part[0].position) / (whole[-1].position - whole[0].position or 1)
+
+
+def beginning(points: list[Point], part: float) -> list[Point]:
+    """The points in this share of the run so far."""
+    end = points[0].position + part * (points[-1].position - points[0].position)
+    return [point for point in points if point.position <= end] or points[:1]

@@ -11,6 +11,7 @@ from watcher.judge.rules import (
     liveness,
     nans,
     outputs,
+    slowness,
     stalls,
 )
 
@@ -36,5 +37,6 @@ RULES = (
     host.disk,
     host.ram,
     blindness.blind,
+    slowness.slow,
 )
 RULE_IDS = tuple(rule.id for rule in RULES)
