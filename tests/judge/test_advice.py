@@ -76,6 +76,7 @@ def test_each_cause_has_advice_when_nothing_is_known(cause):
         (YOLO + OOM, r"\(batch\).*smaller images", "per_device|accumul|LoRA|checkpointing"),
         (raised(NO_MEMORY, "transformers/modeling_utils.py:from_pretrained"), "loading", "batch|checkpointing"),
         (steps() + raised(NO_MEMORY, "transformers/trainer.py:evaluate"), "eval_accumulation_steps", "train_batch"),
+        ("per_device_eval_batch_size=1\n" + raised(NO_MEMORY, "lib/run.py:evaluate"), "fewer or shorter", "batch"),
         (steps() + raised(NO_MEMORY, "torch/optim/adam.py:_init_group"), "^the optimizer's state", "evaluation"),
         (steps() + raised(NO_MEMORY + TORCHS_HINT), "^halve", "expandable"),
         (
@@ -173,6 +174,7 @@ def test_the_stop_command_of_launch_is_no_mystery(user):
     "ending",
     [
         "Loss is nan, stopping training\n",
+        "Early stopping due to non-finite gradients\n",
         "Batch 30: Invalid loss, terminating training\n",
         "Monitored metric val_loss = nan is not finite. Previous best value was 0.3. Signaling Trainer to stop.\n",
         "WARNING Loss is too high, stopping training\nTraining completed.\n",

@@ -39,6 +39,7 @@ Task = Literal[
 InUse = Literal[
     "batch_of_1",
     "checkpointing",  # of gradients
+    "eval_batch_of_1",
     "expandable_segments",
     "lora",
     "no_workers",

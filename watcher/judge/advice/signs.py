@@ -38,7 +38,8 @@ PRECISIONS: tuple[tuple[Precision, str], ...] = (
     ("fp16", _any(r"torch\.float16", _set_to("dtype|precision", "float16|fp16|16"))),  # dtype: float16
 )
 
-_BATCH = r"(?<!eval_)(?<!val_)(?<!valid_)(?<!test_)(?<!vae_)(?<!gen_)batch[_ -]size(?:[_ ]per[_ ](?:gpu|device))?"
+# The size of the training's batch, and no other: per_device_train_batch_size, or Batch size per device
+_BATCH = r"(?<!eval[_ ])(?<!val_)(?<!valid_)(?<!test_)(?<!vae_)batch[_ -]size(?:[_ ]per[_ ](?:gpu|device))?"
 
 SIGNS: dict[Fact, str] = {
     # Frameworks, by a path in a traceback, a logger's name, a metric's name, or a line that only they print.
@@ -77,6 +78,7 @@ SIGNS: dict[Fact, str] = {
         _set_to("recompute.granularity", "full"),
         r"gradient checkpointing enabled|incompatible with gradient checkpointing|torch/utils/checkpoint\.py",
     ),
+    "eval_batch_of_1": _set_to("val_batch_size", "1"),
     # But not torch's own hint: try setting PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True to avoid fragmentation
     "expandable_segments": r"expandable_segments:true(?! to avoid)",
     "lora": _any(

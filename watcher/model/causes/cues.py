@@ -24,7 +24,8 @@ _GROUPS = (
     # A trainer that gives up.
     b"already at minimum|minimum loss scale|steps are invalid|trainer to stop|too high, stop|no data found. please",
     b"stopping training|stopping the training|stop training|training stopped|aborting training|abort training",
-    b", aborting|. aborting|, exiting|. exiting|! exiting|nan, stop|nan. stop|nan, exit|detected, stop|detected. stop",
+    b", aborting|. aborting|, exiting|. exiting|! exiting|nan, exit|giving up|quitting",
+    b", stopping|. stopping|! stopping|stopping due|stopping early|stopped due",
     # Commands, launchers and ranks.
     b"can't open file|command not found|execve():|failed to run|could not override|flags parsing error",
     b"exitcode:|exit code|return code|due to task failure|non-zero exit status|processexitedexception|sys.excepthook",

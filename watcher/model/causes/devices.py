@@ -177,7 +177,6 @@ CAUSES = (
             "launch failed",
             "acceleratorerror",
             "== cudasuccess",
-            "cudaerror_t",
             "launch failure",
             "curand error",
         ),

@@ -19,7 +19,11 @@ _LESS_VRAM = (
         unless=("quantised", "megatron", "jax", "rollouts"),
     ),
     Tip("shard it over more devices (ZeRO-3 or FSDP)", when="loading", unless=("zero_3", "megatron", "mlx")),
-    Tip("it ran out during evaluation: lower {eval_batch_size}", when="evaluating"),
+    Tip("it ran out during evaluation: lower {eval_batch_size}", when="evaluating", unless="eval_batch_of_1"),
+    Tip(
+        "it ran out during evaluation: evaluate on fewer or shorter samples, or not at all",
+        when=("evaluating", "eval_batch_of_1"),
+    ),
     Tip(
         "set eval_accumulation_steps, so that the predictions do not pile up on the GPU", when=("evaluating", "trainer")
     ),

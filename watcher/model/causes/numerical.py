@@ -8,7 +8,29 @@ _NOT_FINITE = r"(?:\bnans?\b|\binfs?\b|\binfinit[ye]\b|\bnon-?finite|\bnot (?:a 
 _RAISED = rf"(?:error|exception)\b.{{0,400}}{_NOT_FINITE}"
 _BROKEN = rf"(?:{_NOT_FINITE}|invalid loss|\bdiverged|\bexploded)"
 # Loss is nan, stopping training; or: Training stopped because the loss is NaN
-_GIVES_UP = rf"{_BROKEN}.{{0,80}}\b(?:stop|terminat|abort|exit)|(?:due to|because|: loss is) .{{0,40}}{_BROKEN}"
+_GIVES_UP = (
+    rf"{_BROKEN}.{{0,60}}\b(?:stop|terminat|abort|exit|quit|giving up)|(?:due to|because|: loss is) .{{0,40}}{_BROKEN}"
+)
+# Such a line speaks of something else: what might happen, ordinary early stopping, or a single batch.
+_GOES_ON = (
+    "if ",
+    "will ",
+    "when ",
+    "no nan",
+    "instead of",
+    "not stop",
+    "not abort",
+    "without",
+    "best",
+    "improve",
+    "retry",
+    "skip",
+    "this step",
+    "this batch",
+    "the batch",
+    "this iteration",
+    "this sample",
+)
 
 CAUSES = (
     Cause(
@@ -99,11 +121,18 @@ CAUSES = (
             ", exiting",
             ". exiting",
             "! exiting",
-            "nan, stop",
-            "nan. stop",
             "nan, exit",
-            "detected, stop",
-            "detected. stop",
+            ", stopping",
+            ". stopping",
+            "! stopping",
+            "stopping due",
+            "stopping early",
+            "stopped due",
+            "terminating due",
+            ", terminating",
+            ". terminating",
+            "giving up",
+            "quitting",
         ),
         advice=AGAINST_NAN,
         examples=(
@@ -112,26 +141,13 @@ CAUSES = (
             "Training stopped because the loss is NaN",
         ),
         look_alikes=(
-            "Early stopping training: val_auc is nan, stopping",
+            "val_auc: nan. No improvement for 5 epochs, stopping",
             "If the loss is NaN we will stop training",
             "best_loss=inf, exiting the warm-up",
+            "NaN gradient, aborting this step",
             "nanogpt: stopping training",
         ),
-        unless=(
-            "early stop",
-            "earlystop",
-            "if ",
-            "will ",
-            "when ",
-            "best",
-            "no nan",
-            "instead of",
-            "not stop",
-            "not abort",
-            "without",
-            "retry",
-            "skip",
-        ),
+        unless=_GOES_ON,
         pattern=_GIVES_UP,
         alone="fatal",
     ),
