@@ -11,7 +11,8 @@ from watcher.observe.logs.reading.text import unprefixed
 _DRAWING = (
     r"(?<![\d.])\d+%(?:\|[^|]*\||\s*[━╸╺─]+)?"  # tqdm: 40%|████      | 48/120
     r"|[━╸╺─]\s"  # rich: ━━━━╺━━━━━ 48/120
-    r"|(?<![\d/])(?=\d+/\d+ +(?:\[[=>.]+\]|━|- \d+m?s))"  # Keras, which draws behind the count: 48/120 [===>......]
+    # Keras draws behind the count: 48/120 [===>......]. Lightning's `Epoch 3/7 ━━━━━ 48/120` only looks so.
+    r"|(?<![\d/])(?<!Epoch )(?=\d+/\d+ +(?:\[[=>.]+\]|━|- \d+m?s))"
     r"|\|[^|]{0,80}\|(?= \d+/\d+ \[)"  # with no percentage: |████      | 48/120 [00:02<00:03]
 )
 # 48/120, 48/? or 1.90G/10.0G

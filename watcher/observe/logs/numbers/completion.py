@@ -15,7 +15,6 @@ from watcher.observe.logs.numbers.timeline import ProgressLine
 _MOST_LEFT_AT_LAST_LINE = 0.1  # of the run
 _LEAST_SHARE_OF_AN_EPOCH = 0.8
 _MOST_STAGES = 9  # Step 3/3: train the model
-_OUTER_LOOP = r"(?i)\b(?:fold|trial|seed|stage|round|task)\W{0,2}(?P<count>\d{1,6})/(?P<total>\d{1,6})"  # Fold 2/5
 _TRAINERS_STEP = r"\{['\"]loss['\"]"  # {'loss': 0.5, 'epoch': 1.0}
 
 
@@ -25,7 +24,6 @@ def is_complete(lines: list[ProgressLine], entries: list[Entry], scale: RunScale
         _is_at_its_total(lines, entries, scale)
         and _counts_training(lines, entries)
         and _has_risen(lines)
-        and not _is_in_outer_loop(lines[-1])
         and not _may_count_one_epoch(lines[-1], entries, head)
         and not _training_went_on(lines[-1], entries)
     )
@@ -103,11 +101,6 @@ def _counts_training(lines: list[ProgressLine], entries: list[Entry]) -> bool:
 def _has_risen(lines: list[ProgressLine]) -> bool:
     """`Update 1/1` belongs to an inner loop. Only an epoch may be the first and the last at once."""
     return lines[-1].epoch is not None or len({line.step for line in lines}) > 1
-
-
-def _is_in_outer_loop(last: ProgressLine) -> bool:
-    outer = re.search(_OUTER_LOOP, last.entry.text)
-    return outer is not None and int(outer["count"]) < int(outer["total"])
 
 
 def _may_count_one_epoch(last: ProgressLine, entries: list[Entry], head: bytes) -> bool:

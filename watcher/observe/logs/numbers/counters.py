@@ -171,9 +171,7 @@ def _read_loose_count(counters: Counters, lowered: str) -> None:
         return
     from watcher.observe.logs.numbers.loose_counts import read_loose_count  # most logs do without it
 
-    count = read_loose_count(lowered)
-    if count.doubtful and counters.epoch is not None:
-        return
+    count = read_loose_count(lowered, counters.epoch is not None)
     counters.step, counters.total, counters.doubtful = count.step, count.total, count.doubtful
     if counters.epoch is None:
         counters.epoch = count.epoch
