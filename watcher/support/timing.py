@@ -62,7 +62,7 @@ def rising(marks: list[Mark]) -> list[Mark]:
 def latest_change(marks: list[Mark]) -> Change | None:
     """The longest row of last stretches that are all clearly slower than those before them, or all clearly faster."""
     stretches = _stretches_to_compare(marks)
-    for index in range(_FEWEST_STRETCHES, len(stretches) - _FEWEST_STRETCHES + 1):
+    for index in _turning_points([stretch.pace for stretch in stretches]):
         before, after = stretches[:index], stretches[index:]
         usual = usual_pace(before)
         if _are_slower(after, usual) or _are_faster(after, usual, before):
@@ -89,6 +89,13 @@ def _in_the_lead(marks: list[Mark]) -> list[Mark]:
         if mark.done > leading[-1].done:
             leading.append(mark)
     return leading
+
+
+def _turning_points(paces: list[float]) -> list[int]:
+    """Where a change may begin: all paces from there on lie to one side of the one before."""
+    indexes = range(_FEWEST_STRETCHES, len(paces) - _FEWEST_STRETCHES + 1)
+    inner = [index for index in indexes[1:] if not min(paces[index:]) <= paces[index - 1] <= max(paces[index:])]
+    return [*indexes[:1], *inner]
 
 
 def _stretches_to_compare(marks: list[Mark]) -> list[Stretch]:

@@ -29,6 +29,7 @@ _RESULT_CUES = (*word_set("loss reward return accuracy acc: acc= score fitness æ
 # `best epoch 3` and `warmup steps 500` do not say where the run is.
 _QUALIFIERS = tuple(f"{word} " for word in word_set("best per every max warmup total num from start last of each size"))
 _WIDEST_GAP_BETWEEN_PAIRS = 2  # characters
+_LONGEST_LOOSE_LINE = 300  # a longer one is likely to list the settings
 _MOST_STEPS_PER_TOTAL = 2  # a step may overshoot its total, but a far smaller "total" is something else
 
 _Match = re.Match[str]
@@ -167,7 +168,7 @@ def _bracketed_step(text: str) -> int | None:
 
 def _read_loose_count(counters: Counters, lowered: str) -> None:
     """From a line with a result, where no usual key stands before the count."""
-    if counters.bar or (counters.epoch is not None and "/" not in lowered):
+    if counters.bar or len(lowered) > _LONGEST_LOOSE_LINE or (counters.epoch is not None and "/" not in lowered):
         return
     from watcher.observe.logs.numbers.loose_counts import read_loose_count  # most logs do without it
 
