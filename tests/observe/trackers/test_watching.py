@@ -96,6 +96,21 @@ def test_system_metrics_are_no_movement(user):
         assert rules(user.check()) == {"stall": "critical"}
 
 
+def test_a_first_epoch_shows_how_long_the_second_may_take(user):
+    events(user, [1.0], name=f"runs/events.out.tfevents.{int(time.time()) - 2 * HOUR}.box", ago=HOUR)
+    user.write("job.yaml", "tracker: runs")
+    assert user.check()["code"] == 0
+
+
+def test_epochs_that_count_from_zero_give_the_share_that_is_done(user):
+    settings = write.sized(5, write.sized(1, write.sized(1, b"epochs") + write.sized(16, b"4")))
+    rows = [write.history(time.time() - 20 + 10 * epoch, epoch + 1, {"loss": 1, "epoch": epoch}) for epoch in (0, 1)]
+    wandb_run(user, [settings, *rows])
+    user.write("job.yaml", "tracker: wandb")
+    progress = user.check()["progress"]
+    assert (progress["epochs"], progress["fraction"], round(progress["eta_seconds"])) == (4, 0.5, 20)
+
+
 def test_with_state_only_new_steps_end_a_stall(user):
     user.write("job.yaml", json.dumps({"tracker": "runs", "notify": user.inbox_target}))
     events(user, [1.0] * 5, ago=HOUR)
@@ -157,7 +172,7 @@ def test_the_latest_checkpoint_that_is_whole_gives_trainers_state(user):
     assert (report["metrics"]["loss"], report["progress"]["step"], report["progress"]["total"]) == (2.0, 20, 50)
 
 
-@pytest.mark.parametrize("name", ["a.tfevents", "a.wandb", "trainer_state.json", "notes.txt"])
+@pytest.mark.parametrize("name", ["a.tfevents", "a.wandb", "trainer_state.json", "mlflow.db", "notes.txt"])
 def test_junk_is_blind(user, name):
     user.write(name, b"\x01junk\xff" * 500)
     user.write("job.yaml", f"tracker: {name}")

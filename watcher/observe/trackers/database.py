@@ -40,6 +40,10 @@ def databases_among(files: list[Path]) -> list[Path]:
     return [file for file in files if format_of(file) == "sqlite"]
 
 
+def has_metrics(file: Path) -> bool:
+    return bool(consult(file, lambda connection: columns(connection, "metrics")))
+
+
 def columns(connection: sqlite3.Connection, table: str) -> set[str]:
     return {name for _, name, *_ in connection.execute(f"PRAGMA table_info({table})")}
 

@@ -89,13 +89,13 @@ class EventFile(FileStream):
         data = self.read(first, end) if last - first <= _LARGEST_CHECKED else b""
         try:
             event, values = _whole_event(data[:-_CHECK]) if data else self._large_event(first, last)
-            scalars = self._scalars(values)
+            step, scalars = as_step(protobuf.integer(event, _STEP)), self._scalars(values)
         except ValueError:
             return Row(offset, end)
         if scalars and data and checksum(data[:-_CHECK]) != data[-_CHECK:]:
             return Row(offset, end)
         time = as_time(protobuf.real(protobuf.content(event, _WALL_TIME), "<d"))
-        return Row(offset, end, time, as_step(protobuf.integer(event, _STEP)), scalars)
+        return Row(offset, end, time, step, scalars)
 
     def _scalars(self, values: list[bytes]) -> dict[str, float]:
         scalars = {}

@@ -77,10 +77,12 @@ def _runs_at(path: Path) -> dict[str, list[TrackerRun]]:
 def _formats_of_named_file(file: Path) -> tuple[str, ...]:
     known = format_of(file)
     if known == "sqlite":
-        return _DATABASES
+        from watcher.observe.trackers.database import has_metrics
+
+        return _DATABASES if has_metrics(file) else ()
     if known:
         return (known,)
-    return ("csv_table",) if file.suffix in (".csv", ".tsv") else formats_of(file)
+    return ("csv_table",) if file.suffix in (".csv", ".tsv") else ()
 
 
 def _files_under(top: Path) -> Iterator[Path]:

@@ -32,6 +32,10 @@ class Part(Struct):
     is_whole: bool
     is_earlier: bool  # it was last written before the job began
 
+    @property
+    def cursor(self) -> str:
+        return str(self.rows[-1].end if self.rows else 0)
+
 
 def read_streams(
     streams: Sequence[Stream], query: Query, settings: dict[str, float], all_names: Sequence[str] = ()
@@ -39,9 +43,8 @@ def read_streams(
     """`settings` are the numbers in the run's configuration. `all_names` are needed where not all are in streams."""
     choice = Choice(query.job)
     parts = [_read(stream, query, choice, WORK_OF_A_WHOLE_READ // len(streams)) for stream in streams]
-    cursors = {part.stream.name: str(part.rows[-1].end if part.rows else 0) for part in parts}
-    if not any(choice.watched(part.metrics) for part in parts if not part.is_earlier):
-        parts = [part for part in parts if not part.is_earlier]  # it is not yet known whether this job resumes them
+    cursors = {part.stream.name: part.cursor for part in parts}
+    parts = _of_this_job(parts, choice)
     metrics = _merged(parts)
     is_complete = progress.take_summary(metrics)
     chosen = choice.among(metrics)
@@ -50,19 +53,23 @@ def read_streams(
     numbers.names = [_shown(name) for name in (all_names or list(metrics))[:_MOST_NAMES]]
     moving = progress.moving(metrics, chosen.names)
     numbers.progress, numbers.pacing = progress.read_progress(metrics, moving, settings, is_complete)
-    writes = [written for part in parts if (written := _last_write(part, moving))]
-    return TrackerReading(numbers, cursors=cursors, modified=max(writes, default=None))
+    modified = max(filter(None, (_last_write(part, moving) for part in parts)), default=None)
+    return TrackerReading(numbers, cursors=cursors, modified=modified)
 
 
 def without_superseded(points: list[Stepped]) -> list[Stepped]:
     """Where the steps go back, the run was started again, and what it had logged from there on no longer counts."""
     kept: list[Stepped] = []
     for point in points:
-        if kept and point.step is not None and point.step < (kept[-1].step or 0):
-            while kept and (kept[-1].step or 0) >= point.step:
+        if kept and _goes_back(kept[-1], point):
+            while kept and (kept[-1].step or 0) >= (point.step or 0):
                 kept.pop()
         kept.append(point)
     return kept
+
+
+def _goes_back(before: Stepped, after: Stepped) -> bool:
+    return before.step is not None and after.step is not None and after.step < before.step
 
 
 def _read(stream: Stream, query: Query, choice: Choice, most_work: int) -> Part:
@@ -96,6 +103,12 @@ def _metrics_in(rows: list[Row], new_from: int) -> Metrics:
     return metrics
 
 
+def _of_this_job(parts: list[Part], choice: Choice) -> list[Part]:
+    """Until the job has logged something, it is not known whether it resumes what an earlier one wrote."""
+    own = [part for part in parts if not part.is_earlier]
+    return parts if any(choice.watched(part.metrics) for part in own) else own
+
+
 def _merged(parts: list[Part]) -> Metrics:
     metrics: Metrics = defaultdict(list)
     for part in parts:
@@ -109,7 +122,7 @@ def _since_restarts(metrics: Metrics, chosen: Chosen, parts: list[Part]) -> Metr
     loss = chosen.series.get("loss", "")
     firsts = {part.metrics[loss][0].position for part in parts if loss in part.metrics}
     for before, first in pairwise(metrics.get(loss, [])):
-        if first.position in firsts and (first.step or 0) < (before.step or 0):
+        if first.position in firsts and _goes_back(before, first):
             metrics = {name: _outliving(values, before, first) for name, values in metrics.items()}
     return {name: without_superseded(values) for name, values in metrics.items() if values}
 

@@ -19,6 +19,7 @@ _SYSTEM = word_set("system sys gpu cpu memory mem ram vram disk network power ut
 _LATEST = 24  # values that show the pace
 _MOST_MARKS = 2000
 _SHORTEST_STRETCH_SECONDS = 1
+_EPOCH_TO_TIME = 0.1  # Trainer may round its epoch to two decimals
 _MOST_EPOCHS = 10**9
 
 _Metrics = dict[str, list[Logged]]
@@ -58,11 +59,12 @@ def read_progress(
     leading, epochs = metrics[names[0]], epochs_in(metrics)
     progress = Progress(step=leading[-1].step, epoch=epochs[-1].value if epochs else None)
     if is_complete or "global_step" in settings:  # both may be past the last step that has a loss
-        progress.step = as_step(settings.get("global_step")) or max(values[-1].step or 0 for values in metrics.values())
-    _add_totals(progress, settings)
+        progress.step = as_step(settings.get("global_step")) or _greatest_step(metrics)
+    if not _add_total(progress, settings):
+        _add_epochs(progress, settings, [each.value for each in epochs])
     latest = max((metrics[name][-1] for name in names), key=lambda each: each.position)
     pacing = Pacing(began=True, active=True, activity=f"step {latest.step}, value {latest.value}, at {latest.time}")
-    pacing.complete = is_complete or (progress.total is not None and progress.step == progress.total)
+    pacing.complete = is_complete or _is_at_last_step(progress)
     pacing.done = progress.step
     _add_times(progress, pacing, leading)
     return progress, pacing
@@ -72,15 +74,34 @@ def _is_of_training(name: str) -> bool:
     return _SYSTEM.isdisjoint(words_of(name)) or "loss" in name.lower()
 
 
-def _add_totals(progress: Progress, settings: dict[str, float]) -> None:
+def _is_at_last_step(progress: Progress) -> bool:
+    return progress.total is not None and progress.step == progress.total
+
+
+def _greatest_step(metrics: _Metrics) -> int:
+    return max(values[-1].step or 0 for values in metrics.values())
+
+
+def _add_total(progress: Progress, settings: dict[str, float]) -> bool:
     """A setting counts only while the run has not gone past it."""
     total = as_step(settings.get(_MAX_STEPS)) if _TRAINERS_EPOCHS in settings else None
-    if total and progress.step is not None and progress.step <= total:
-        progress.total, progress.fraction = total, progress.step / total
+    if not total or progress.step is None or progress.step > total:
+        return False
+    progress.total, progress.fraction = total, progress.step / total
+    return True
+
+
+def _add_epochs(progress: Progress, settings: dict[str, float], logged: list[float]) -> None:
+    """A whole-numbered epoch counts as done, so that the time left is never too long."""
+    planned = next((settings[name] for name in _EPOCHS if name in settings), 0)
+    if not logged or not 0 < planned < _MOST_EPOCHS:
         return
-    epochs = next((settings[name] for name in _EPOCHS if name in settings), 0)
-    if progress.epoch is not None and progress.epoch <= epochs and 0 < epochs < _MOST_EPOCHS:
-        progress.epochs, progress.fraction = math.ceil(epochs), progress.epoch / epochs
+    counts_from_zero = (
+        logged[0] == 0 and _TRAINERS_EPOCHS not in settings and all(epoch.is_integer() for epoch in logged)
+    )
+    done = logged[-1] + counts_from_zero
+    if done <= planned:
+        progress.epochs, progress.fraction = math.ceil(planned), done / planned
 
 
 def _add_times(progress: Progress, pacing: Pacing, leading: list[Logged]) -> None:
@@ -91,8 +112,12 @@ def _add_times(progress: Progress, pacing: Pacing, leading: list[Logged]) -> Non
     pacing.marks = marks[-_MOST_MARKS:]
     pacing.elapsed = max(0, marks[-1].seconds - marks[0].seconds)
     pacing.line_gap = max(0, gaps[len(gaps) // 2])
-    if not (stretches := stretches_of(marks, _SHORTEST_STRETCH_SECONDS)[-_LATEST:]):
-        return
-    progress.seconds_per_step = usual_pace(stretches)
-    if progress.fraction and progress.step:
-        progress.eta_seconds = progress.seconds_per_step * progress.step * (1 / progress.fraction - 1)
+    if stretches := stretches_of(marks, _SHORTEST_STRETCH_SECONDS)[-_LATEST:]:
+        progress.seconds_per_step = usual_pace(stretches)
+        progress.eta_seconds = _time_left(progress, progress.seconds_per_step)
+
+
+def _time_left(progress: Progress, seconds_per_step: float) -> float | None:
+    if not progress.fraction or not progress.step or not (progress.total or (progress.epoch or 0) >= _EPOCH_TO_TIME):
+        return None
+    return seconds_per_step * progress.step * (1 / progress.fraction - 1)

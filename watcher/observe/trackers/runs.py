@@ -47,7 +47,7 @@ class Owner(Struct, frozen=True):
 def choose(runs: list[TrackerRun], owner: Owner) -> TrackerRun | None:
     """The job's latest run, among those of one tracker. It raises if runs side by side cannot be told apart."""
     written = [run for run in runs if owner.may_have_written(run.modified)]
-    if len(runs) == 1 or not written:
+    if len(runs) == 1:
         return next(iter(written), None)
     if own := [run for run in written if run.pids & owner.pids]:
         return max(own, key=_start)

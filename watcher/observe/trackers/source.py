@@ -94,6 +94,7 @@ class TrackerSource:
             self._problems.append(describe(error))
             return None
         reading.paths, reading.title = [run.path], module.TITLE
+        _time_by_age(reading, self._owner.started or run.started)
         logs = self._snapshot.log.cursors if self._snapshot.log else []
         reading.leads = any(log.path in (run.path, str(run.output_log)) for log in logs)
         return reading
@@ -123,6 +124,13 @@ def _with_event_files_joined(runs: list[TrackerRun]) -> list[TrackerRun]:
     return [run_of(list(files)), *(run for run in runs if run not in events)]
 
 
+def _time_by_age(reading: TrackerReading, started: float | None) -> None:
+    """Where the values have no times, or there is only one, the next may take as long as each has so far."""
+    pacing = reading.numbers.pacing
+    if pacing.began and pacing.line_gap is None and started and reading.modified:
+        pacing.line_gap = max(0, reading.modified - started) / (pacing.lines or 1)
+
+
 def _as_one(readings: list[TrackerReading]) -> TrackerReading:
     whole = TrackerReading(Numbers())
     for reading in readings:
@@ -130,10 +138,10 @@ def _as_one(readings: list[TrackerReading]) -> TrackerReading:
         whole.paths += reading.paths
         whole.cursors |= reading.cursors
         whole.end = whole.end or reading.end
-    whole.modified = max((reading.modified for reading in readings if reading.modified), default=None)
+        whole.leads |= reading.leads
+    whole.modified = max(filter(None, (reading.modified for reading in readings)), default=None)
     with_values = [reading for reading in readings if reading.modified] or readings
     whole.title = " and ".join(dict.fromkeys(reading.title for reading in with_values))
-    whole.leads = any(reading.leads for reading in readings)
     whole.delayed = all(reading.delayed for reading in with_values)
     return whole
 
