@@ -12,11 +12,11 @@ from watcher.observe.logs.headings import Heading, TrialEnd, headings_in, mentio
 from watcher.observe.logs.numbers.ranks import rank_of
 from watcher.observe.logs.numbers.timeline import ProgressLine, advanced_after, is_before, steps_restart
 from watcher.observe.logs.reading import text
-from watcher.observe.logs.runs import Setback, last_setback
+from watcher.observe.logs.runs import LINES_TO_BE_SURE, Setback, last_setback
 
 _REACH = 64 * 1024  # of the text between two runs, so much is read at each end
 _MOST_HALVINGS = 40
-_LINES_TO_BE_SURE = 3  # a count that has gone back for fewer lines may be a slow rank's
+_FIRST_LINES = 4
 _CLOSING_LINES = 200
 _LAST_DEATHS = 3  # after which a start is looked for
 _JUST_ABOVE = 512  # bytes above a run's first step, for its epoch's heading or its table's header
@@ -46,9 +46,10 @@ def trial_ends(excerpt: Excerpt) -> list[TrialEnd]:
 
 
 def own_heading(excerpt: Excerpt) -> Heading | None:
-    """The first certain heading above the run's first step, or else the first of any kind."""
-    headings = _opening_headings(excerpt)
-    return min(headings, key=lambda heading: not heading.certain, default=None)
+    """The first certain heading above the run's first step, or else a doubtful one among its first lines."""
+    certain = [heading for heading in _opening_headings(excerpt) if heading.certain]
+    first_lines = _lines(excerpt, excerpt.start, min(_end_of_opening(excerpt), excerpt.start + text.LONGEST))
+    return next(iter(certain or headings_in(first_lines[:_FIRST_LINES])), None)
 
 
 def opens_as_a_resume(excerpt: Excerpt) -> bool:
@@ -178,7 +179,7 @@ def _counts_anew(excerpt: Excerpt, setback: Setback, between: list[text.Line], b
     if any(text.shape(raw) in banners for _, raw in between) or any(not h.is_stage for h in headings_in(between)):
         return True
     later = [line for line in excerpt.steps() if line.offset >= after.offset]
-    return len(later) >= _LINES_TO_BE_SURE and not _learns_on(excerpt, before, later)
+    return len(later) >= LINES_TO_BE_SURE and not _learns_on(excerpt, before, later)
 
 
 def _is_interleaved(excerpt: Excerpt, setback: Setback) -> bool:
@@ -238,7 +239,7 @@ def _steps_back(steps: list[ProgressLine], death: int, next_step: int) -> bool:
     """By however little, and for longer than another rank outlives a death."""
     before = [line for line in steps if line.offset <= death]
     later = [line for line in steps if line.offset >= next_step]
-    if not before or advanced_after(steps, death) <= _LINES_TO_BE_SURE or rank_of(before[-1].entry.text):
+    if not before or advanced_after(steps, death) <= LINES_TO_BE_SURE or rank_of(before[-1].entry.text):
         return False
     return bool(later) and is_before(later[0], before[-1], steps_restart(steps))
 

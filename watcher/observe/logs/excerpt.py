@@ -19,7 +19,7 @@ from watcher.observe.logs.numbers.timeline import ProgressLine, find_progress_li
 from watcher.observe.logs.reading import text
 from watcher.observe.logs.reading.prefilter import Hits, Prefilter
 from watcher.observe.logs.reading.source import Source
-from watcher.observe.logs.runs import LatestRun, latest_run
+from watcher.observe.logs.runs import LINES_TO_BE_SURE, LatestRun, latest_run
 from watcher.observe.logs.sampler import HEAD, TAIL, LineSampler
 from watcher.support.secrets import unmistakable
 
@@ -117,7 +117,7 @@ def log_of(excerpt: Excerpt, request: Request, read_to: int | None, seconds: flo
         opening=opening,
         ending=_end_of(sampler.tail.data, min(_LAST_LINES_REACH, source.size - run.begins)),
     )
-    stretch = Stretch(run.begins, source.size, read_to, request.over)
+    stretch = Stretch(_scores_begin(excerpt), source.size, read_to, request.over)
     log.numbers.evaluations = read_evaluations(sampler, run.progress_lines, stretch, seconds)
     _mark_half_written(log, source)
     _add_ending(log, sampler, run, excerpt.errors, request, read_to)
@@ -197,6 +197,12 @@ def _numbers(sampler: LineSampler, run: LatestRun, opening: bytes, read_to: int 
     numbers = read_metrics(entries, run.progress_lines, sampler.vocabulary, read_to or 0)
     numbers.progress, numbers.pacing = read_progress(run.progress_lines, run.entries, opening.lower())
     return numbers
+
+
+def _scores_begin(excerpt: Excerpt) -> int:
+    """A count that has gone back, and has not been found to be a new run's, is that of an epoch."""
+    run = excerpt.run
+    return run.begins if run.reopened or len(run.progress_lines) < LINES_TO_BE_SURE else excerpt.start
 
 
 def _settings(excerpt: Excerpt) -> bytes:

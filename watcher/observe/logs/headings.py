@@ -30,7 +30,7 @@ _NUMBERED = re.compile(
     rf"(?i){_ANNOUNCING}(?P<word>(?:k-?)?fold|trial|run|seed|stage|phase|attempt|try|retry|experiment|config)"
     r"(?: no\.?| number)?[ #:=_]*(?P<number>\d{1,6})(?: ?(?:/|of) ?\d+)?(?![\w%]|\.\d)(?P<rest>.*)"
 )
-_SETTING = r"[\w.+/-]+ ?= ?[^\s,;=]+"
+_SETTING = r"[\w.+/-]+ ?= ?[\w.+/:@-]+"
 # Running experiment with lr=2, batch_size=8
 _SETTINGS = re.compile(rf"(?P<words>(?:[A-Za-z]+:? ){{0,5}})(?P<settings>{_SETTING}(?:[,; |]+(?:and )?{_SETTING})*)")
 _STARTS = re.compile(r"(?i)(?:now )?(?:start|launch|run|train|try|experiment|sweep|config)")
@@ -145,4 +145,4 @@ def _settings(offset: int, found: re.Match[str], is_ruled: bool) -> Heading | No
 
 
 def _pairs(words: str) -> str:
-    return " ".join(pair.replace(" ", "").rstrip(")") for pair in re.findall(_SETTING, words))
+    return " ".join(pair.replace(" ", "") for pair in re.findall(_SETTING, words))

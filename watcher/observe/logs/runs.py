@@ -22,6 +22,7 @@ _FIRST_BANNER_WITHIN = 3  # lines
 _BANNERS = 2  # so many of the first ones identify a start
 _REACH_AFTER_END = 64 * 1024
 _REACH_BEFORE_END = 512 * 1024
+LINES_TO_BE_SURE = 3  # a count that has gone back for fewer lines may be a slow rank's
 _INTERLEAVED = 2  # ranks interleave, so a count that goes back for so many lines is not a new run
 
 
