@@ -115,6 +115,69 @@ def test_a_line_about_the_runs_end_is_a_finish(line):
     assert look(epochs() + line + "\n", alive=False).evidence == [line]
 
 
+DONE = "Training complete.\n"
+CYCLES = {
+    "steps": steps(),
+    "steps and a remark": steps() + "Not converged, so another round follows.\n",
+    "bars": whole_bar(40, "train: ", ", loss=0.5") + whole_bar(8, "val: "),
+}
+
+
+@pytest.mark.parametrize("kind", CYCLES)
+@pytest.mark.parametrize("opening", ["", "Loading the tokenizer\nBuilding the network\n"])
+def test_a_death_between_epochs_that_are_never_counted_is_no_finish(opening, kind):
+    assert state(opening + CYCLES[kind] * 3) == "gone"
+    assert state(opening + CYCLES[kind] * 3 + DONE) == "finished"
+
+
+def test_a_sweeps_last_run_ends_at_its_last_step():
+    assert state("=== model=a\n" + steps() + "=== model=bb\n" + steps()) == "finished"
+
+
+def test_a_second_run_of_one_script_ends_at_its_last_step():
+    assert state(("Loading the tokenizer\nBuilding the network\n" + steps()) * 2) == "finished"
+
+
+@pytest.mark.parametrize("end", ["", DONE, "Early stopping\n"])
+@pytest.mark.parametrize(
+    ("opening", "heading", "counts"),
+    [
+        ("", "=== Fold {}/3 ===\n", (1, 2, 3)),
+        ("[HYDRA] Launching 3 jobs locally\n", "[HYDRA] \t#{0} : lr={0}\n", (0, 1, 2)),
+        ("", "Seed {} of 3\n", (0, 1, 2)),
+        ("3-fold cross-validation\n", "Fold {}\n", (1, 2, 3)),
+    ],
+)
+def test_only_the_last_fold_ends_the_job(opening, heading, counts, end):
+    folds = [heading.format(count) + epochs(4, "Epoch {n}/4 loss {loss}\n") + end for count in counts]
+    assert [state(opening + "".join(folds[:count])) for count in (1, 2, 3)] == ["gone", "gone", "finished"]
+
+
+@pytest.mark.parametrize("start", ["Starting fine-tuning\n", "--- Stage 2 ---\n"])
+def test_a_new_start_undoes_a_finish(start):
+    assert state(steps() + DONE + start) == "gone"
+
+
+def test_the_users_own_finish_line_ends_any_fold():
+    text = "Fold 1/5\n" + steps() + "fertig\n"
+    assert look(text, alive=False, keys="patterns: {finished: '^fertig'}").state == "finished"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "".join(f"Epoch {n}/3\n" + whole_bar(40, values=", loss=0.5") + whole_bar(8) for n in (1, 2)) + "Epoch 3/3\n",
+        whole_bar(9) + "".join(bar(n, 99) + "\n" + losses(n, n) + whole_bar(4) for n in range(9, 99, 9)),
+        epochs(6, "Epoch {n}/9 loss {loss}\nTraining time: 3s\nTesting done\n"),
+    ],
+    ids=["a bar for each epoch", "Trainer", "remarks after each epoch"],
+)
+def test_no_part_of_an_unfinished_log_is_a_finish(text):
+    lines = text.splitlines(keepends=True)
+    parts = (read("".join(lines[:count])) for count in range(1, len(lines) + 1))
+    assert not any(part.shows_an_end for part in parts)
+
+
 def test_a_hint_after_the_first_epoch_may_follow_every_epoch():
     first = steps(form="epoch 1 step {n} loss {loss}\n")
     assert state(first + "Total time: 12s\n") == "gone"
@@ -138,6 +201,7 @@ def test_a_hint_after_the_first_epoch_may_follow_every_epoch():
         (steps(form="[0] loss: {loss}\n[1] loss: {loss}\n"), None, None, None),
         (steps(last=30, form="[step={n}/{total},epoch=1]\n  train/loss={loss}\n"), 30, 40, 1),
         (epochs(form="Epochs: {n} | Train Loss: {loss}\n"), None, None, 4),
+        (steps(form="Epoch 2/7  ━━━╺━━━━ {n}/50 0:00:01 • 0:00:05 9.2it/s\n  train_loss: {loss}\n"), 40, 50, 2),
         (epochs(form="Epoch: {n}, Steps: 80 | Train Loss: {loss}\n"), None, None, 4),
         (epochs(form="Epoch: {n} | Test Acc: {loss}\n"), None, None, 4),
         (epochs(form="End of epoch {n} / 100\nloss {loss}\n"), None, None, 4),

@@ -17,6 +17,8 @@ _COUNT_OF_TOTAL = rb"[ :#=\[(]{1,3}(\d{1,4}) ?(?:/|of|out of) ?(\d{1,4})(?![\w/-
 _COUNT_OF = rb"(?<!\d)(\d{1,12}) {0,4}(?:/|of)[ 0]{0,8}%d(?![\d/])"  # with the total filled in: step 10 of 200
 _FOLD_HEADING = rb"(?m)^[^\w\n]{0,80}fold #?(\d{1,2})\b"  # === Fold 2 ===
 _NUMBER_OF_FOLDS = rb"""(?:folds|[nk]_?fold|n_splits)['"]? ?[:=] ?(\d{1,2})\b|\b(\d{1,2})-fold"""  # n_folds=5 or 5-fold
+_HYDRA_BATCH = rb"\[hydra\] launching (\d{1,6}) jobs locally"  # [HYDRA] Launching 5 jobs locally
+_HYDRA_JOB = rb"\[hydra\]\s{1,4}#(\d{1,6}) :"  # [HYDRA]  #0 : lr=0.5
 _NEW_START = (
     rb"\b(?:start|begin)(?:ing|ning)? (?:the |to )?(?:train|fine-?tun|fold|stage|phase)\w*\b(?! time)"  # Start fold 2
     rb"|(?m:^[^\w\n]{0,80}(?:fold|trial|stage|phase) #?\d{1,4}[^\w\n]{0,80}$)"  # === Fold 2 ===
@@ -31,13 +33,18 @@ def withdraw_early_end(log: Log, source: Source, origin: int, run: LatestRun, pa
     The job's text begins at `origin`, `run` is its last run, and `pattern` is the user's own finish line.
     """
     pacing = log.numbers.pacing
-    if not (log.finish or pacing.complete) or (log.finish and pattern and re.search(pattern, log.finish.line)):
+    if log.finish and pattern and re.search(pattern, log.finish.line):
         return
     lowered = _read_outline(source, origin, run.begins)
     if _loop_is_unfinished(lowered, run) or _starts_again(log, source, run):
         log.finish, pacing.complete = None, False
-    elif pacing.complete and _count_recurs(lowered, run.progress_lines):
+    elif pacing.complete and not _is_announced(log, run) and _count_recurs(lowered, run.progress_lines):
         pacing.complete = False
+
+
+def _is_announced(log: Log, run: LatestRun) -> bool:
+    """As each run of a sweep is, and no epoch."""
+    return bool(log.label) and not run.setback
 
 
 def _read_outline(source: Source, origin: int, run_begins: int) -> bytes:
@@ -55,12 +62,21 @@ def _count_recurs(lowered: bytes, lines: list[ProgressLine]) -> bool:
     """Has the same count run out before, with no new start since? Then it is that of epochs that nothing counts."""
     last = lines[-1]
     total = last.entry.total
-    if last.epoch is not None and (last.entry.epoch is not None or last.epoch != lines[0].epoch or last.epochs):
+    if not total or _counts_epochs(lines):
         return False
-    if not total or rank_of(last.entry.text):  # each rank may write all of its lines at once
+    if rank_of(last.entry.text):  # each rank may write all of its lines at once
         return False
-    if any(_turns_over(before.step or 0, after.step or 0, total) for before, after in pairwise(lines)):
-        return True
+    steps = [line.step or 0 for line in lines]
+    return any(_turns_over(*pair, total) for pair in pairwise(steps)) or _turns_over_in_text(lowered, total)
+
+
+def _counts_epochs(lines: list[ProgressLine]) -> bool:
+    first, last = lines[0], lines[-1]
+    return last.entry.epoch is not None or last.epoch != first.epoch or bool(last.epochs)
+
+
+def _turns_over_in_text(lowered: bytes, total: int) -> bool:
+    """The earlier counts may have been taken for other runs."""
     counts = list(re.finditer(_COUNT_OF % total, lowered))
     turns = [(full, low) for full, low in pairwise(counts) if _turns_over(int(full[1]), int(low[1]), total)]
     if not turns:
@@ -83,7 +99,7 @@ def _loop_is_unfinished(lowered: bytes, run: LatestRun) -> bool:
     """Does the last `Fold 2/5`, or the like, stop short of its total?"""
     last = run.progress_lines[-1] if run.progress_lines else None
     own_count = (last.step, last.entry.total) if last else None  # `Round 37/100` may stop early
-    loops = [_counts_of(word, lowered) for word in _LOOPS] + [_folds(lowered)]
+    loops = [_counts_of(word, lowered) for word in _LOOPS] + [_folds(lowered), _hydra_jobs(lowered)]
     return any(counts and counts[-1] != own_count and _stops_short(counts) for counts in loops)
 
 
@@ -99,6 +115,15 @@ def _folds(lowered: bytes) -> list[tuple[int, int]]:
     if not total:
         return []
     return [(int(count), int(total[1] or total[2])) for count in re.findall(_FOLD_HEADING, lowered)]
+
+
+def _hydra_jobs(lowered: bytes) -> list[tuple[int, int]]:
+    """Of its latest batch."""
+    batches = list(re.finditer(_HYDRA_BATCH, lowered))
+    if not batches:
+        return []
+    numbers = [int(number) for number in re.findall(_HYDRA_JOB, lowered[batches[-1].end() :])]
+    return [(number - numbers[0], int(batches[-1][1])) for number in numbers]
 
 
 def _stops_short(counts: list[tuple[int, int]]) -> bool:
