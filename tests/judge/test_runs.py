@@ -163,9 +163,16 @@ def test_what_is_one_run(text):
 
 
 def test_runs_of_one_length_do_not_look_like_one_to_evenly_spaced_samples():
-    log = read(steps(1, 200, 200) * 33, over=False)
-    assert [point.position >= len(steps(1, 200, 200)) * 32 for point in log.numbers.series["loss"].points[:1]] == [True]
-    assert (len(log.earlier), log.has_unread_runs) == (24, True)
+    run = steps(1, 40, 40)
+    log = read(run * 33, over=False)
+    assert (log.numbers.series["loss"].points[0].position, log.has_unread_runs) == (32 * len(run), True)
+
+
+def test_a_crash_is_found_among_more_runs_than_a_check_reads():
+    short = steps(1, 6, 6)
+    log = read(f"lr=1\n{CRASH}" + "".join(f"lr={number}\n{short}" for number in range(2, 100)), over=False)
+    assert [run.log.label for run in log.earlier if run.log.failure] == ["lr=1"]
+    assert len(log.earlier) < 30
 
 
 def test_an_error_is_placed_in_its_own_stage():

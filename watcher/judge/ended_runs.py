@@ -30,11 +30,11 @@ _LONGEST_EVIDENCE = 300
 def note(history: RunState, job: Job, snapshot: Snapshot) -> None:
     """Adds the runs that this check has seen end."""
     log = snapshot.log or Log()
-    runs = [replace(run, is_news=False) if run.is_news else run for run in history.runs]
+    runs = [replace(run, is_news=False) for run in history.runs]
     known = {run.id for run in runs}
     ended = [run for run in log.earlier if run.id not in known]
     runs += [_kept(run, job, snapshot, history) for run in ended]
-    history.has_unread_runs = history.has_unread_runs or log.has_unread_runs
+    history.has_unread_runs |= log.has_unread_runs
     if snapshot.last_check:
         history.turns += sum(run.was_latest or run.new for run in ended)
     history.runs = _bounded(runs, history)
@@ -118,16 +118,23 @@ def _kept(earlier: EarlierRun, job: Job, snapshot: Snapshot, history: RunState) 
 
 
 def _is_own(run: EarlierRun, job: Job, snapshot: Snapshot) -> bool:
-    past, log = snapshot.past, snapshot.log or Log()
+    past = snapshot.past
     if job.launched:
         return run.watched or run.offset >= job.log_start
     if not past:
         return False
-    if past.run and not snapshot.same_run:  # the job before this one may have written the first of them
-        return run.new and (bool(past.ending) or run is not log.earlier[0])
-    if run.watched or (past.run and run.new):
-        return True
-    return bool(log.created and snapshot.started and log.created >= snapshot.started - START_SLACK_SECONDS)
+    if past.run and not snapshot.same_run:
+        return run.new and not _may_be_of_the_job_before(run, past, snapshot.log or Log())
+    return run.watched or (bool(past.run) and run.new) or _log_began_with_the_job(snapshot)
+
+
+def _may_be_of_the_job_before(run: EarlierRun, past: RunState, log: Log) -> bool:
+    return not past.ending and run is log.earlier[0]
+
+
+def _log_began_with_the_job(snapshot: Snapshot) -> bool:
+    created = snapshot.log.created if snapshot.log else None
+    return bool(created and snapshot.started and created >= snapshot.started - START_SLACK_SECONDS)
 
 
 def _thinned(series: Series | None) -> KeptSeries | None:

@@ -28,5 +28,12 @@ def what_befell(run: KeptRun) -> str:
     return f"{name_of(run)} {verb}" + (f" at {run.place}" if run.place else "")
 
 
-def crashes(count: int) -> str:
+def at_its_end(run: KeptRun) -> str:
+    """` at step 19 of 50`, or nothing."""
+    if not run.place:
+        return ""
+    return f" at {run.place} of {run.total:,}" if run.total else f" at {run.place}"
+
+
+def failed_attempts(count: int) -> str:
     return "1 failed attempt" if count == 1 else f"{count:,} failed attempts"

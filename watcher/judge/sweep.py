@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from watcher.jobfile.schema import Job
 from watcher.judge import ended_runs, job_status
-from watcher.judge.run_wording import crashes, name_of, what_befell
-from watcher.model.log import Failure, Log
+from watcher.judge.run_wording import at_its_end, failed_attempts, name_of, what_befell
+from watcher.model.log import Log
 from watcher.model.run import ENDED, JobStatus, KeptRun, RunState
 from watcher.model.snapshot import Snapshot
 
@@ -20,10 +20,10 @@ def judge(job: Job, snapshot: Snapshot, history: RunState, status: JobStatus) ->
     ended_runs.note(history, job, snapshot)
     runs = [replace(run) for run in history.runs]
     if history.ending and any(run.is_after_the_end for run in runs):
-        return history.ending, _numbered([run for run in runs if run.is_own or run.is_after_the_end] or runs)
-    culprit = _blame(job, snapshot, runs, status)
+        return history.ending, runs
+    culprit = _blame_by_label(job, snapshot, runs) or _blame_for_exit_status(job, snapshot, runs, status)
     runs.append(_latest(job, snapshot, status, is_blamed=not culprit))
-    runs = _numbered(runs)
+    _number(runs)
     _pass_on_labels(runs)
     _settle_unknown_lengths(runs)
     _mark_retried(runs)
@@ -35,34 +35,39 @@ def judge(job: Job, snapshot: Snapshot, history: RunState, status: JobStatus) ->
     return replace(culprit.status, summary=_death_summary(culprit, runs, history)), runs
 
 
-def _numbered(runs: list[KeptRun]) -> list[KeptRun]:
-    own = [run for run in runs if run.is_own]
-    for number, run in enumerate(own, 1):
+def _number(runs: list[KeptRun]) -> None:
+    for number, run in enumerate((run for run in runs if run.is_own), 1):
         run.number = number
-    return runs
 
 
-def _blame(job: Job, snapshot: Snapshot, runs: list[KeptRun], status: JobStatus) -> KeptRun | None:
-    """The earlier run whose error the job has failed on, if it is not the latest's."""
-    log = snapshot.log or Log()
-    if log.failure and log.failure.label not in (None, log.label):
-        return _blame_by_label(job, snapshot, runs, log.failure)
-    crashed = [run for run in runs if run.status.state == "failed" and (run.is_own or not job.launched)]
-    if not crashed or status.state != "failed" or not snapshot.exit_code:
+def _blame_for_exit_status(job: Job, snapshot: Snapshot, runs: list[KeptRun], status: JobStatus) -> KeptRun | None:
+    """The last run that crashed, if the job has failed and the latest run cannot be why."""
+    if status.state != "failed" or not snapshot.exit_code or not _is_latest_innocent(snapshot, status):
         return None
-    has_another_writer = snapshot.ended and log.modified > snapshot.ended + _LATE_WRITE_SECONDS
-    passes_on_a_status = status.cause == "exception" and not log.failure and log.shows_an_end
-    return crashed[-1] if has_another_writer or passes_on_a_status else None
+    crashed = [run for run in runs if run.status.state == "failed" and (run.is_own or not job.launched)]
+    return crashed[-1] if crashed else None
 
 
-def _blame_by_label(job: Job, snapshot: Snapshot, runs: list[KeptRun], failure: Failure) -> KeptRun | None:
-    run = next((run for run in reversed(runs) if run.label and run.label == ended_runs.label(job, failure.label)), None)
+def _is_latest_innocent(snapshot: Snapshot, status: JobStatus) -> bool:
+    """It was written by a later job, or it ended well and a wrapper has passed on another run's status."""
+    log = snapshot.log or Log()
+    if snapshot.ended and log.modified > snapshot.ended + _LATE_WRITE_SECONDS:
+        return True
+    return status.cause == "exception" and not log.failure and log.shows_an_end
+
+
+def _blame_by_label(job: Job, snapshot: Snapshot, runs: list[KeptRun]) -> KeptRun | None:
+    """The earlier run that the log's last error names. It is marked as failed."""
+    log = snapshot.log or Log()
+    if not log.failure or log.failure.label in (None, log.label):
+        return None
+    label = ended_runs.label(job, log.failure.label)
+    run = next((run for run in reversed(runs) if run.label == label), None)
     if not run:
         return None
-    unplaced = ended_runs.as_ended(snapshot, Log(failure=failure, opening=(snapshot.log or Log()).opening))
-    run.status = job_status.failed_on(job, unplaced, failure)
-    if run.place:
-        run.status.summary += f" at {run.place}" + (f" of {run.total:,}" if run.total else "")
+    unplaced = ended_runs.as_ended(snapshot, Log(failure=log.failure, opening=log.opening))
+    run.status = job_status.failed_on(job, unplaced, log.failure)
+    run.status.summary += at_its_end(run)
     return run
 
 
@@ -119,7 +124,7 @@ def _is_alike(run: KeptRun, following: KeptRun) -> bool:
 def _finish_summary(status: JobStatus, runs: list[KeptRun], history: RunState) -> str:
     own = [run for run in runs if run.is_own]
     retries = sum(run.is_retried and run.fault is not None for run in own)
-    after_retries = f", after {crashes(retries)}" if retries else ""
+    after_retries = f", after {failed_attempts(retries)}" if retries else ""
     return f"{_tally(own, history) or status.summary}{after_retries}"
 
 

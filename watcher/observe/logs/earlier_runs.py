@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from watcher.model.causes import EXCEPTION
 from watcher.model.log import EarlierRun, Failure, Finish, Log
-from watcher.observe.logs import boundaries, headings
+from watcher.observe.logs import boundaries, headings, openings
 from watcher.observe.logs.creation import created_at
 from watcher.observe.logs.excerpt import Excerpt, Request, log_of, take_excerpt
 from watcher.observe.logs.reading import text
@@ -153,8 +153,8 @@ def _is_a_run(log: Log) -> bool:
 
 
 def _add_label(log: Log, excerpt: Excerpt) -> None:
-    heading = boundaries.own_heading(excerpt)
-    log.resumes = bool(heading and heading.is_retry) or boundaries.opens_as_a_resume(excerpt)
+    heading = openings.own_heading(excerpt)
+    log.resumes = bool(heading and heading.is_retry) or openings.opens_as_a_resume(excerpt)
     steps = excerpt.run.progress_lines
     mentioned = headings.mentioned_label(steps[0].entry.text) if steps else None
     if trials := boundaries.trial_ends(excerpt):

@@ -87,12 +87,7 @@ def take_excerpt(
 ) -> Excerpt:
     """`read_to` is where the last check stopped, and None without state."""
     start = source.data_from(start)
-    needs_header = start > origin and re.match(_ROW, source.read(start, start + text.LONGEST))
-    sampler = LineSampler(source, origin if needs_header else start, request.vocabulary, request.secrets)
-    if needs_header:
-        sampler.take_after(start)
-    for offset in _uneven_places(start, source.size, _UNEVEN_SAMPLES):
-        sampler.take_after(offset)
+    sampler = _sample(source, request, origin, start)
     hits = _prefilter(sampler, request, read_to, seconds)
     _take_values(sampler, hits, read_to)
     if read_to and start <= read_to <= source.size:
@@ -122,6 +117,17 @@ def log_of(excerpt: Excerpt, request: Request, read_to: int | None, seconds: flo
     _mark_half_written(log, source)
     _add_ending(log, sampler, run, excerpt.errors, request, read_to)
     return log
+
+
+def _sample(source: Source, request: Request, origin: int, start: int) -> LineSampler:
+    """A later run in a table is read with the job's start, where the header is."""
+    needs_header = start > origin and re.match(_ROW, source.read(start, start + text.LONGEST))
+    sampler = LineSampler(source, origin if needs_header else start, request.vocabulary, request.secrets)
+    if needs_header:
+        sampler.take_after(start)
+    for offset in _uneven_places(start, source.size, _UNEVEN_SAMPLES):
+        sampler.take_after(offset)
+    return sampler
 
 
 def _prefilter(sampler: LineSampler, request: Request, read_to: int | None, seconds: float) -> Hits:

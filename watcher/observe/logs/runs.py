@@ -69,12 +69,15 @@ def last_setback(sampler: LineSampler, entries: list[Entry], lines: list[Progres
 
 def _change_of_total(entries: list[Entry], first: ProgressLine) -> Setback | None:
     earlier = [entry for entry in entries if entry.offset < first.offset]
-    losses = [entry for entry in earlier if entry.has_training_loss]
-    lines = find_progress_lines(earlier) if losses else []
-    if not lines:
-        return None
-    has_another_bar = first.entry.bar and lines[-1].entry.bar and lines[-1].entry.total != first.entry.total
-    return (lines[-1], first) if has_another_bar or any(entry.total for entry in losses) else None
+    totals = [entry.total for entry in earlier if entry.has_training_loss]
+    lines = find_progress_lines(earlier) if totals else []
+    if lines and (any(totals) or _are_different_bars(lines[-1].entry, first.entry)):
+        return lines[-1], first
+    return None
+
+
+def _are_different_bars(one: Entry, other: Entry) -> bool:
+    return one.bar and other.bar and one.total != other.total
 
 
 def _setbacks(lines: list[ProgressLine], restart: bool) -> list[Setback]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from watcher.model.log import EarlierRun, Log
+from watcher.model.log import EarlierRun, Failure, Log
 
 _WENT_ON_SECONDS = 10
 
@@ -37,15 +37,24 @@ def _hand_over_errors(errors: Log, leader: Log) -> None:
     """A log with no steps cannot place its errors. They go, in order, to the runs that stopped soonest."""
     failed = [run for run in errors.earlier if run.log.failure]
     failures = [run.log.failure for run in failed]
-    cut_short = [run for run in leader.earlier if not run.log.shows_an_end and not run.log.failure]
+    cut_short = list(filter(_is_cut_short, leader.earlier))
     if len(cut_short) > len(failures) and _is_past(errors, leader, cut_short):
-        failures.append(errors.failure)
-        errors.failure = None
-        errors.cursors = [replace(cursor, latest_start=cursor.offset) for cursor in errors.cursors]
-    soonest = {run.id for run in sorted(cut_short, key=_reached)[: len(failures)]}
-    for run, failure in zip((run for run in cut_short if run.id in soonest), failures, strict=False):
+        failures.append(_take_last_error(errors))
+    soonest = sorted(sorted(cut_short, key=_reached)[: len(failures)], key=lambda run: run.offset)
+    for run, failure in zip(soonest, failures, strict=False):
         run.log.failure = failure
     leader.earlier += failed[len(soonest) :]  # these died before their first step
+
+
+def _is_cut_short(run: EarlierRun) -> bool:
+    return not run.log.shows_an_end and not run.log.failure
+
+
+def _take_last_error(log: Log) -> Failure | None:
+    """No later check reads it again."""
+    failure, log.failure = log.failure, None
+    log.cursors = [replace(cursor, latest_start=cursor.offset) for cursor in log.cursors]
+    return failure
 
 
 def _is_past(errors: Log, leader: Log, cut_short: list[EarlierRun]) -> bool:
