@@ -28,12 +28,13 @@ _CHUNK = 128 * 1024
 _WINDOW = 128 * 1024  # in which one sample is looked for
 _DEEPEST = 4 * 1024 * 1024  # how far above the tail the latest scores are looked for
 _AROUND = 1024
+_TOO_LONG_TO_COUNT_ON = 32 * 1024 * 1024  # the time may run out before so much is searched for every score
 
 # Lines.
 _LATEST = 24  # with none left out
 _SAMPLES = 24
 _MOST_SAMPLED = 120  # of all shapes together
-_MOST_HELD = 50_000
+_MOST_LEADING = 1000
 
 _USUAL_CUE = b"val_"  # of eval_loss and val_acc
 
@@ -82,17 +83,35 @@ class _Reading:
     def read_back_to(self, start: int) -> None:
         """From the end backwards, so that the latest scores are whole if the time runs out."""
         start = max(start, self._stretch.begins)
-        while self._searched_from > start and self._has_room():
-            end, self._searched_from = self._searched_from, max(start, self._searched_from - _CHUNK)
-            self._search_between(self._searched_from, end)
-        start = max(start, self._searched_from)
-        lines = [line for lines in self._search.lines_by_shape() for line in lines if line[0] >= start]
-        for line in sorted(lines, reverse=True):
-            if time.monotonic() > self._deadline:
-                self.whole_from = min(self.whole_from, line[0] + 1)
+        if self._searched_from - start > _TOO_LONG_TO_COUNT_ON and self.scored:
+            self._read_leading_lines(start)
+        found = [line for lines in self._search.lines_by_shape() for line in lines]
+        end = max(start, self._searched_from)
+        while self._read_in_time([line for line in found if line[0] >= end]):
+            self.whole_from = min(self.whole_from, end)
+            if end <= start or self._is_late():
                 return
+            self._searched_from = max(start, end - _CHUNK)
+            found, end = self._search_between(self._searched_from, end), self._searched_from
+
+    def _read_leading_lines(self, start: int) -> None:
+        """So that the leading result has its best value, even if there is no time to make sure of that."""
+        offsets = self._last_offsets_of(_cue_of(self._leading_lines()), start, self._searched_from)
+        for offset in islice(offsets, _MOST_LEADING):
+            self._read_in_time(self._search_between(offset - _AROUND, offset))
+
+    def _read_in_time(self, lines: list[Line]) -> bool:
+        for line in sorted(lines, reverse=True):
+            if line[0] not in self.scored and self._is_late():
+                return False
             self._read(line)
-        self.whole_from = min(self.whole_from, start)
+        return True
+
+    def _is_late(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    def _leading_lines(self) -> list[Line]:
+        return min(self._search.lines_by_shape(), key=self._importance, default=[])
 
     def _importance(self, lines: list[Line]) -> tuple[bool, list[meanings.Rank], int]:
         """Sorts the shapes, first the one that holds the leading result."""
@@ -100,16 +119,13 @@ class _Reading:
         ranks = sorted(meanings.rank(score.name) for score in last.scores) if last else []
         return not ranks, ranks[:1], -lines[-1][0]
 
-    def _has_room(self) -> bool:
-        return time.monotonic() < self._deadline and self._search.count < _MOST_HELD
-
     def _read(self, line: Line) -> "ScoredLine | None":
         if scored := self._search.reader.read(line):
             self.scored[scored.offset] = scored
         return scored
 
-    def _search_between(self, start: int, end: int) -> None:
-        self._search.search(self._lines_between(start, end))
+    def _search_between(self, start: int, end: int) -> list[Line]:
+        return self._search.search(self._lines_between(start, end))
 
     def _lines_between(self, start: int, end: int) -> Block:
         """With the line that the end cuts, unless that is the run's own end."""
@@ -119,13 +135,13 @@ class _Reading:
 
     def _search_middle(self, start: int, end: int) -> None:
         """For one word only, which is far quicker: a word of the lines that hold the leading result."""
-        leading = min(self._search.lines_by_shape(), key=self._importance, default=[])
-        cue = _cue_of(leading[-1][1]) if leading else _USUAL_CUE
+        leading = self._leading_lines()
+        cue = _cue_of(leading)
         latest = self._last_offsets_of(cue, max(start, end - _DEEPEST), end)
         in_tail = sum(offset >= end for offset, _ in leading)
         for offset in islice(latest, max(0, _LATEST - in_tail)):
             self._search_between(offset - _AROUND, offset)
-        if not self._search.count:
+        if not self._search.lines_by_shape():
             return
         gap = (end - start) // _SAMPLES + 1
         for at in range(start, end, gap):
@@ -134,6 +150,8 @@ class _Reading:
 
     def _last_offsets_of(self, cue: bytes, start: int, end: int) -> Iterator[int]:
         for top in range(end, start, -_CHUNK):
+            if self._is_late() and end - top > _DEEPEST:
+                return
             bottom = max(start, top - _CHUNK)
             data = self._sampler.source.read(bottom, top + len(cue))
             at = len(data)
@@ -142,11 +160,13 @@ class _Reading:
                 at -= _AROUND // 2
 
 
-def _cue_of(raw: bytes) -> bytes:
+def _cue_of(lines: list[Line]) -> bytes:
     """The name of a score, or else the longest word. A row of numbers has none, and is found anywhere."""
-    words: list[bytes] = re.findall(rb"[A-Za-z_]{3,}", raw)
+    if not lines:
+        return _USUAL_CUE
+    words: list[bytes] = re.findall(rb"[A-Za-z_]{3,}", lines[-1][1])
     names = [word for word in words if re.search(rb"(?i)val|test|rew", word)]
-    return max(names or words or [b""], key=len)
+    return names[0] if names else max(words or [b""], key=len)
 
 
 def _latest_and_spread(lines: list[Line]) -> list[Line]:

@@ -45,7 +45,8 @@ class Places:
         if below and below[0].startswith(b"{'") and model.entry.bar:
             return None  # the dicts came out of a buffer together, long after their steps
         found = next(filter(is_progress, (read_counters(text.clean(raw)) for raw in below if cue in raw)), None)
-        found = found or self._last_above(line.offset, cue, is_progress)
+        beside = b"oss" if "oss" in model.entry.text and not model.entry.bar else b""  # an evaluation counts too
+        found = found or self._last_above(line.offset, cue, is_progress, beside)
         if found:
             return found.step
         return model.step if model.offset <= line.offset else 0
@@ -76,8 +77,10 @@ class Places:
         below = [raw for _, raw in text.split(self._source.read(line.offset, end))[1:]]
         return below[:1] if is_dict else list(takewhile(lambda raw: raw.startswith(b"|"), below))
 
-    def _last_above(self, offset: int, cue: bytes, is_wanted: Callable[[Counters], bool]) -> Counters | None:
-        lines = islice(self._lines_above(offset, cue), _MOST_TRIED)
+    def _last_above(
+        self, offset: int, cue: bytes, is_wanted: Callable[[Counters], bool], beside: bytes = b""
+    ) -> Counters | None:
+        lines = islice((raw for raw in self._lines_above(offset, cue) if beside in raw), _MOST_TRIED)
         return next(filter(is_wanted, (read_counters(text.clean(raw)) for raw in lines)), None)
 
     def _lines_above(self, offset: int, cue: bytes) -> Iterator[bytes]:

@@ -21,6 +21,7 @@ _DEEPEST = 64 * 1024 * 1024  # how far above the end the last step is looked for
 _BLOCK = 2048
 _WIDE_BLOCK = 64 * 1024
 _LAST_LINES = 16 * 1024
+_BYTES_A_SAMPLE = 256  # in a later run, of which a sweep has many
 _USUAL_LINE = 80
 _FIRST_ROWS = 200  # below a table's header
 _TAG_LENGTH = 8  # a shape with a `[` so early begins with a time or a rank
@@ -125,11 +126,12 @@ class LineSampler:
     def _take_samples(self) -> None:
         size = self.source.size - self.start
         logs_a_loss = self._loss in self.last_trained.lowered
-        for index in range(1, _SAMPLES):
-            at = self.start + size * index // _SAMPLES
+        samples = min(_SAMPLES, 1 + size // _BYTES_A_SAMPLE) if self.start else _SAMPLES
+        for index in range(1, samples):
+            at = self.start + size * index // samples
             block = self.block(at, at + _BLOCK)
             if logs_a_loss and self._loss not in block.lowered:
-                block = self.block(at, at + min(_WIDE_BLOCK, size // _SAMPLES + _BLOCK))
+                block = self.block(at, at + min(_WIDE_BLOCK, size // samples + _BLOCK))
             self._take_first(block)
 
     def _take_first(self, block: Block, lines: int = 1, losses: int = 1) -> None:

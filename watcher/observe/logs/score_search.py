@@ -63,27 +63,34 @@ class ScoreSearch:
             self._reader = ScoreReader(self._sampler, self._progress)
         return self._reader
 
-    @property
-    def count(self) -> int:
-        return sum(map(len, self._found.values()))
-
     def lines_by_shape(self) -> list[list[Line]]:
         return [sorted(lines.items()) for lines in self._found.values()]
 
-    def search(self, block: Block) -> None:
+    def search(self, block: Block) -> list[Line]:
+        """The lines that have the shape of one with scores."""
         shapes = text.shapes(block.lowered)
         distinct = dict.fromkeys(shapes)
-        had_table = self._has_table()
-        untried = [shape for shape in distinct if shape not in self._found and self._misses[shape] < _MOST_MISSES]
-        suspects = self._suspects(untried)
+        suspects = self._suspects([shape for shape in distinct if self._is_untried(shape)])
         if not suspects and self._found.keys().isdisjoint(distinct):
-            return
+            return []
         lines = _NumberedLines(block, shapes)
+        self._learn(suspects, lines)
+        found: list[Line] = []
+        for shape, of_shape in lines.of_shapes(self._found.keys() & distinct).items():
+            changed = _without_copies(of_shape)
+            self._found[shape].update(changed)
+            found += changed
+        return found
+
+    def _is_untried(self, shape: bytes) -> bool:
+        return shape not in self._found and self._misses[shape] < _MOST_MISSES
+
+    def _learn(self, suspects: list[bytes], lines: "_NumberedLines") -> None:
+        """Rows are tried once a header has been seen."""
+        had_table = self._has_table()
         self._try(suspects, lines)
         if self._has_table() and not had_table:
-            self._try([shape for shape in distinct if shape not in self._found and _may_be_a_row(shape)], lines)
-        for shape, found in lines.of_shapes(self._found.keys() & distinct).items():
-            self._found[shape].update(_without_copies(found))
+            self._try([shape for shape in lines.shapes if shape not in self._found and _may_be_a_row(shape)], lines)
         if len(self._misses) > _MOST_SHAPES:
             self._misses.clear()
 
@@ -126,6 +133,10 @@ class _NumberedLines:
         self._raw = block.data.replace(b"\r", b"\n").split(b"\n")
         self._text_before = list(accumulate(map(len, self._raw), initial=0))
         self._last = dict(zip(shapes, count()))
+
+    @property
+    def shapes(self) -> list[bytes]:
+        return list(self._last)
 
     def last(self, shape: bytes) -> Line:
         return self._line(self._last[shape])

@@ -83,17 +83,20 @@ class ScoreReader:
         return (text.clean(raw) for _, raw in reversed(lines))
 
     def _heading(self, offset: int, line: str, counters: Counters) -> str | None:
-        """The split that the lines above name. A count ends a heading's reach, and a bare loss shows training."""
         if counters.step is not None or split_of(line):
             return None
+        return self._split_above(offset, line, counters)
+
+    def _split_above(self, offset: int, line: str, counters: Counters) -> str | None:
+        """The split that the lines above name. A count ends a heading's reach, and a bare loss shows training."""
         has_loss, saw_loss = "loss" in line.lower(), False
         for above in self._above(offset):
             split = split_of(above)
             if split and _is_heading(above, is_for_a_loss=has_loss):
-                return split if counters.epoch is None or not has_loss else None
+                return None if has_loss and counters.epoch is not None else split
             if split or re.search(_COUNT, above):
                 break
-            saw_loss = saw_loss or "loss" in above.lower()
+            saw_loss |= "loss" in above.lower()
         return TRAINING if saw_loss else None
 
     def _as_pairs(self, offset: int, shown: str) -> str | None:
@@ -101,12 +104,16 @@ class ScoreReader:
         if not self.table or "=" in shown or not tables.may_be_a_row(shown):
             return None
         table = next(filter(None, map(_table_under, self._above(offset))), self.table)
-        label = re.match(_ROW_LABEL, text.unprefixed(shown))
-        is_of_one_class = label and label[1].lower() not in _WHOLE_SET and not split_of(label[1])
-        if (is_of_one_class and not table.is_csv) or (table.lists_classes and not label):
-            return None
+        found = re.match(_ROW_LABEL, text.unprefixed(shown))
+        label = found[1] if found else ""
         pairs = table.pairs(shown)
-        return f"{label[1]} | {pairs}" if pairs and label else pairs
+        return f"{label} | {pairs}" if pairs and _is_of_the_whole_set(table, label) else None
+
+
+def _is_of_the_whole_set(table: tables.Table, row_label: str) -> bool:
+    if not row_label:
+        return not table.lists_classes
+    return table.is_csv or row_label.lower() in _WHOLE_SET or bool(split_of(row_label))
 
 
 def _table_under(line: str) -> tables.Table | None:

@@ -46,18 +46,18 @@ def _joined(kept: Series | None, read: Series) -> Series:
         return replace(read, sampled=read.sampled and not is_all_new)
     if not read.sampled and not _is_later(read.points[0], kept.points[0]):
         return read
-    new = [point for point in read.points if _is_later(point, kept.last) or (point.new and not _repeats(point, kept))]
-    if read.sampled:  # a bar's old value may have been seen first in a late frame
-        new = [point for point in new if point.new or point.value != kept.last.value]
+    new = [point for point in read.points if _is_news(point, kept.last, read.sampled)]
     return replace(read, points=kept.points + new, sampled=kept.sampled or not read.follows_on)
+
+
+def _is_news(point: Point, last_kept: Point, is_sampled: bool) -> bool:
+    if point.new:  # a last line with no line break is read by two checks
+        return (point.position, point.step) != (last_kept.position, last_kept.step)
+    is_late_frame = is_sampled and point.value == last_kept.value  # of a bar that still shows the value
+    return _is_later(point, last_kept) and not is_late_frame
 
 
 def _is_later(point: Point, other: Point) -> bool:
     if point.epoch is not None and other.epoch is not None and point.epoch != other.epoch:
         return point.epoch > other.epoch
     return point.step is not None and other.step is not None and point.step > other.step
-
-
-def _repeats(point: Point, kept: Series) -> bool:
-    """A last line with no line break is read by two checks."""
-    return (point.position, point.step) == (kept.last.position, kept.last.step)

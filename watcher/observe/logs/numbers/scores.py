@@ -79,15 +79,26 @@ def read_scores(text: str, counters: Counters, heading: Callable[[], str | None]
     named = [name for pair in pairs if (name := _metric_name(pair.label.name)) and _is_measured(pair, name)]
     if not named or _is_about_something_else(lowered, pairs, counters):
         return []
-    has_loss = any(pair.label.kind in LOSS_KINDS and not pair.label.evaluation for pair in pairs)
-    is_implied = may_be_implied and not has_loss and counters.step is None and not re.search(_OF_A_BATCH, lowered)
     split = _split_of_line(lowered) or (None if all(map(meanings.names_a_split, named)) else heading())
-    scores: dict[str, Score] = {}
-    for score in _scores(pairs, split, is_implied, lowered):
-        scores.setdefault(score.name, score)
-    if not any(_MEASURES.intersection(meanings.words_of(name)) for name in scores):
-        return []  # val_dtw counts only beside a metric that is known
-    return list(scores.values())
+    is_implied = may_be_implied and not _looks_like_training(lowered, pairs, counters)
+    return _first_of_each_name(_scores(pairs, split, is_implied, lowered))
+
+
+def _looks_like_training(lowered: str, pairs: list[_Pair], counters: Counters) -> bool:
+    has_loss = any(pair.label.kind in LOSS_KINDS and not pair.label.evaluation for pair in pairs)
+    return has_loss or counters.step is not None or bool(re.search(_OF_A_BATCH, lowered))
+
+
+def _first_of_each_name(scores: Iterator[Score]) -> list[Score]:
+    """An unknown metric, such as `val_dtw`, counts only beside one that is known."""
+    by_name: dict[str, Score] = {}
+    for score in scores:
+        by_name.setdefault(score.name, score)
+    return list(by_name.values()) if any(map(_names_a_measure, by_name)) else []
+
+
+def _names_a_measure(name: str) -> bool:
+    return not _MEASURES.isdisjoint(meanings.words_of(name))
 
 
 def split_of(text: str) -> str | None:
@@ -198,20 +209,25 @@ def _result_name(pair: _Pair, split: str | None, is_implied: bool, lowered: str)
 @lru_cache(maxsize=4096)
 def _metric_name(label: str) -> str | None:
     """`validation loss` of `the validation loss is`. There is none in `loss at step` or `loss improved from`."""
-    words = label.removesuffix(" (eval)").split()
-    if label.endswith(" (eval)"):  # loss (val): 0.5
-        words.insert(0, "val")
-    if words and words[-1].lower() in _LINKS:
-        words.pop()
-    while any(word.lower() in _NOT_IN_A_NAME for word in words):
-        words.pop(0)
+    words = _words_of_name(label)
     for word in reversed(words):
         is_named_for_its_split = meanings.names_a_split(word) and len(meanings.words_of(word)) > 1
-        if is_named_for_its_split or _MEASURES.intersection(meanings.words_of(word)):
+        if is_named_for_its_split or _names_a_measure(word):
             return " ".join(words)
         if word.lower() not in _AFTER_A_NAME:
             return None
     return None
+
+
+def _words_of_name(label: str) -> list[str]:
+    words = label.removesuffix(" (eval)").split()
+    if words and words[-1].lower() in _LINKS:
+        words.pop()
+    while any(word.lower() in _NOT_IN_A_NAME for word in words):
+        words.pop(0)
+    if words and label.endswith(" (eval)"):  # loss (val): 0.5
+        words.insert(0, "val")
+    return words
 
 
 def _is_measured(pair: _Pair, name: str) -> bool:
