@@ -2,6 +2,8 @@
 
 A bounded sample of the run is always read. What is new since the last check, and all of a run that is over, is then
 read whole for as long as the time lasts.
+
+`score_search` finds the lines, `scored` reads each, `places` gives it a step, and `score_series` builds the series.
 """
 
 import re

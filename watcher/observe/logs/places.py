@@ -45,8 +45,7 @@ class Places:
         if below and below[0].startswith(b"{'") and model.entry.bar:
             return None  # the dicts came out of a buffer together, long after their steps
         found = next(filter(is_progress, (read_counters(text.clean(raw)) for raw in below if cue in raw)), None)
-        beside = b"oss" if "oss" in model.entry.text and not model.entry.bar else b""  # an evaluation counts too
-        found = found or self._last_above(line.offset, cue, is_progress, beside)
+        found = found or self._last_above(line.offset, cue, is_progress, _beside_the_step(model))
         if found:
             return found.step
         return model.step if model.offset <= line.offset else 0
@@ -101,6 +100,11 @@ class Places:
 
     def _length_of_line(self, offset: int) -> int:
         return len(self._source.read(offset, offset + _REACH_BELOW).splitlines()[0])
+
+
+def _beside_the_step(model: ProgressLine) -> bytes:
+    """Evaluations count steps too, but print no loss beside them."""
+    return b"oss" if "oss" in model.entry.text and not model.entry.bar else b""
 
 
 def _cue_of(model: ProgressLine) -> bytes:

@@ -5,4 +5,6 @@ names of its numbers, and `phrases` for its wording. `tables` first rewrites a t
 
 From all entries, `timeline` picks the progress lines, and `ranks` allows for several processes that write one log.
 `metrics` then builds the series, and `progress` says how far the run is, with `scale`, `pace` and `activity`.
+
+`scores` reads the evaluation metrics and rewards of one line.
 """

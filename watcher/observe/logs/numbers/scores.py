@@ -191,19 +191,31 @@ def _result_name(pair: _Pair, split: str | None, is_implied: bool, lowered: str)
     name = _metric_name(pair.label.name)
     if not name or meanings.is_bookkeeping(name):
         return None
-    words = meanings.words_of(name)
     if meanings.names_a_split(name):
-        is_result = not re.search(_ACTOR, lowered) if words == ("v", "loss") else meanings.is_result(name)
-        return name if is_result else None
-    if _MEASURES.isdisjoint(words):
+        return name if _is_result_of_its_split(name, lowered) else None
+    if not _names_a_measure(name):
         return None
-    is_training = split == TRAINING or not meanings.TRAINING.isdisjoint(words)
-    if split and not is_training:
+    if split == TRAINING or not meanings.TRAINING.isdisjoint(meanings.words_of(name)):
+        return name if _is_reward(name, lowered) else None
+    return _name_outside_training(name, split, is_implied, lowered)
+
+
+def _name_outside_training(name: str, split: str | None, is_implied: bool, lowered: str) -> str | None:
+    if split:
         return f"{split} {name}"
-    if meanings.is_reward(name) or ("episode" in lowered and words[-1] == "score"):
-        return name
     is_evaluation = meanings.is_result(name) or (is_implied and meanings.is_score(name))
-    return name if is_evaluation and not is_training else None
+    return name if is_evaluation or _is_reward(name, lowered) else None
+
+
+def _is_result_of_its_split(name: str, lowered: str) -> bool:
+    if meanings.words_of(name) == ("v", "loss"):
+        return not re.search(_ACTOR, lowered)
+    return meanings.is_result(name)
+
+
+def _is_reward(name: str, lowered: str) -> bool:
+    """An episode's score is one too."""
+    return meanings.is_reward(name) or ("episode" in lowered and meanings.words_of(name)[-1] == "score")
 
 
 @lru_cache(maxsize=4096)
