@@ -22,7 +22,7 @@ _OVERTIME_SECONDS = 2.0
 _SECONDS_FOR_FAULTS = 1.0
 _LEAST_SECONDS = 0.3  # for one excerpt, however late it is
 _GUESSES = (1.3, 5, 30)  # a run's start is looked for within so many times the length of the run after it
-_PAST_A_FAULT = 2 * text.LONGEST
+_KEPT_TEXT = 8 * 1024  # of a run's opening and ending
 _ABOVE_AN_ERROR = 512
 
 
@@ -83,16 +83,18 @@ class RunReader:
         return not is_a_glance and time.monotonic() < self._deadline
 
     def _excerpts_with_faults(self, end: int, length: int) -> Iterator[Excerpt]:
+        """Each is read up to its fault, the last one first."""
         deadline = time.monotonic() + _SECONDS_FOR_FAULTS
-        faults = [error.end for error in self._whole.errors]
+        faults = [error.end for error in self._whole.errors if error.certain or error.traceback]
         faults += [entry.offset for entry in self._whole.entries() if entry.has_nan_loss]
         for fault in sorted(faults, reverse=True):
-            cut = min(end, self._line_start(fault + _PAST_A_FAULT))
-            while fault < end and time.monotonic() < deadline:
-                excerpt = self._run_before(cut, length)
-                end = cut = excerpt.start
-                if excerpt.start <= fault:
-                    yield excerpt
+            if fault >= end:
+                continue
+            excerpt = self._run_before(min(end, openings.line_after(self._whole, fault)), length)
+            yield excerpt
+            end = excerpt.start
+            if time.monotonic() > deadline:
+                return
 
     def _line_start(self, offset: int) -> int:
         start = max(0, offset - text.LONGEST)
@@ -123,8 +125,8 @@ class RunReader:
 
     def _earlier_run(self, excerpt: Excerpt, watched_from: int) -> EarlierRun:
         log = self._log_of(excerpt, self._ended)
-        log.opening, log.tail = log.opening[-_PAST_A_FAULT:], []
-        log.ending = log.ending[-_PAST_A_FAULT:] if log.failure else b""
+        log.opening, log.tail = log.opening[-_KEPT_TEXT:], []
+        log.ending = log.ending[-_KEPT_TEXT:] if log.failure else b""
         last_signs = [line.offset for line in excerpt.run.progress_lines[-1:]] + [
             error.end for error in excerpt.deaths[-1:]
         ]
