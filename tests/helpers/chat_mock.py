@@ -218,8 +218,11 @@ def _is_local(url: str) -> bool:
 
 def telegram(req: Request):
     method = req.path.rsplit("/", 1)[-1].lower()
+    if method == "getme":
+        return {"ok": True, "result": {"id": 123456789, "is_bot": True, "username": "ann_runs_bot"}}
     if method == "getupdates":  # apprise asks this when the URL names no chat
-        return {"ok": True, "result": [{"message": {"from": {"id": 4242}}}]}
+        chats = [{"id": 4242, "first_name": "Ann"}, {"id": 99, "first_name": "Eve\x1b[2J"}]
+        return {"ok": True, "result": [{"message": {"from": chat, "chat": chat, "text": "/start"}} for chat in chats]}
     if method not in ("sendmessage", "sendphoto", "senddocument"):
         raise Rejected(f"the mock does not know {method}")
     if not req.fields.get("chat_id"):

@@ -39,6 +39,10 @@ def build_parser(only: str | None = None) -> ArgumentParser:
     return parser
 
 
+def _setup(parser: ArgumentParser) -> None:
+    parser.add_argument("url", nargs="?", metavar="URL", help="an apprise URL; with it, nothing is asked")
+
+
 def _launch(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("words", nargs="+", metavar="CMD", help="the command, after --")
@@ -116,6 +120,7 @@ def _no_arguments(_parser: ArgumentParser) -> None:
 
 # Each runs the module of its name in `watcher.cli.commands`.
 _COMMANDS = (
+    ("setup", _setup, "Choose where messages go, send a test, and save it in your defaults."),
     ("launch", _launch, "Check the GPU, start a command detached, and watch it."),
     ("check", _check, "Look once, print the report, and send what is due."),
     ("install", _install, "Write a job's crontab entry, or replace it."),

@@ -23,7 +23,7 @@ def examine(defaults: Job, config: Path, send: bool) -> Iterator[Finding]:
     if problems := list(defaults.errors) or sending.unusable_targets(defaults):
         yield from (Finding(_CHECK, "critical", problem, f"fix {config}") for problem in problems)
     elif not defaults.notify:
-        yield Finding(_CHECK, "warning", "no target is set", f"put `notify: tgram://TOKEN/CHAT` into {config}")
+        yield Finding(_CHECK, "warning", "no target is set", f"run `watcher setup`, or set `notify` in {config}")
     elif not send:
         names = ", ".join(target.label for target in defaults.notify)
         yield Finding(_CHECK, "ok", f"{names} (--send tries a message)")

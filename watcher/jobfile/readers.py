@@ -11,7 +11,7 @@ from watcher.support.redact import shorten
 
 JsonSchema = dict[str, Any]
 
-_OFF = ("off", "false", "no", "none", "never")
+OFF = ("off", "false", "no", "none", "never")
 _ON = ("on", "true", "yes")
 _SCALAR: JsonSchema = {"type": ["string", "number"]}
 _VARIABLE = r"\$\{([A-Za-z_]\w*)\}"  # ${TELEGRAM_TOKEN}
@@ -127,7 +127,7 @@ class Off:
         self.inner, self.when_off = inner, when_off
 
     def read(self, node: Node, key: str, context: ReadContext) -> Any:
-        if (node.text or "").lower() in _OFF:
+        if (node.text or "").lower() in OFF:
             return self.when_off
         return self.inner.read(node, key, context)
 
@@ -142,7 +142,7 @@ class Switch:
         self.inner = inner
 
     def read(self, node: Node, key: str, context: ReadContext) -> Any:
-        if (word := (node.text or "").lower()) in _ON + _OFF:
+        if (word := (node.text or "").lower()) in _ON + OFF:
             return word in _ON
         if not self.inner:
             raise context.reject(node, key, "write on or off")
