@@ -19,6 +19,7 @@ def fold(snapshot: Snapshot) -> RunState:
     past = _carried_over(snapshot)
     past.started = snapshot.started
     past.trail = snapshot.trail or past.trail
+    past.found = snapshot.found or past.found
     if snapshot.runner:
         _note_runner(past, snapshot.runner)
     if past.moved_at is None:

@@ -17,7 +17,10 @@ def note(run: RunState, snapshot: Snapshot) -> None:
         run.moves = 0
         return
     logs = _logs_read(log)
-    if _has_moved(run, logs, numbers):
+    if _has_only_gained_a_tracker(run, snapshot):
+        written = snapshot.tracker and snapshot.tracker.modified
+        run.moved_at, run.moves = max(run.moved_at or 0, min(written or 0, snapshot.now)), 0
+    elif _has_moved(run, logs, numbers):
         run.moved_at, run.moves = snapshot.now, run.moves + 1
     elif run.activities and logs not in run.activities and _looks_different(run, snapshot):
         # It may be a sweep's next run, or only another rank's log. That is neither a stall nor a recovery.
@@ -36,6 +39,13 @@ def has_advanced(before: RunState, after: RunState) -> bool:
 
 def marks_of_checks(run: RunState) -> list[Mark]:
     return rising([Mark(sample.at, sample.done) for sample in run.samples if sample.done is not None])
+
+
+def _has_only_gained_a_tracker(run: RunState, snapshot: Snapshot) -> bool:
+    """It is looked for once the log is still. That it has been found is no movement."""
+    before = snapshot.last_check
+    is_new = bool(before and not before.found.trackers and run.found.trackers)
+    return is_new and snapshot.numbers.pacing.activity.startswith(f"{run.activity}; ")
 
 
 def _has_moved(run: RunState, logs: str, numbers: Numbers) -> bool:

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from watcher.model.checkpoints import Trail
+from watcher.model.found import Found
 from watcher.model.host import OomCounter
 from watcher.model.log import Cursor
 from watcher.model.process import Identity
@@ -126,6 +127,7 @@ class RunState(Struct):
     evaluations: dict[str, KeptSeries] = {}
     options: str = ""  # those of the command line that advice depends on
     trail: Trail = Trail()
+    found: Found = Found()
     runs: list[KeptRun] = []  # those before the latest, in order
     dropped_runs: int = 0  # the job's own that `runs` has no room for
     dropped_finishes: int = 0  # those of them that went well

@@ -46,6 +46,8 @@ class RunnerStatus(Struct, kw_only=True):
     output: Output | None = None  # read where there is no log file
     has_output: bool = True  # false before the start, when the logs can only be an older run's
     process: Process | None = None  # where the job runs on this machine
+    cwd: str | None = None  # where it runs elsewhere, on a disk that this machine may share
+    hosts: list[str] = []  # the machines that it runs on, if this is not one of them
 
     # Several of the runner's jobs may be one run, each resuming the one before.
     chained: bool = False

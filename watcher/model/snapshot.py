@@ -3,6 +3,7 @@
 from msgspec import Struct, field
 
 from watcher.model.checkpoints import Checkpoints, Trail
+from watcher.model.found import Found
 from watcher.model.gpu import Driver, Gpu
 from watcher.model.host import Artifact, Ram, Volume
 from watcher.model.log import Log
@@ -23,6 +24,7 @@ class Snapshot(Struct):
     runner: RunnerStatus | None = None
     runner_name: str = ""  # as in "cannot read Slurm"
     is_local: bool = True  # the runner is this machine
+    found: Found | None = None  # where the job writes, beyond what its job file says
     log: Log | None = None
     trackers: list[str] = []  # trackers' files and run folders: those given as `log`, or found
     tracker: TrackerReading | None = None

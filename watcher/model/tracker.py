@@ -21,7 +21,7 @@ class TrackerReading(Reading):
     paths: list[str] = field(default_factory=list)  # of the runs that were read
     cursors: dict[str, str] = field(default_factory=dict)  # for each of their files; `cursor` holds them all
     modified: float | None = None  # when the latest value of training was written; system metrics do not count
-    delayed: bool = False  # the writer may hold values back for minutes or more
+    lag: float = 0  # seconds for which the writer may hold values back
     leads: bool = False  # the job's log is only the tracker's copy of its output, whose numbers are rounded
     end: RecordedEnd | None = None
     notes: list[str] = field(default_factory=list)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from watcher.model.log import Cursor
+from watcher.model.log import Cursor, Log
 from watcher.model.series import Progress
 from watcher.model.tracker import TrackerReading
 from watcher.observe.logs.reader import Request, read_source
@@ -16,6 +16,7 @@ from watcher.observe.trackers.streams import Query, head_of
 TITLE = "a table of metrics"
 
 _SETTINGS_FILES = ("args.yaml", "opt.yaml", "hparams.yaml")  # each is written as its run starts
+_LIGHTNINGS_STEPS_A_SAVE = 100
 _EPOCHS = rb"(?m)^epochs: (\d{1,6})\r?$"  # epochs: 100
 
 
@@ -34,8 +35,15 @@ def read(run: TrackerRun, query: Query) -> TrackerReading:
         log = read_source(source, Request.for_job(query.job, over=False), cursor)
     _add_epochs(log.numbers.progress, file)
     cursors = {run.path: msgspec.json.encode(log.cursors[0]).decode()}
-    # Lightning saves its rows a hundred steps at a time.
-    return TrackerReading(log.numbers, cursors=cursors, modified=log.modified, delayed=file.name == "metrics.csv")
+    return TrackerReading(log.numbers, cursors=cursors, modified=log.modified, lag=_lag(run, log, query))
+
+
+def _lag(run: TrackerRun, log: Log, query: Query) -> float:
+    """A table has no clock, so the run's age gives the time between two saves."""
+    progress, began = log.numbers.progress, run.started or query.owner.started or log.modified
+    is_lightnings = run.files[0].name == "metrics.csv"
+    saves = (progress.step or 0) / _LIGHTNINGS_STEPS_A_SAVE if is_lightnings else progress.epoch or 0
+    return 2 * max(0, log.modified - began) / max(1, saves)
 
 
 def _started(file: Path) -> float | None:

@@ -142,7 +142,7 @@ def _as_one(readings: list[TrackerReading]) -> TrackerReading:
     whole.modified = max(filter(None, (reading.modified for reading in readings)), default=None)
     with_values = [reading for reading in readings if reading.modified] or readings
     whole.title = " and ".join(dict.fromkeys(reading.title for reading in with_values))
-    whole.delayed = all(reading.delayed for reading in with_values)
+    whole.lag = min((reading.lag for reading in with_values), default=0)
     return whole
 
 

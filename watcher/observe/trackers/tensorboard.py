@@ -22,6 +22,8 @@ TITLE = "TensorBoard"
 # events.out.tfevents.1798198274.gpu-box.10234.0.v2; tensorboardX's name ends with the host
 _FILE_NAME = r".*tfevents\.(\d{1,12})\.(.*?)(?:\.(\d{1,7})\.\d+(?:\.v2)?)?"
 _SPLITS = TRAINING | VALIDATION | TEST
+_TENSORFLOWS_QUEUE = 11  # records; it has no timer
+_SAVE_SECONDS = 120  # tensorboardX's timer
 _SETTINGS_REACH = 32 * 1024  # Trainer writes its arguments first, as JSON
 _SETTING = rb'\n  "(max_steps|num_train_epochs)": (\d{1,12}(?:\.\d+)?)'  # "max_steps": 150,
 
@@ -68,9 +70,15 @@ def read(run: TrackerRun, query: Query) -> TrackerReading:
             raise WatcherError(f"{run.path}: it holds none of TensorBoard's records")
         settings = {name: value for stream in streams for name, value in _settings(stream).items()}
         reading = read_streams(streams, query, settings)
-    # Only torch's own writer saves each record at once. Its names have a PID, and do not end in v2.
-    reading.delayed = not run.pids or any(file.suffix == ".v2" for file in run.files)
+    reading.lag = _lag(run, reading)
     return reading
+
+
+def _lag(run: TrackerRun, reading: TrackerReading) -> float:
+    """Only torch's own writer saves each record at once. Its names have a PID, and do not end in v2."""
+    if any(file.suffix == ".v2" for file in run.files):
+        return _TENSORFLOWS_QUEUE * (reading.numbers.pacing.line_gap or _SAVE_SECONDS)
+    return 0 if run.pids else _SAVE_SECONDS
 
 
 def _from_name(file: Path) -> tuple[float, Writer]:

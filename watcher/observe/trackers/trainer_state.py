@@ -59,9 +59,9 @@ def read(run: TrackerRun, query: Query) -> TrackerReading:
         ends = stream.above + stream.read(max(0, stream.size - _REACH), stream.size)
         settings = {name.decode(): float(value) for name, value in re.findall(_SETTING, ends)}
         reading = read_streams([stream], query, settings)
-    reading.delayed = True
-    if len(run.files) > 1:  # nothing moves between two checkpoints
-        reading.numbers.pacing.line_gap = abs(run.files[-1].stat().st_mtime - run.files[-2].stat().st_mtime)
+    saves = [query.owner.started, *(file.stat().st_mtime for file in run.files[-2:])][-2:]
+    if saves[0] and saves[1]:  # nothing moves between two checkpoints
+        reading.numbers.pacing.line_gap = max(0, saves[1] - saves[0])
     return reading
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from watcher.model.runner import Output
 from watcher.model.tracker import RecordedEnd, TrackerReading
+from watcher.observe.tracker_files import WANDB_MAGIC
 from watcher.observe.trackers import protobuf
 from watcher.observe.trackers.numbers import read_streams
 from watcher.observe.trackers.protobuf import Message
@@ -24,6 +25,7 @@ _TEXT = 3  # of output
 
 _REACH = 4 * BLOCK  # of the settings from the start, and of the exit record from the end
 _LAST_ROWS = 8192  # bytes; the records that close a run have no time
+_FIRST_BLOCK_SECONDS = 2 * 3600  # system metrics alone fill it sooner
 _PID = rb"Configure stats pid to (\d{1,7})"  # near the top of logs/debug.log
 
 
@@ -38,8 +40,19 @@ def read(run: TrackerRun, query: Query) -> TrackerReading:
             raise WatcherError(f"{run.path}: it holds none of W&B's records")
         reading = read_streams([stream], query, _settings(stream))
         reading.end = _end(stream)
-    reading.delayed = not reading.end  # older releases save only a full block
+        reading.lag = _lag(stream, reading)
     return reading
+
+
+def _lag(stream: WandbFile, reading: TrackerReading) -> float:
+    """Older releases save only a full block. One that was saved with no value in it proves that none was logged."""
+    if reading.end or stream.size % BLOCK > len(WANDB_MAGIC):
+        return 0
+    if stream.size < BLOCK:
+        return _FIRST_BLOCK_SECONDS
+    block_seconds = (reading.numbers.pacing.elapsed or 0) * BLOCK / stream.size
+    without_values = (stream.modified or 0) - (reading.modified or 0)
+    return 2 * block_seconds if without_values < block_seconds else 0
 
 
 def last_words(run: TrackerRun) -> Output | None:
