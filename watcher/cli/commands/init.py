@@ -1,6 +1,7 @@
 """`watcher init`"""
 
 import os
+import time
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,11 @@ from watcher.cli import installing
 from watcher.cli.console import say, warn
 from watcher.jobfile import loader, writer
 from watcher.jobfile.finder import resolved
-from watcher.jobfile.schema import parse_pid
+from watcher.jobfile.schema import Job, parse_pid
+from watcher.model.snapshot import Snapshot
 from watcher.observe import discover
+from watcher.observe.finding.search import search
+from watcher.observe.runners import process
 from watcher.observe.runners.slurm import queries
 from watcher.scheduling.cron_entry import DEFAULT_INTERVAL
 from watcher.state import store
@@ -19,10 +23,14 @@ from watcher.support.errors import WatcherError
 
 _VARIABLE = "${"  # a job file fills in ${NAME}, which an #SBATCH line leaves in names and paths
 _NOT_A_FILE = "its output goes to {sink}, and it may die when that closes; next time, use `watcher launch -- CMD`"
+_ONLY_A_TRACKER = (
+    "its output goes to {sink}, so the cause of a crash may not be known, and a job can die when its terminal or "
+    "pipe closes; next time, use `watcher launch -- CMD`"
+)
 _NO_LOG = (
     "its output goes to {sink}, so there is no log to read: NaN, α, hangs and the cause of a crash cannot be seen, "
-    "and a job can die when its terminal or pipe closes. If it writes a log of its own, add that as `log`. "
-    "Next time, start it with `watcher launch -- CMD`."
+    "and a job can die when its terminal or pipe closes. Each check looks for a log or a tracker again, and you can "
+    "name one as `log` or `tracker`. Next time, start it with `watcher launch -- CMD`."
 )
 
 
@@ -56,13 +64,34 @@ def _from_process(text: str) -> tuple[str, dict[str, Any]]:
     if found.pid != pid:
         say(f"PID {pid} is part of a job whose main process is {found.pid}.")
     keys: dict[str, Any] = {"name": writer.script_name(found.command), "pid": found.pid}
-    if not found.logs:
-        warn(_NO_LOG.format(sink=found.sink))
-    else:
+    if found.logs:
         keys["log"] = _one_or_list(found.logs)
         if found.sink:
             warn(_NOT_A_FILE.format(sink=found.sink))
+    else:
+        _explain_no_log(found)
     return "A job for watcher.", keys
+
+
+def _explain_no_log(found: discover.DiscoveredJob) -> None:
+    """A tracker stays out of the job file, so that checks can follow a sweep to its next run."""
+    seen = isolate.call(lambda: _trackers_of(found.pid))
+    trackers, notes = ([], []) if isinstance(seen, isolate.Failed) else seen
+    if trackers:
+        say(f"Its numbers are read from {', '.join(map(os.path.relpath, trackers))}.")
+    warn((_ONLY_A_TRACKER if trackers else _NO_LOG).format(sink=found.sink))
+    for note in notes:
+        warn(note)
+
+
+def _trackers_of(pid: int) -> tuple[list[str], list[str]]:
+    """As a check would find them, with its notes."""
+    job = Job(pid=pid, written=time.time())
+    [status] = process.poll([(job, None)], isolate.PROBE_SECONDS)
+    if isinstance(status, isolate.Failed):
+        return [], []
+    found, notes = search(job, Snapshot(time.time(), runner=status))
+    return list(found.trackers), notes
 
 
 def _from_slurm(id: str, path: Path) -> tuple[str, dict[str, Any]]:

@@ -9,6 +9,7 @@ from watcher.model.verdict import Alert, Cleared, Traits
 from watcher.support import units
 
 _TIMES_ITS_PACE = 5
+_SAME_STEP_SECONDS = 60  # between a step's line in the log and its value in a tracker
 _STOPPED = "stopped process"
 _RARE_LOGGING = "if it only logs rarely, raise `thresholds.stall`"
 _LOOK_THERE = "on the job's machine, `py-spy dump --nonblocking --pid PID` on each rank shows where it is"
@@ -57,8 +58,8 @@ def _stopped_process(context: RuleContext) -> Alert | None:
 
 
 def _no_progress(context: RuleContext) -> Alert | None:
-    runner = context.snapshot.runner
-    can_be_seen = context.snapshot.log or context.numbers.pacing.active
+    runner, tracker = context.snapshot.runner, context.snapshot.tracker
+    can_be_seen = context.snapshot.log or context.numbers.pacing.active or (tracker and tracker.paths)
     if not can_be_seen or (runner and runner.phase == "paused"):
         return None
     return _hang(context) if context.history.trained else _slow_start(context)
@@ -71,7 +72,7 @@ def _moved_at(context: RuleContext) -> float:
 def _hang(context: RuleContext) -> Alert | None:
     limit = context.job.thresholds.stall
     still_for = context.snapshot.now - _moved_at(context)
-    if not limit or still_for <= max(limit, _TIMES_ITS_PACE * _line_gap(context)):
+    if not limit or still_for <= max(limit + _unsaved_for(context), _TIMES_ITS_PACE * _line_gap(context)):
         return None
     summary = f"no progress for {units.duration(still_for)}{context.where()}"
     return _stalled(context, "critical", summary, [_RARE_LOGGING])
@@ -83,12 +84,21 @@ def _slow_start(context: RuleContext) -> Alert | None:
     if not (pacing.preparing or pacing.at_zero):
         since = min(since, context.history.began_at or since)
     waited = context.snapshot.now - since
-    if not limit or waited <= limit:
+    if not limit or waited <= limit + _unsaved_for(context):
         return None
     what = "the first step has not ended" if pacing.at_zero else "no progress can be read"
     severity: Severity = "critical" if pacing.at_zero else "warning"
     summary = f"{what} after {units.duration(waited)}"
     return _stalled(context, severity, summary, _STARTUP_ADVICE)
+
+
+def _unsaved_for(context: RuleContext) -> float:
+    """For how long steps may wait in a tracker's buffer. A log that has kept up with the tracker would show them."""
+    tracker, log = context.snapshot.tracker, context.snapshot.log
+    if not tracker:
+        return 0
+    log_keeps_up = log and log.numbers.pacing.began and log.modified >= (tracker.modified or 0) - _SAME_STEP_SECONDS
+    return 0 if log_keeps_up else tracker.lag
 
 
 def _stalled(context: RuleContext, severity: Severity, summary: str, advice: list[str]) -> Alert:

@@ -1,5 +1,6 @@
 """The runner for a job under Slurm."""
 
+import os
 from collections.abc import Sequence
 
 from watcher.jobfile.schema import Job
@@ -8,6 +9,7 @@ from watcher.model.run import RunState
 from watcher.model.runner import CronNeeds, Obstacle, RunnerPhase, RunnerStatus
 from watcher.observe.runners import Watched
 from watcher.observe.runners.slurm.allocation import Allocation
+from watcher.observe.runners.slurm.fields import node_names
 from watcher.observe.runners.slurm.queries import Query, read_allocations
 from watcher.support.isolate import Failed
 
@@ -65,6 +67,8 @@ def _status(allocation: Allocation, job: Job) -> RunnerStatus:
         evidence=f"Slurm: job {allocation.id} is {allocation.state}",
         logs=allocation.logs,
         has_output=bool(allocation.started),
+        cwd=allocation.folder if os.path.isabs(allocation.folder) else None,
+        hosts=node_names(allocation.nodes),
         chained=bool(job.slurm_name),
         submitted=allocation.submitted,
         has_successor=allocation.has_successor,

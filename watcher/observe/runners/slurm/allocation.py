@@ -32,6 +32,7 @@ class Allocation(Struct):
     submitted: float | None = None
     started: float | None = None
     ended: float | None = None
+    folder: str = ""  # its working directory
     logs: list[str] = []
     has_successor: bool = False
     failed_predecessor: "Allocation | None" = None  # the previous job of the chain, if it failed

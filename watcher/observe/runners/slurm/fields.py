@@ -11,6 +11,8 @@ _UNLIMITED_DAYS = 364  # no limit may be shown as a year
 _DURATION = re.compile(r"(?:(\d{1,9})-)?(?:(\d\d?):)?(\d\d?):(\d\d)")  # 1-02:03:04 or 3:04
 _STATUS_AND_SIGNAL = re.compile(r"(\d{1,3}):(\d{1,3})")  # 3:0 or 0:9
 _TASK_RANGE = re.compile(r"(\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?")  # 3 or 5-9 or 5-9:2
+_NODES = r"([^,\[]+)(?:\[([\d,-]+)\]([^,]*))?"  # gpu[07-09,12] or cpu3
+_MOST_NODES = 256  # of one range
 _LARGEST_WAIT_STATUS = 0xFFFF
 _STATUS_SHIFT, _SIGNAL_MASK = 8, 0x7F  # of a status from wait(2)
 
@@ -65,3 +67,13 @@ def task_ranges(field: str) -> list[range]:
             first, last, step = match.groups()
             ranges.append(range(int(first), int(last or first) + 1, int(step or 1)))
     return ranges
+
+
+def node_names(field: str) -> list[str]:
+    """gpu07, gpu08 and cpu3 for `gpu[07-08],cpu3`."""
+    names = []
+    for prefix, numbers, suffix in re.findall(_NODES, field):
+        width = len(re.split("[,-]", numbers)[0])
+        spelt = [f"{each:0{width}}" for span in task_ranges(numbers) for each in span[:_MOST_NODES]]
+        names += [f"{prefix}{each}{suffix}" for each in spelt or [""]]
+    return names

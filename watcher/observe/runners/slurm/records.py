@@ -210,4 +210,5 @@ def _add_logs(record: Record, fields: list[str], row: _Cells, program: str) -> N
         restarts=read.number(row.get("RestartCnt", "")),
         sluid=row["SLUID"] or None,
     )
+    job.folder = batch.folder
     job.logs, job.requeue_renames_logs = find_logs(patterns, batch), uses(patterns, "NrS")

@@ -1,0 +1,96 @@
+"""The other jobs that could have written a run which nothing ties to this one."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import psutil
+from msgspec import Struct
+
+from watcher.observe.discover import is_python
+from watcher.observe.finding import places
+from watcher.observe.finding.facts import JobFacts
+from watcher.observe.tree import command_of, helper_role
+
+# Programs in Python that often run in a project's folder, and train nothing.
+_ONLOOKERS = (
+    *("watcher", "tensorboard", "mlflow", "trackio", "wandb", "nvitop", "gpustat"),
+    *("jupyter", "pylsp", "jedi", "lsp_server", "language-server"),
+)
+_MOST_ENTRIES = 2000
+_SILENT_START_SECONDS = 600  # a job may print as it starts, and never again
+
+
+class Rival(Struct):
+    started: float = 0
+    ended: float = math.inf
+    command: str | None = None  # None where only its files are known
+    shares_cwd: bool = True
+    folders: list[str] = []  # that it was told to write in
+    held: set[Path] = set()
+
+
+def rivals_of(facts: JobFacts) -> list[Rival]:
+    if facts.is_remote:
+        return list(_by_their_logs(facts))
+    return [*_live(facts), *_launched_and_ended(facts)]
+
+
+def _live(facts: JobFacts) -> Iterator[Rival]:
+    """Every Python program here, but for the job's own, this check's, and those that started either."""
+    own = facts.pids | _with_ancestors(os.getpid())
+    if facts.is_alive_here:
+        own |= _with_ancestors(min(facts.pids & set(psutil.pids()), default=os.getpid()))
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.pid not in own and _may_train(process):
+                yield _described(process, facts)
+
+
+def _with_ancestors(pid: int) -> set[int]:
+    with suppress(psutil.Error):
+        return {pid, *(parent.pid for parent in psutil.Process(pid).parents())}
+    return set()
+
+
+def _may_train(process: psutil.Process) -> bool:
+    if not is_python(process) or helper_role(process):
+        return False
+    program = next((word for word in process.cmdline()[1:] if not word.startswith("-")), "")
+    return not os.path.basename(program).startswith(_ONLOOKERS)
+
+
+def _described(process: psutil.Process, facts: JobFacts) -> Rival:
+    shares_cwd = process.cwd() in (facts.cwd, *facts.folders)
+    folders, held = places.named_by(process.pid), places.held_by([process.pid])
+    return Rival(process.create_time(), math.inf, command_of(process), shares_cwd, folders, held)
+
+
+def _launched_and_ended(facts: JobFacts) -> Iterator[Rival]:
+    """Each launch leaves a job file as it starts, and beside it a status as it ends."""
+    for other in _others_like(facts.exit_file):
+        with suppress(OSError):
+            started, ended = other.with_suffix(".yaml").stat().st_mtime, other.stat().st_mtime
+            if ended > started:
+                yield Rival(started, ended)
+
+
+def _by_their_logs(facts: JobFacts) -> Iterator[Rival]:
+    """On a cluster, `slurm-124.out` beside `slurm-123.out`."""
+    for other in _others_like(next(iter(facts.logs), None)):
+        with suppress(OSError):
+            if str(other) not in facts.logs and other.stat().st_mtime > facts.since - _SILENT_START_SECONDS:
+                yield Rival()
+
+
+def _others_like(file: str | None) -> list[Path]:
+    if not file:
+        return []
+    own = Path(file)
+    with suppress(OSError), os.scandir(own.parent) as entries:
+        names = [entry.name for entry in islice(entries, _MOST_ENTRIES)]
+        return [own.with_name(name) for name in names if name != own.name and Path(name).suffix == own.suffix]
+    return []
