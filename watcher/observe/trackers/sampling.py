@@ -124,7 +124,9 @@ class Sampler:
     def _take_strides(self) -> None:
         size, loss = self._stream.size, self._leading_loss()
         for place in range(size // _STRIDES, size - _TAIL, max(1, size // _STRIDES)):
-            if not loss or not any(self._rows_with(loss[0], place, _STRIDE_REACH)):
+            if loss:
+                any(self._rows_with(loss[0], place, _STRIDE_REACH))
+            else:
                 self._take_around(place, _NEAR)
 
     def _follow_the_others(self) -> None:

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import lru_cache
-from itertools import groupby, islice
+from itertools import groupby, islice, starmap
 from pathlib import Path
 
 from msgspec import Struct
@@ -76,11 +76,16 @@ class WandbFile(FileStream):
         """Only in history. The summary repeats each name, also while nothing is logged."""
         blocks = groupby(hit - hit % BLOCK for hit in super().hits(needle, start, end))
         for block, _ in islice(blocks, _MOST_SEARCHED_BLOCKS):
-            records = self.records(max(start, block), min(end, block + BLOCK))
-            yield from reversed([each.offset for each in records if each.kind == HISTORY and needle in each.content])
+            for offset, record_end, data in reversed(list(self._joined(max(start, block), min(end, block + BLOCK)))):
+                if needle in data and _record(offset, record_end, data).kind == HISTORY:
+                    yield offset
 
     def records(self, start: int, end: int) -> Iterator[Record]:
         """The whole records that reach into this stretch."""
+        return starmap(_record, self._joined(start, end))
+
+    def _joined(self, start: int, end: int) -> Iterator[tuple[int, int, bytes]]:
+        """Each record's start, end and data."""
         began = start
         parts: list[bytes] | None = None
         for offset, chunk_end, kind, data in self._chunks_from(self._block_with_start_of(start)):
@@ -96,7 +101,7 @@ class WandbFile(FileStream):
             parts.append(data)
             if kind in (_WHOLE, _LAST):
                 if chunk_end > start:
-                    yield _record(began, chunk_end, b"".join(parts))
+                    yield began, chunk_end, b"".join(parts)
                 parts = None
 
     def _block_with_start_of(self, offset: int) -> int:
