@@ -1,9 +1,11 @@
 """What a message shows of a finish, a crash and a sweep."""
 
+import re
 import time
 
 import pytest
 from helpers.judging import job_with, look
+from helpers.sending import event, incident
 from helpers.user import NAN, OOM, backdate, steps
 from msgspec.structs import replace
 
@@ -192,3 +194,9 @@ def test_a_message_that_must_be_cut_still_says_where_to_look():
     text = dialects.fitted("text.j2", message_of(finished(runs=trials(200))), 300)
     assert (len(text.encode()) <= 300, text.startswith("lr=1 ")) == (True, True)
     assert text.endswith("…\n\nWhere     gpu-box-2:/home/me/sft.log")
+
+
+def test_advice_that_two_alerts_share_is_given_once():
+    both = event("alert", incident("nan"), incident("alive"))
+    both.report.alerts[0].advice, both.report.alerts[1].advice = ["lower the rate"], ["lower the rate", "resume"]
+    assert re.findall("Try: .*", message_of(both.report).body) == ["Try: lower the rate.", "Try: resume."]

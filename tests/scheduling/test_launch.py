@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import signal
+import subprocess
 import sys
 
 import psutil
@@ -210,3 +211,14 @@ def test_no_command_signals_any_of_the_users_processes(user):
     ):
         user.run(*words.split())
     assert (loop.wait(60), bystander.poll(), psutil.Process(bystander.pid).status()) == (0, None, "sleeping")
+
+
+def test_the_stop_command_raises_no_question_and_the_job_file_says_where_its_log_begins(user):
+    user.write("old.log", "an earlier job\n")
+    printed = user.run("launch", "--no-install", "--log", "old.log", "-o", "job.yaml", "--", "sleep", "600").stdout
+    keys = yaml.safe_load((user.folder / "job.yaml").read_text())
+    user.own(psutil.Process(user.own(keys["pid"])).ppid())
+    subprocess.run(["bash", "-c", printed.partition("Stop")[2]], check=True)
+    [message] = until(user.inbox)
+    assert (message["status"], keys["log_start"]) == ("warning", len("an earlier job\n"))
+    assert "who sent it" not in str(message["alerts"])

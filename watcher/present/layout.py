@@ -21,6 +21,7 @@ def sections(report: Report, event: Mapping[str, Any] | None) -> dict[str, Any]:
         "is_good_news": (kind, report.state) == ("end", "finished"),
         "is_summed_up": is_summed_up,
         "quoted": list(map(quotes.evidence, report.alerts)),
+        "new_advice": _new_advice(report),
         "proof": _proof(report, kind),
         "run_table": _run_table(report, kind),
         "result_lines": list(map(achieved.result_text, report.results[:_MOST_RESULTS])),
@@ -28,6 +29,14 @@ def sections(report: Report, event: Mapping[str, Any] | None) -> dict[str, Any]:
         "remarks": [note for note in report.notes if not is_brief or NAN_UNWATCHED in note],
         "last_lines": quotes.tail(report),
     }
+
+
+def _new_advice(report: Report) -> list[list[str]]:
+    """For each alert, without what an earlier one has advised."""
+    given: list[list[str]] = []
+    for alert in report.alerts:
+        given.append([piece for piece in alert.advice if not any(piece in earlier for earlier in given)])
+    return given
 
 
 def _proof(report: Report, kind: str | None) -> list[str]:
