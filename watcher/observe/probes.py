@@ -15,7 +15,7 @@ from watcher.model.process import START_SLACK_SECONDS
 from watcher.model.run import Clock
 from watcher.model.runner import Output, RunnerStatus
 from watcher.model.snapshot import SERIES_PROBE, Snapshot
-from watcher.observe import checkpoints, exit_file, host, runners, series, tracker_paths
+from watcher.observe import checkpoints, exit_file, finding, host, runners, series, tracker_paths
 from watcher.observe.gpu import assign
 from watcher.observe.logs.merge import read_logs
 from watcher.observe.logs.reader import Request, read_source
@@ -39,7 +39,10 @@ def observe(jobs: Batch, has_finished: HasFinished, seconds: float, gpu_lock: Pa
     _poll_remote_runners(watched, seconds * _RUNNERS_SHARE)
     probes: dict[str, Probe] = {  # in the order in which they need each other
         "runner": _local_runner,
+        "open_files": finding.find_logs,
+        "folders": finding.find_trackers_instead,
         "log": _log,
+        "more_folders": finding.find_trackers_as_well,
         **{SERIES_PROBE.format(name): partial(series.add_source, name) for name in series.SOURCES},
         "exit_code": _exit_code,
         "ram": _ram,
@@ -152,7 +155,7 @@ def _read_fetched(output: Output, request: Request, snapshot: Snapshot) -> Log:
 
 
 def _log_patterns(job: Job, snapshot: Snapshot, trackers: list[str]) -> list[str]:
-    """The job file's, else the runner's, else those that the runner has named before."""
+    """The job file's, else the runner's, else those that were found, or that the runner has named before."""
     status, past = snapshot.runner, snapshot.past
     if status and not status.has_output:
         return []
@@ -160,6 +163,8 @@ def _log_patterns(job: Job, snapshot: Snapshot, trackers: list[str]) -> list[str
         return texts
     if status and status.logs:
         return status.logs
+    if snapshot.found and snapshot.found.logs:
+        return list(snapshot.found.logs)
     return past.logs if past and (not status or status.id == past.runner_id) else []
 
 

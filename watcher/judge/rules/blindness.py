@@ -7,7 +7,10 @@ from watcher.model.verdict import Alert, Cleared, Traits
 
 _SUBJECTS = {
     "job": "the job",
+    "open_files": "the job's open files",
+    "folders": "the job's folders",
     "log": "the log",
+    "more_folders": "the folders of the job's trackers",
     "exit_code": "the exit file",
     "ram": "the RAM",
     "checkpoints": "the checkpoints",
