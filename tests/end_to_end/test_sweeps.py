@@ -51,6 +51,14 @@ def test_a_nan_that_was_sent_is_not_sent_again_and_the_next_run_is_no_recovery(u
     assert summaries(user.tick()) == ["loss is NaN at step 10 of 30"]
 
 
+def test_a_trial_that_fails_on_a_nan_that_was_sent_is_not_sent_again(user, job):
+    user.append(nans(6, 9))
+    assert len(user.tick()) == 1
+    user.append("[W 2026-01-01 12:00:00,000] Trial 0 failed with parameters: {'lr': 1} because of the following ")
+    user.append("error: The value nan is not acceptable.\n" + steps(1, 9, 30))
+    assert (user.tick(), user.last["runs"][0]["cause"]) == ([], "numerical")
+
+
 def test_a_nan_and_a_rollback_between_two_checks_is_sent_and_the_job_ends_well(user, job):
     user.append(steps(6, 20, 30) + nans(21, 24) + steps(16, 30, 30))
     assert summaries(user.tick()) == ["lr=1: loss is NaN at step 21 of 30; the job goes on"]

@@ -4,6 +4,9 @@ import pytest
 from helpers.judging import fired, look, read
 from helpers.user import DATA, OOM, steps
 
+from watcher.observe.logs.reader import Request, read_source
+from watcher.observe.logs.reading.fetched import FetchedText
+
 LAUNCHED = "launched: on\n"
 NO_MODULE = 'Traceback (most recent call last):\n  File "/work/eval.py", line 1, in <module>\n'
 NO_MODULE += "    import sacrebleu\nModuleNotFoundError: No module named 'sacrebleu'\n"
@@ -173,6 +176,15 @@ def test_a_crash_is_found_among_more_runs_than_a_check_reads():
     log = read(f"lr=1\n{CRASH}" + "".join(f"lr={number}\n{short}" for number in range(2, 100)), over=False)
     assert [run.log.label for run in log.earlier if run.log.failure] == ["lr=1"]
     assert len(log.earlier) < 30
+
+
+def test_runs_that_a_check_had_no_time_to_search_are_left_to_the_next():
+    text = f"lr=1\n{CRASH}lr=2\n{steps(1, 25_000, 10**6)}lr=3\n{steps(1, 9, 30)}"
+    source = FetchedText("train.log", text.encode(), 0)
+    hurried = read_source(source, Request(), has_state=True, seconds=0)
+    later = read_source(source, Request(), hurried.cursors[0], has_state=True, seconds=60)
+    assert (hurried.numbers.progress.step, hurried.earlier) == (9, [])
+    assert [(run.log.label, bool(run.log.failure)) for run in later.earlier] == [("lr=1", True), ("lr=2", False)]
 
 
 def test_an_error_is_placed_in_its_own_stage():

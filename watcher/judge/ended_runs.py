@@ -108,10 +108,11 @@ def _kept(earlier: EarlierRun, job: Job, snapshot: Snapshot, history: RunState) 
     ended = as_ended(snapshot, earlier.log)
     run = describe(job, ended, status_of(job, ended))
     run.id, run.is_after_the_end = earlier.id, bool(history.ending)
+    run.is_before_a_gap = earlier.is_before_a_gap
     run.is_own = run.is_news = not history.ending and _is_own(earlier, job, snapshot)
     if earlier.was_latest:
         run.told = list(history.open_faults)
-    if run.nan and run.status.state == "gone":
+    if run.nan and (run.status.state == "gone" or run.status.cause == run.nan.cause):
         run.status = run.nan
     run.status.advice = [redact(line, job.secrets) for line in run.status.advice]
     return run

@@ -70,6 +70,8 @@ def _streaks(context: RuleContext) -> list[_Streak]:
 
 
 def _repeats(run: KeptRun, before: KeptRun) -> bool:
+    if before.is_before_a_gap:
+        return False
     is_soon = run.seen_at - before.seen_at < _LOOP_PAUSE_SECONDS
     return _fault(run).cause == _fault(before).cause and (is_soon or run.reached <= before.reached)
 

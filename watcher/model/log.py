@@ -55,6 +55,7 @@ class EarlierRun(Struct):
     watched: bool  # a check with state has seen it being written
     new: bool  # it has trained or died since the last check
     was_latest: bool  # at the last check
+    is_before_a_gap: bool = False  # the runs that came next were not read
 
 
 class Log(Struct):

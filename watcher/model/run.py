@@ -56,6 +56,7 @@ class KeptRun(Struct, kw_only=True, omit_defaults=True):
     seen_at: float = 0  # when a check first saw that it had ended
     is_own: bool = False  # it is known to be this job's
     is_after_the_end: bool = False  # it was seen to end once the job was over, so a later job writes the log
+    is_before_a_gap: bool = False  # the runs that came next were not read
     is_news: bool = False  # it is the job's own, and the latest check has seen it end
     told: list[str] = []  # the rules that had an alert open for it while it was the latest
     # These two depend on the other runs, and are worked out at each check.

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from watcher.model.causes import EXCEPTION
+from watcher.model.causes import EXCEPTION, by_id
 from watcher.model.log import EarlierRun, Failure, Finish, Log
 from watcher.observe.logs import boundaries, headings, openings
 from watcher.observe.logs.creation import created_at
@@ -24,6 +24,7 @@ _LEAST_SECONDS = 0.3  # for one excerpt, however late it is
 _GUESSES = (1.3, 5, 30)  # a run's start is looked for within so many times the length of the run after it
 _KEPT_TEXT = 8 * 1024  # of a run's opening and ending
 _ABOVE_AN_ERROR = 512
+_NAN_SCORE = "value nan is not acceptable"  # Optuna's reason
 
 
 class _Before(Source):
@@ -47,11 +48,18 @@ class RunReader:
         self._deadline = deadline  # after it, only the runs with an error or a NaN are read
         self._has_skipped = False
         self.latest = self._narrowed(whole, request)
+        # The next check reads runs from the first offset on, and scans from the second.
+        self.open_from, self.scanned_to = self.latest.start, self.latest.scanned_to
+        if read_to is not None and not request.over and whole.scanned_to < self.latest.start:
+            self._leave_the_rest(self._line_start(whole.scanned_to))
 
     def read(self, watched_from: int) -> Log:
         """Checks with state have seen the text from `watched_from` on being written."""
         log = self._log_of(self.latest, self._request)
-        earlier = [self._earlier_run(excerpt, watched_from) for excerpt in self._earlier_excerpts()]
+        earlier, end = [], self.open_from
+        for excerpt in self._earlier_excerpts():
+            earlier.append(self._earlier_run(excerpt, watched_from))
+            earlier[-1].is_before_a_gap, end = excerpt.end < end, excerpt.start
         log.earlier = [run for run in reversed(earlier) if _is_a_run(run.log)]
         if log.earlier and self._read_to is not None:
             log.created = created_at(self._source)
@@ -60,13 +68,19 @@ class RunReader:
             log.notes.append(f"{self._source.short_name} holds more runs than one check reads, so some are not listed")
         return log
 
+    def _leave_the_rest(self, scanned_to: int) -> None:
+        """The text after this offset has not been searched for errors yet, so its runs are left to the next check."""
+        self.open_from, self.scanned_to = self._whole.start, max(scanned_to, self._whole.start)
+        if scanned_to > self._whole.start:
+            self.open_from = self._run_before(scanned_to, likely_length=scanned_to).start
+
     @property
     def _ended(self) -> Request:
         return replace(self._request, over=True)
 
     def _earlier_excerpts(self) -> Iterator[Excerpt]:
         """The last one first."""
-        end, length, count = self.latest.start, self.latest.end - self.latest.start, 0
+        end, length, count = self.open_from, self.latest.end - self.latest.start, 0
         while end > self._whole.start:
             if not self._may_go_on(count):
                 self._has_skipped = True
@@ -175,5 +189,6 @@ def _end_as_trial(log: Log, trial: headings.TrialEnd) -> None:
         return
     log.finish = None
     reason = trial.line.rpartition("following error: ")[2]
-    log.failure = log.failure or Failure(EXCEPTION, reason, handled=True, last_word=False, offset=trial.offset)
+    cause = by_id("numerical") if _NAN_SCORE in reason else EXCEPTION
+    log.failure = log.failure or Failure(cause, reason, handled=True, last_word=False, offset=trial.offset)
     log.failure.label = trial.label

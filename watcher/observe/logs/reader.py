@@ -65,17 +65,19 @@ def _read(source: Source, request: Request, before: Cursor, read_to: int | None,
 
         reader = RunReader(excerpt, request, read_to, deadline)
         excerpt, log = reader.latest, reader.read(watched_from)
+        open_from, scanned_to = reader.open_from, reader.scanned_to
     else:
         log = log_of(excerpt, request, read_to)
+        open_from, scanned_to = excerpt.start, excerpt.scanned_to
     if log.finish or log.numbers.pacing.complete:
         from watcher.observe.logs.sequel import withdraw_early_end  # a healthy check does not load it
 
         withdraw_early_end(log, source, origin, excerpt.run, request.patterns.finished)
-    offset = whole_lines_end(source, excerpt.start, excerpt.scanned_to)
+    offset = whole_lines_end(source, open_from, scanned_to)
     place = (source.name, offset, source.fingerprint(offset), origin, source.size, source.modified, source.inode)
-    log.cursors = [Cursor(*place, latest_start=excerpt.start, watched_from=watched_from)]
+    log.cursors = [Cursor(*place, latest_start=open_from, watched_from=watched_from)]
     log.rewritten = bool(log.earlier and read_to) or 0 < (read_to or 0) <= excerpt.run.begins != before.latest_start
-    if excerpt.scanned_to < source.size:
+    if scanned_to < source.size:
         log.notes.append(f"{source.short_name} has grown by more than one check can read; the next check reads on")
     return log
 
