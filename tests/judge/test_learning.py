@@ -1,5 +1,6 @@
 import pytest
 from helpers.judging import fired, look
+from helpers.user import kinds
 
 WASTED = {"not_learning": "warning"}
 ORDINARY = [1.31, 1.12, 1.24, 1.05, 1.17, 1.08]
@@ -12,6 +13,10 @@ def trainer(more=None, **series):
         f"{dict(zip(series, row, strict=True)) | (more or {}) | {'epoch': at / 1000}}\n"
         for at, row in enumerate(rows, 1)
     )
+
+
+def episodes(rewards):
+    return "".join(f"episode {at} reward: {reward} epsilon: 0.9\n" for at, reward in enumerate(rewards))
 
 
 def wobbling(level, count):
@@ -31,8 +36,10 @@ def wobbling(level, count):
             trainer(GRPO, loss=[0.01] * 50, reward=wobbling(0.8, 25) + wobbling(0.05, 25)),
             "the reward collapsed from 0.8",
         ),
+        (episodes(wobbling(-150, 40) + wobbling(-1300, 40)), "the reward collapsed from -1"),
+        (trainer(loss=wobbling(1, 1500) + [0.0] * 1500), "the loss dropped from"),
     ],
-    ids=["loss", "loss at once", "loss and norm", "norm", "no labels", "reward", "collapse"],
+    ids=["loss", "loss at once", "loss and norm", "norm", "no labels", "reward", "collapse", "a game", "long ago"],
 )
 @pytest.mark.parametrize("alive", [True, False])
 def test_each_form_is_said_once_with_advice(text, said, alive):
@@ -46,10 +53,12 @@ QUIET = {
     "too few zeros": trainer(loss=ORDINARY + [0.0] * 11),
     "a loss that fades": trainer({"grad_norm": 0.0}, loss=[0.69, 0.2, 0.04, 0.003, 0.0003, 0.0001] + [0.0] * 30),
     "a loss that fades in two decimals": trainer(loss=[0.31, 0.12, 0.05, 0.03, 0.02, 0.01, 0.01] + [0.0] * 30),
+    "a loss that faded between two samples": trainer(loss=[round(2.3 * 0.8**at, 4) for at in range(3000)]),
     "a hinge loss": trainer(loss=[0.9, 0.4, 0.0, 0.2, 0.0, 0.0, 0.0, 0.13] + [0.0] * 14),
     "GRPO": trainer({"grad_norm": 0.4} | GRPO, loss=[0.3] + [0.0] * 29, reward=wobbling(0.5, 30)),
     "a norm that is not computed": trainer({"grad_norm": 0.0}, loss=[round(3 * 0.98**at, 4) for at in range(30)]),
-    "a sparse reward": "".join(f"episode {at} reward: 0.0 epsilon: 0.9\n" for at in range(60)),
+    "a sparse reward": episodes([0.0] * 60),
+    "an agent that forgets for a while": episodes(wobbling(200, 100) + wobbling(20, 25)),
     "ranks": trainer(loss=ORDINARY) + "".join(f"[rank{rank}] step 70 loss=0.0\n" for rank in range(16)),
 }
 
@@ -62,3 +71,15 @@ def test_look_alikes_are_quiet(name):
 def test_a_zero_that_hides_nan_is_said_once():
     text = trainer(loss=ORDINARY + [0.0] * 20, grad_norm=[1.0] * 6 + [float("nan")] * 20)
     assert fired(look(text)) == {"nan": "critical"}
+
+
+def test_it_recovers_only_when_the_loss_is_back(user):
+    def sent_after(*losses):
+        user.append("".join(f"step {next(steps)}/1000000 loss={loss}\n" for loss in losses))
+        return [kind for kind, _ in kinds(user.tick())]
+
+    steps = iter(range(1, 1000))
+    user.job("", notify=[user.inbox_target], chart="off")
+    assert sent_after(*ORDINARY, *[0.0] * 12) == ["alert"]
+    assert sent_after(1.1) == []
+    assert sent_after(*ORDINARY) == ["recovery"]

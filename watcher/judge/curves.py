@@ -64,3 +64,19 @@ def beginning(points: list[Point], part: float) -> list[Point]:
     """The points in this share of the run so far."""
     end = points[0].position + part * (points[-1].position - points[0].position)
     return [point for point in points if point.position <= end] or points[:1]
+
+
+def up_to(points: list[Point], mark: Point, same_source: bool) -> list[Point]:
+    """Those that are not after a point of another series. Positions compare only within one source."""
+    if same_source:
+        return [point for point in points if point.position <= mark.position]
+    if mark.step is not None and _counts_on(points):
+        return [point for point in points if (point.step or 0) <= mark.step]
+    epoch = mark.epoch
+    return [point for point in points if point.epoch is not None and epoch is not None and point.epoch <= epoch]
+
+
+def _counts_on(points: list[Point]) -> bool:
+    """Do the steps run through the whole run?"""
+    steps = [point.step for point in points if point.step is not None]
+    return bool(steps) and steps == sorted(steps)

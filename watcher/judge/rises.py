@@ -89,8 +89,8 @@ def _above_the_best(points: list[Point], swing: float) -> Bar:
     values = values_of(points)
     first = median(values[:_FEW])
     best = min(first, *levels(values, _WINDOW))
-    opened = len(beginning(points, _OPENING))
-    start = min(first, _TIMES_THE_OPENING * max(values[opened - 1 : opened + _FEW][1:], default=first))
+    after_opening = values[len(beginning(points, _OPENING)) :][:_FEW]
+    start = min(first, _TIMES_THE_OPENING * max(after_opening, default=first))
     limit = _TIMES_WITHOUT_A_FALL * best
     if start >= _REAL_FALL * best:
         limit = min(max(times * best, best + part * (start - best)) for times, part in _HIGH)
@@ -123,7 +123,8 @@ def _is_relearning(high: list[Point], bar: Bar) -> bool:
     """As after a restart of the learning rate, or on a new task."""
     excess = [point.value - bar.base for point in high]
     third = len(excess) // 3
-    return median(excess[-third:]) < _CLEAR_FALL * median(excess[third:-third])
+    first, middle, last = median(excess[:third]), median(excess[third:-third]), median(excess[-third:])
+    return last < max(_NEARLY * first, _CLEAR_FALL * middle)
 
 
 def _falls_steadily(high: list[Point], points: list[Point]) -> bool:

@@ -11,6 +11,7 @@ from watcher.judge.rules import (
     liveness,
     nans,
     outputs,
+    plateaus,
     slowness,
     stalls,
 )
@@ -37,6 +38,8 @@ RULES = (
     host.disk,
     host.ram,
     blindness.blind,
+    plateaus.overfit,
+    plateaus.flat,
     slowness.slow,
 )
 RULE_IDS = tuple(rule.id for rule in RULES)

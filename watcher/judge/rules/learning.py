@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from msgspec import Struct
 
 from watcher.judge.advice import Topic, advise_on
 from watcher.judge.context import RuleContext
-from watcher.judge.curves import distinct, levels, noise, share, values_of
+from watcher.judge.curves import distinct, levels, noise, share, up_to, values_of
 from watcher.judge.points import is_finite, median, trailing
 from watcher.judge.rule import Findings, rule, setting
 from watcher.model import meanings
@@ -26,12 +26,15 @@ _SHARE_OF_ITS_LEVEL = 0.1
 _SHARE_OF_THE_START = 0.01
 _LAST_DIGITS = 30  # units of the last digit that is printed
 _MOST_DECIMALS = 8
+_WIDE_GAP = 10  # times the usual distance between two values
+_SETTLED = 0.5  # a loss that keeps this share of itself over such a gap
 
 _CLEAR_FALL = 0.9  # of a loss, to this share of what it was
 
 _COLLAPSE = 0.75  # the share of a reward that is lost
 _TIMES_THE_NOISE = 3
 _SHARE_OF_THE_RUN = 0.1
+_SHARE_OF_A_GAME = 0.3  # an agent in a game often forgets for a while, and learns again
 
 _LANGUAGE_MODEL = r"completion|response|token|prompt|reward_std"  # completions/mean_length, response_length/mean
 
@@ -100,6 +103,8 @@ def _zero_loss(context: RuleContext) -> Symptom | None:
     before = values_of(points[: -len(zeros)])
     if not zeros or not context.numbers.steady_loss or not _was_ordinary(before):
         return None
+    if _may_have_faded_unseen(points[: -len(zeros)], zeros):
+        return None
     summary = f"the loss dropped from {units.number(before[-1])} to exactly 0{context.where(zeros[0])}, and stays there"
     return Symptom("zero_loss", summary, zeros[0])
 
@@ -111,6 +116,15 @@ def _was_ordinary(losses: list[float]) -> bool:
     level = median(losses[-_LEVEL_WINDOW:])
     least = max(_SHARE_OF_THE_START * losses[0], _LAST_DIGITS * _last_digit(losses))
     return level >= least and losses[-1] >= _SHARE_OF_ITS_LEVEL * level
+
+
+def _may_have_faded_unseen(before: list[Point], zeros: list[Point]) -> bool:
+    """Most early values are not read. Across such a gap, only a loss that had settled is known to have dropped."""
+    gap = zeros[0].position - before[-1].position
+    if gap <= _WIDE_GAP * noise([point.position for point in zeros[-_ZERO_LOSSES:]]):
+        return False
+    earlier = [point.value for point in before if point.position <= before[-1].position - gap / 2]
+    return not earlier or before[-1].value < _SETTLED * earlier[-1]
 
 
 def _last_digit(values: list[float]) -> float:
@@ -128,9 +142,12 @@ def _zero_gradient(context: RuleContext) -> Symptom | None:
 
 def _loss_shows_learning(context: RuleContext, onset: Point) -> bool:
     """Some trainers print 0 for a norm that they do not compute. And a task that is solved has no gradient left."""
-    points = distinct(context.series("loss"))
-    since = [point.value for point in points if point.position >= onset.position]
-    if not context.numbers.steady_loss or len(since) < _LEVEL_WINDOW:
+    loss, norms = context.series("loss"), context.numbers.series["grad_norm"]
+    if not loss or not context.numbers.steady_loss:
+        return False
+    points = distinct(loss)
+    since = values_of(points[len(up_to(points, onset, loss.source == norms.source)) :])
+    if len(since) < _LEVEL_WINDOW:
         return False
     third = len(since) // 3
     now = median(since[-third:])
@@ -143,25 +160,38 @@ def _reward(context: RuleContext) -> Series | None:
     return context.numbers.evaluations.get(min(names, key=meanings.rank, default=""))
 
 
+def _is_language_model(context: RuleContext) -> bool:
+    return bool(re.search(_LANGUAGE_MODEL, " ".join(context.numbers.names).lower()))
+
+
 def _lost_reward(context: RuleContext) -> Symptom | None:
     points = distinct(_reward(context))
-    return next(_reward_symptoms(context, points), None) if len(points) >= _LASTING else None
+    return _collapsed_reward(context, points) or _zero_reward(context, points)
 
 
-def _reward_symptoms(context: RuleContext, points: list[Point]) -> Iterator[Symptom]:
+def _collapsed_reward(context: RuleContext, points: list[Point]) -> Symptom | None:
     values = values_of(points)
     earlier = levels(values[:-_LASTING], _LEVEL_WINDOW)
-    best, now = max(earlier, default=values[-1]), median(values[-_LASTING:])
+    if not earlier:
+        return None
+    best, now = max(earlier), median(values[-_LASTING:])
     limit = (best + now) / 2
     down = trailing(points, lambda point: point.value < limit)
-    is_lost = best - now > _COLLAPSE * max(abs(best), abs(now))
-    lasts = len(down) >= _LASTING and share(down, points) >= _SHARE_OF_THE_RUN
-    if is_lost and lasts and best - now > _TIMES_THE_NOISE * noise(values[: -len(down)]):
-        fall = f"from {units.number(best)} to {units.number(now)}{context.where(down[0])}"
-        yield Symptom("reward_collapse", f"the reward collapsed {fall}, and stays down", down[0], limit)
+    if len(down) < _LASTING:
+        return None
+    least_fall = max(_COLLAPSE * max(abs(best), abs(now)), _TIMES_THE_NOISE * noise(values[: -len(down)]))
+    least_share = _SHARE_OF_THE_RUN if _is_language_model(context) else _SHARE_OF_A_GAME
+    if best - now <= least_fall or share(down, points) < least_share:
+        return None
+    fall = f"from {units.number(best)} to {units.number(now)}{context.where(down[0])}"
+    return Symptom("reward_collapse", f"the reward collapsed {fall}, and stays down", down[0], limit)
+
+
+def _zero_reward(context: RuleContext, points: list[Point]) -> Symptom | None:
     zeros = _zeros(points, _LASTING)
-    if zeros and re.search(_LANGUAGE_MODEL, " ".join(context.numbers.names)):
-        yield Symptom("zero_reward", f"the reward has been 0{_since(context, zeros[0])}", zeros[0])
+    if not zeros or not _is_language_model(context):
+        return None
+    return Symptom("zero_reward", f"the reward has been 0{_since(context, zeros[0])}", zeros[0])
 
 
 def _reward_is_back(context: RuleContext, limit: float | None) -> bool:
