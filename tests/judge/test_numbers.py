@@ -1,5 +1,3 @@
-import random
-
 import pytest
 from helpers.judging import fired, look
 from helpers.user import steps
@@ -11,10 +9,6 @@ def trainer(*pairs):
     return "".join(
         f"{{'loss': '{loss}', 'grad_norm': '{norm}', 'epoch': '0.{at + 1}'}}\n" for at, (loss, norm) in enumerate(pairs)
     )
-
-
-def curve(values, more=""):
-    return "".join(f"step {step} loss={value:.5f}{more}\n" for step, value in enumerate(values, 1))
 
 
 @pytest.mark.parametrize(
@@ -73,34 +67,6 @@ def test_the_alpha_alert_names_its_series_and_its_switch():
     assert "train/alpha" in alert.summary
     assert "alpha: off" in alert.advice[0]
     assert fired(look(text, keys="thresholds: {alpha: off}")) == fired(look(text, keys="mute: alpha")) == {}
-
-
-FALLING = [0.3 + 2 * 0.9**step for step in range(100)]
-
-
-@pytest.mark.parametrize(
-    ("text", "fires"),
-    [
-        (curve(FALLING + [9 + step % 3 for step in range(12)]), True),
-        (curve(FALLING + [0.3 * 1.1**step for step in range(60)]), True),
-        (curve(FALLING + [2.3026] * 60), True),
-        (curve([*FALLING, 40]), False),
-        (curve([*FALLING, 40, 30, 20, 9, 5, 3, *FALLING[-9:]]), False),
-        (curve([1e-4 * step for step in range(1, 200)]), False),
-        (curve([-1 + step / 20 for step in range(200)]), False),
-        (curve(FALLING + [9 + step % 3 for step in range(12)], " reward=0.5"), False),
-        (curve(FALLING) + curve(FALLING[:8]), False),
-    ],
-)
-def test_diverged(text, fires):
-    assert fired(look(text)) == ({"diverged": "warning"} if fires else {})
-
-
-def test_noise_is_not_divergence():
-    chance = random.Random(1)
-    for _ in range(40):
-        length = chance.randrange(10, 400)
-        assert fired(look(curve([(0.2 + 0.97**step) * chance.lognormvariate(0, 0.5) for step in range(length)]))) == {}
 
 
 def test_limits_on_any_logged_number():

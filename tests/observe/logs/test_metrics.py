@@ -181,3 +181,8 @@ def test_a_binary_file_yields_no_number(user):
     report = user.check()
     assert not report["metrics"].get("loss")
     assert "it is binary" in str(report["alerts"])
+
+
+def test_the_losses_around_the_start_of_a_streak_of_zeros_are_read():
+    text = "".join(f"step {n} loss {0.5 if n < 7777 else 0.0}\n" for n in range(1, 20_000))
+    assert {point.step for point in read(text).numbers.series["loss"].points} >= set(range(7772, 7778))

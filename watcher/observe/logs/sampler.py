@@ -6,6 +6,7 @@ whatever the prefilter found.
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import islice, takewhile
 
 from watcher.observe.logs import names
 from watcher.observe.logs.lines import ParsedLines
@@ -32,6 +33,8 @@ _RECENT_LOSSES = 24  # the latest values, with none left out
 _RECENT_VALUES = 4  # of another metric
 _RECENT_COUNTS = 3
 _RECENT_OF_A_SHAPE = 4
+_STREAK_OF_ZEROS = 12
+_BEFORE_ZEROS = 5
 _HEAD_LINES = 12
 _HEAD_LOSSES = 3
 _HEAD_COUNTS = 2
@@ -61,6 +64,7 @@ class LineSampler:
         self._take_head()
         self.last_trained = self._find_training()
         self._take_samples()
+        self._take_onset_of_zeros()
 
     def entries(self) -> list[Entry]:
         return self._lines.entries()
@@ -133,6 +137,27 @@ class LineSampler:
             if logs_a_loss and self._loss not in block.lowered:
                 block = self.block(at, at + min(_WIDE_BLOCK, size // samples + _BLOCK))
             self._take_first(block)
+
+    def _take_onset_of_zeros(self) -> None:
+        """The losses just before a streak of zeros show whether the loss dropped to 0 or faded to it."""
+        losses = sorted(filter(_has_loss, self._lines.taken_from(0)), key=lambda entry: entry.offset)
+        zeros = list(takewhile(lambda entry: not any(entry.losses), reversed(losses)))
+        if not _STREAK_OF_ZEROS <= len(zeros) < len(losses):
+            return
+        before, onset = losses[-len(zeros) - 1].offset, zeros[-1].offset
+        while onset - before > _BLOCK:
+            middle = (before + onset) // 2
+            found = self._first_loss(middle, min(onset, middle + _WIDE_BLOCK))
+            if found and any(found.losses):
+                before = found.offset
+            else:
+                onset = middle
+        self._search(self._block_before(before, _WIDE_BLOCK), self._loss, _has_loss, _BEFORE_ZEROS, backwards=True)
+        self._search(self.block(before - 1, onset + _BLOCK), self._loss, _has_loss, _BLOCK)
+
+    def _first_loss(self, start: int, end: int) -> Entry | None:
+        lines = islice(self.block(start, end).lines_with(self._loss), _RECENT_OF_A_SHAPE)
+        return next((entry for line in lines for entry in self._lines.take(line) if _has_loss(entry)), None)
 
     def _take_first(self, block: Block, lines: int = 1, losses: int = 1) -> None:
         for line in block.lines(0, _USUAL_LINE * lines)[:lines]:
