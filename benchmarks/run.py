@@ -24,6 +24,7 @@ TOTAL = 10_000_000
 MB = 10**6
 LINES_PER_WRITE = 1000
 FLEET_SIZE = 100
+CROWD, CROWDED_SUBFOLDERS = 100_000, 1000
 PROSE = "the of a model said that river when green information finance under between quickly was it"
 
 MOST_TIMES_THE_FLOOR = 1.6
@@ -142,6 +143,30 @@ def one_job(bench: Bench, rounds: int) -> Iterator[Figure]:
     yield Figure("peak memory (MiB)", cost["large"].mib, MOST_MIB)
 
 
+def crowded_folder(bench: Bench, rounds: int) -> Iterator[Figure]:
+    """A job with a good text log, in a working folder of many files. With `pid` alone, the log is found as well."""
+    folder = bench.folder / "crowded"
+    for index in range(CROWD):
+        parent = folder / f"class-{index % CROWDED_SUBFOLDERS}" if index % 2 else folder
+        parent.mkdir(parents=True, exist_ok=True)
+        (parent / f"{index}.jpg").touch()
+    log = folder / "train.log"
+    append(log, trainer_line, 1, MB)
+    with log.open("a") as output:
+        job = subprocess.Popen(["sleep", "3600"], cwd=folder, stdout=output, stderr=output)
+    try:
+        commands = {"floor": FLOOR}
+        for name, keys in (("named", f"log: {log}\n"), ("found", "")):
+            (bench.folder / f"{name}.yaml").write_text(f"pid: {job.pid}\ngpus: [0]\n{keys}")
+            commands[name] = [WATCHER, "check", str(bench.folder / f"{name}.yaml")]
+        cost = bench.compare(commands, rounds)
+    finally:
+        job.kill()
+    floor = cost["floor"].seconds
+    yield Figure(f"among {CROWD:,} files, against the floor (×)", cost["named"].seconds / floor, MOST_TIMES_THE_FLOOR)
+    yield Figure("  with `pid` alone (×)", cost["found"].seconds / floor, MOST_TIMES_THE_FLOOR)
+
+
 def many_jobs(bench: Bench) -> Figure:
     """They all read the large log of `one_job`."""
     for index in range(FLEET_SIZE):
@@ -167,6 +192,7 @@ def catching_up(bench: Bench, name: str, line, size: int, target: float) -> Iter
 
 def figures(bench: Bench, runmedic: str | None, rounds: int) -> Iterator[Figure]:
     yield from one_job(bench, rounds)
+    yield from crowded_folder(bench, rounds)
     yield many_jobs(bench)
     if runmedic:
         yield against_runmedic(bench, runmedic)

@@ -9,6 +9,8 @@ from msgspec import Struct
 
 from watcher.jobfile.schema import Job
 from watcher.model.found import Found
+from watcher.model.log import Log
+from watcher.model.process import Member, Process
 from watcher.model.run import RunState
 from watcher.model.snapshot import Snapshot
 from watcher.observe import exit_file
@@ -24,8 +26,9 @@ class JobFacts(Struct, kw_only=True):
     started: float | None  # with none, only a run that names one of its PIDs is taken
     since: float  # it was alive then, or began then
     ended: float = math.inf
-    is_alive_here: bool = False
+    live_pid: int | None = None  # of its main process, on this machine
     cwd: str | None = None
+    other_cwds: list[str] = []  # of its other processes
     folders: list[str] = []  # that it was told to write in
     hosts: list[str] = []
     pids: set[int] = set()
@@ -37,32 +40,39 @@ class JobFacts(Struct, kw_only=True):
     is_remote: bool = False
     known: tuple[str, ...] = ()  # what earlier checks took for its trackers
 
+    @property
+    def cwds(self) -> list[str]:
+        return [*filter(None, [self.cwd]), *self.other_cwds]
+
 
 def facts_of(job: Job, snapshot: Snapshot) -> JobFacts:
-    before, found = snapshot.last_check or RunState(), snapshot.found or Found()
-    started = snapshot.started or (job.written if job.launched else None)
-    facts = JobFacts(
-        started=started,
-        since=started or (snapshot.process and snapshot.process.written) or snapshot.now,
-        cwd=found.cwd or before.trail.cwd,
-        folders=[*found.folders, *before.trail.folders],
-        hosts=[this_machine().host],
-        pids={member.pid for member in before.members},
-        logs=[cursor.path for cursor in snapshot.log.cursors] if snapshot.log else [],
-        exit_file=job.exit_file if job.launched else None,
-        known=found.trackers,
-    )
+    facts = _from_records(job, snapshot)
     if not snapshot.live:
         facts.ended = _end(job, snapshot)
     if not snapshot.process:
         _add_remote(facts, snapshot)
     elif snapshot.process.alive:
-        _add_live(facts, snapshot)
+        _add_live(facts, snapshot.process.members)
     else:
-        facts.pids.add(snapshot.process.pid)
-        facts.has_unseen_processes = len(before.members) != 1 or _is_a_script(before)
-        facts.cwd = facts.cwd or _likely_cwd(job)
+        _add_ended(facts, job, snapshot.process, snapshot.last_check or RunState())
     facts.folders = list(dict.fromkeys(facts.folders))[:_MOST_FOLDERS]
+    return facts
+
+
+def _from_records(job: Job, snapshot: Snapshot) -> JobFacts:
+    before, found = snapshot.last_check or RunState(), snapshot.found or Found()
+    facts = JobFacts(
+        started=snapshot.started,
+        since=snapshot.started or snapshot.now,
+        cwd=found.cwd or before.trail.cwd,
+        folders=[*found.folders, *before.trail.folders],
+        hosts=[this_machine().host],
+        pids={member.pid for member in before.members},
+        logs=[cursor.path for cursor in (snapshot.log or Log()).cursors],
+        known=found.trackers,
+    )
+    if job.launched:
+        facts.exit_file = job.exit_file
     return facts
 
 
@@ -78,23 +88,34 @@ def _add_remote(facts: JobFacts, snapshot: Snapshot) -> None:
         facts.cwd, facts.hosts = snapshot.runner.cwd or facts.cwd, snapshot.runner.hosts
 
 
-def _add_live(facts: JobFacts, snapshot: Snapshot) -> None:
-    members = snapshot.process.members if snapshot.process else []
+def _add_live(facts: JobFacts, members: list[Member]) -> None:
     pids = [member.identity.pid for member in members]
     one_for_each_command = {member.command: member.identity.pid for member in reversed(members)}
-    leaders = list(one_for_each_command.values())[-_MOST_COMMANDS:]
-    facts.is_alive_here, facts.held = True, places.held_by(pids)
+    facts.live_pid, facts.held = pids[0], places.held_by(pids)
     facts.commands = " ".join(one_for_each_command)
     facts.pids |= set(pids)
     facts.cwd = places.cwd_of(pids[0]) or facts.cwd
-    others = [cwd for cwd in map(places.cwd_of, leaders) if cwd and cwd != facts.cwd]  # a script may have run `cd`
-    facts.folders = [*(folder for pid in leaders for folder in places.named_by(pid)), *others, *facts.folders]
-    if inner := {each for pid in leaders for each in places.inner_pids(pid)}:
+    for pid in list(one_for_each_command.values())[-_MOST_COMMANDS:]:
+        _add_program(facts, pid)
+
+
+def _add_program(facts: JobFacts, pid: int) -> None:
+    facts.folders = [*places.named_by(pid), *facts.folders]
+    if (cwd := places.cwd_of(pid)) and cwd != facts.cwd:  # a script has run `cd`
+        facts.other_cwds.append(cwd)
+    if inner := places.inner_pids(pid):
         facts.pids, facts.hosts = facts.pids | inner, []  # a container has a host name of its own too
 
 
-def _is_a_script(before: RunState) -> bool:
-    return any(script.endswith(".sh") for script in before.trail.scripts)
+def _add_ended(facts: JobFacts, job: Job, process: Process, before: RunState) -> None:
+    """Where no check saw it, the file that names it says when it was alive. `launch` writes that as it starts it."""
+    facts.pids |= {process.pid, *(member.identity.pid for member in process.survivors)}
+    is_a_script = any(script.endswith(".sh") for script in before.trail.scripts)
+    facts.has_unseen_processes = len(before.members) != 1 or is_a_script
+    facts.cwd = facts.cwd or _likely_cwd(job)
+    if not facts.started:
+        facts.since = process.written or facts.since
+        facts.started = facts.since if job.launched else None
 
 
 def _likely_cwd(job: Job) -> str:

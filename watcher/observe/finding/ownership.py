@@ -40,7 +40,10 @@ def select(files: list[Path], facts: JobFacts) -> Selection:
     for name, runs in _runs_among(files).items():
         if name == "trainer_state" and whole.paths:
             continue
-        part = _latest([(run, judge.claim(run, runs)) for run in runs])
+        claimed: dict[Claim, list[TrackerRun]] = defaultdict(list)
+        for run in runs:
+            claimed[judge.claim(run, runs)].append(run)
+        part = _latest(claimed["own"], claimed["likely"], claimed["doubtful"])
         whole.paths += part.paths
         whole.doubtful += part.doubtful
     return whole
@@ -60,18 +63,20 @@ def _runs_among(files: list[Path]) -> dict[str, list[TrackerRun]]:
     return found
 
 
-def _latest(claims: list[tuple[TrackerRun, Claim]]) -> Selection:
+def _latest(own: list[TrackerRun], likely: list[TrackerRun], doubtful: list[TrackerRun]) -> Selection:
     """A run that begins while one of the job's own goes on is another job's. One that follows it may be a sweep's."""
-    own = [run for run, claim in claims if claim == "own"]
-    unproved = {run: claim for run, claim in claims if claim in ("likely", "doubtful")}
-    later = [run for run in unproved if not any(_goes_on_after(each, run) for each in own)]
+    later = [run for run in likely + doubtful if not any(_goes_on_after(each, run) for each in own)]
     if not later:
         return Selection(_current(own))
     last = max(later, key=_start)
-    beside = [run for run in later if run is not last and _goes_on_after(run, last) and not _is_one_run(run, last)]
-    if unproved[last] == "likely" and not beside:
-        return Selection(_current([*own, *(run for run in later if unproved[run] == "likely")]))
+    beside = [run for run in later if _is_beside(run, last)]
+    if last in likely and not beside:
+        return Selection(_current(own + list(filter(later.__contains__, likely))))
     return Selection(_current(own), [run.path for run in (last, *beside)])
+
+
+def _is_beside(run: TrackerRun, last: TrackerRun) -> bool:
+    return run is not last and _goes_on_after(run, last) and not _is_one_run(run, last)
 
 
 def _current(runs: list[TrackerRun]) -> list[str]:
@@ -120,7 +125,7 @@ class _Judge:
         facts = self._facts
         if run.path in facts.known or (not _is_shared(run) and facts.held.intersection(run.files)):
             return "own"
-        if run.modified < facts.since - START_SLACK_SECONDS or not self._began_in_time(run):
+        if not self._is_in_time(run):
             return "foreign"
         if run.pids & facts.pids and self._is_from_its_host(run):
             return "own"
@@ -130,9 +135,10 @@ class _Judge:
             return "own"
         return self._by_elimination(run, others)
 
-    def _began_in_time(self, run: TrackerRun) -> bool:
-        earliest = (self._facts.started or 0) - START_SLACK_SECONDS
-        return earliest <= _start(run) <= self._facts.ended + START_SLACK_SECONDS
+    def _is_in_time(self, run: TrackerRun) -> bool:
+        facts, slack = self._facts, START_SLACK_SECONDS
+        began_in_time = (facts.started or 0) - slack <= _start(run) <= facts.ended + slack
+        return began_in_time and run.modified >= facts.since - slack
 
     def _is_from_its_host(self, run: TrackerRun) -> bool:
         hosts = {host.partition(".")[0] for host in self._facts.hosts}
@@ -160,9 +166,7 @@ class _Judge:
         return any(re.search(rf"{re.escape(cue)}(?![\w/-])", self._log_text) for cue in cues)
 
     def _by_elimination(self, run: TrackerRun, others: list[TrackerRun]) -> Claim:
-        facts = self._facts
-        is_within_reach = _is_under(run, [*facts.folders, *filter(None, [facts.cwd])]) or run.files[0] in facts.held
-        if not is_within_reach or any(self._is_theirs(run, rival) for rival in self._rivals):
+        if not self._is_within_reach(run) or any(self._is_theirs(run, rival) for rival in self._rivals):
             return "foreign"
         rivals = [rival for rival in self._rivals if self._may_be_theirs(run, rival)]
         if not self._is_from_its_host(run):
@@ -170,9 +174,13 @@ class _Judge:
         is_contested = any(not self._is_busy_with_another(rival, run, others) for rival in rivals)
         return "doubtful" if is_contested else "likely"
 
+    def _is_within_reach(self, run: TrackerRun) -> bool:
+        facts = self._facts
+        return _is_under(run, facts.folders + facts.cwds) or run.files[0] in facts.held
+
     def _is_theirs(self, run: TrackerRun, rival: Rival) -> bool:
         if _is_shared(run):
-            is_ours_too = run.files[0] in self._facts.held or not self._facts.is_alive_here
+            is_ours_too = run.files[0] in self._facts.held or not self._facts.live_pid
             return run.files[0] in rival.held and not is_ours_too
         is_told_to = _is_under(run, rival.folders) and not _is_under(run, self._facts.folders)
         return is_told_to or bool(rival.held.intersection(run.files))

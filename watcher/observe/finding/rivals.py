@@ -18,8 +18,12 @@ from watcher.observe.tree import command_of, helper_role
 # Programs in Python that often run in a project's folder, and train nothing.
 _ONLOOKERS = (
     *("watcher", "tensorboard", "mlflow", "trackio", "wandb", "nvitop", "gpustat"),
-    *("jupyter", "pylsp", "jedi", "lsp_server", "language-server"),
+    *("jupyter", "pytest", "pylsp", "jedi", "lsp_server", "language-server"),
 )
+_WITHOUT_PACKAGES = "-S"  # as `launch` runs a helper of its own
+_FRAMEWORKS = (b"libtorch", b"tensorflow", b"jaxlib", b"xgboost", b"lightgbm", b"sklearn")
+_MAPS_BYTES = 2**20
+_TOGETHER_SECONDS = 60
 _MOST_ENTRIES = 2000
 _SILENT_START_SECONDS = 600  # a job may print as it starts, and never again
 
@@ -41,12 +45,10 @@ def rivals_of(facts: JobFacts) -> list[Rival]:
 
 def _live(facts: JobFacts) -> Iterator[Rival]:
     """Every Python program here, but for the job's own, this check's, and those that started either."""
-    own = facts.pids | _with_ancestors(os.getpid())
-    if facts.is_alive_here:
-        own |= _with_ancestors(min(facts.pids & set(psutil.pids()), default=os.getpid()))
+    own = facts.pids | _with_ancestors(os.getpid()) | _with_ancestors(facts.live_pid or os.getpid())
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
-            if process.pid not in own and _may_train(process):
+            if process.pid not in own and _may_train(process, facts):
                 yield _described(process, facts)
 
 
@@ -56,15 +58,25 @@ def _with_ancestors(pid: int) -> set[int]:
     return set()
 
 
-def _may_train(process: psutil.Process) -> bool:
-    if not is_python(process) or helper_role(process):
+def _may_train(process: psutil.Process, facts: JobFacts) -> bool:
+    """A notebook or a prompt that has long been open counts only once it has loaded a framework."""
+    if not is_python(process) or helper_role(process) or _WITHOUT_PACKAGES in process.cmdline()[1:3]:
         return False
     program = next((word for word in process.cmdline()[1:] if not word.startswith("-")), "")
-    return not os.path.basename(program).startswith(_ONLOOKERS)
+    if os.path.basename(program).startswith(_ONLOOKERS):
+        return False
+    is_recent = process.create_time() > facts.since - _TOGETHER_SECONDS
+    return program.endswith(".py") or is_recent or _has_a_framework(process.pid)
+
+
+def _has_a_framework(pid: int) -> bool:
+    with open(f"/proc/{pid}/maps", "rb") as maps:
+        libraries = maps.read(_MAPS_BYTES)
+    return any(name in libraries for name in _FRAMEWORKS)
 
 
 def _described(process: psutil.Process, facts: JobFacts) -> Rival:
-    shares_cwd = process.cwd() in (facts.cwd, *facts.folders)
+    shares_cwd = process.cwd() in facts.cwds + facts.folders
     folders, held = places.named_by(process.pid), places.held_by([process.pid])
     return Rival(process.create_time(), math.inf, command_of(process), shares_cwd, folders, held)
 

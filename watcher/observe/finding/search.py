@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from watcher.jobfile.schema import Job
 from watcher.model.found import Found
+from watcher.model.log import Log
 from watcher.model.process import START_SLACK_SECONDS
 from watcher.model.snapshot import Snapshot
 from watcher.observe.checkpoints.clues import is_safe
@@ -21,26 +22,30 @@ _ONE_OF_SEVERAL = "several runs may be this job's, so NaN is not watched there; 
 def search(job: Job, snapshot: Snapshot) -> tuple[Found, list[str]]:
     """What to remember, and notes for the user."""
     found = snapshot.found or Found()
-    if snapshot.last_check and snapshot.last_check.ending and not snapshot.live:  # a later run is another job's
-        return replace(found, trackers=tuple(filter(_exists, found.trackers))), []
+    if not snapshot.live:  # what vanishes while the job runs is still asked for, so that it is reported as unread
+        found = replace(found, trackers=tuple(filter(_exists, found.trackers)))
+        if snapshot.last_check and snapshot.last_check.ending:  # a later run is another job's
+            return found, []
     facts = facts_of(job, snapshot)
-    has_a_loss = snapshot.log and "loss" in snapshot.log.numbers.series
-    paths, doubtful = _select(facts, walk.GLANCE if facts.known or has_a_loss else walk.THOROUGH)
+    has_a_loss = "loss" in (snapshot.log or Log()).numbers.series
+    paths, doubtful = _select(facts, has_a_loss)
+    return _to_remember(job, found, facts, paths), [] if has_a_loss else _notes(doubtful)
 
+
+def _to_remember(job: Job, before: Found, facts: JobFacts, trackers: list[str]) -> Found:
     def safe(paths: list[str]) -> tuple[str, ...]:
         return tuple(path for path in paths if is_safe(path, job))
 
-    cwd = facts.cwd if facts.cwd and is_safe(facts.cwd, job) else None
-    # What has vanished while the job runs is still asked for, so that the check says that it cannot be read.
-    trackers = safe(paths) or tuple(path for path in facts.known if snapshot.live or _exists(path))
-    is_worth_a_note = doubtful and not has_a_loss
-    return Found(found.logs, trackers, cwd, safe(facts.folders)), [_note(doubtful)] if is_worth_a_note else []
+    innermost_cwd = next(iter(safe(facts.other_cwds + facts.cwds)), None)
+    return Found(before.logs, safe(trackers) or before.trackers, innermost_cwd, safe(facts.folders))
 
 
-def _select(facts: JobFacts, reach: walk.Reach) -> tuple[list[str], list[str]]:
+def _select(facts: JobFacts, has_a_loss: bool) -> tuple[list[str], list[str]]:
+    """The paths of the job's runs, and of those that are in doubt."""
+    reach = walk.GLANCE if facts.known or has_a_loss else walk.THOROUGH
     known = [_file_of(path) for path in facts.known]
     beside_known = [os.fspath(folder) for file in known for folder in file.parents[:2]]  # where a sweep goes on
-    roots = [*facts.folders, *filter(None, [facts.cwd]), *beside_known]
+    roots = [*facts.folders, *facts.cwds, *beside_known]
     held = [file for file in facts.held if walk.may_be_a_trackers(file.name)]
     files = dict.fromkeys([*held, *known, *walk.recent_files(roots, facts.since - START_SLACK_SECONDS, reach)])
     if not (existing := list(filter(os.path.isfile, files))):
@@ -62,5 +67,8 @@ def _exists(run: str) -> bool:
     return os.path.exists(run) or os.path.exists(_file_of(run))
 
 
-def _note(doubtful: list[str]) -> str:
-    return (_ONE_OF_SEVERAL if doubtful[1:] else _IN_DOUBT).format(" or ".join(doubtful[:_LISTED]))
+def _notes(doubtful: list[str]) -> list[str]:
+    if not doubtful:
+        return []
+    note = _ONE_OF_SEVERAL if doubtful[1:] else _IN_DOUBT
+    return [note.format(" or ".join(doubtful[:_LISTED]))]
