@@ -28,7 +28,7 @@ def approximately(values):
 
 def check(user, name, key="tracker", **keys):
     folder = name.partition("/")[0]
-    shutil.copytree(RECORDED / folder, user.folder / folder, dirs_exist_ok=True)
+    shutil.copytree(RECORDED / folder, user.folder / folder, copy_function=shutil.copyfile)  # dated now
     user.write("job.yaml", yaml.safe_dump({key: name, **keys}))
     return user.check()
 
