@@ -192,3 +192,16 @@ def test_prometheus(user):
         pytest.skip("promtool is not installed")
     subprocess.run(["promtool", "check", "metrics"], input="\n".join(lines) + "\n", text=True, check=True)
     subprocess.run(["promtool", "test", "rules", ROOT / "examples/alerts_test.yml"], check=True)
+
+
+def test_a_notice_is_sent_once_only_with_state_and_changes_no_exit_code(user):
+    def stretch(n):
+        return f"step {n}0/1000 loss={5 / n:.4f}\nstep {n}0/1000 val_loss={2 + abs(n - 4) / 5:.4f}\n"
+
+    user.job("".join(map(stretch, range(1, 31))), notify=user.inbox_target, chart="off")
+    report = user.check()
+    assert (report["code"], [notice["rule"] for notice in report["notices"]], user.inbox()) == (0, ["overfit"], [])
+    assert [(message["event"]["kind"], message["status"]) for message in user.tick()] == [("notice", "ok")]
+    assert user.tick() == []
+    user.edit(mute=["overfit"])
+    assert user.check()["notices"] == []
