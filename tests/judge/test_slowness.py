@@ -80,6 +80,7 @@ def test_a_lasting_slowdown_is_a_notice_and_sets_the_time_left(log):
         pytest.param([2] * 200 + [6] * 60 + [2] * 60, id="it has passed"),
         pytest.param([2] * 300 + [3] * 100, id="less than twice"),
         pytest.param([20] * 10 + [2] * 300, id="a slow start"),
+        pytest.param([0.01] * 300 + [4] * 60, id="a resumed run skips steps"),
         pytest.param([2] * 300 + [6] * 5, id="not for long"),
     ],
 )

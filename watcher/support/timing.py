@@ -64,7 +64,8 @@ def latest_change(marks: list[Mark]) -> Change | None:
     stretches = _stretches_to_compare(marks)
     for index in _turning_points([stretch.pace for stretch in stretches]):
         before, after = stretches[:index], stretches[index:]
-        usual = usual_pace(before)
+        # Not that of the median step: a resumed run may skip most of its steps in one stretch.
+        usual = sorted(stretch.pace for stretch in before)[len(before) // 2]
         if _are_slower(after, usual) or _are_faster(after, usual, before):
             return Change(usual, usual_pace(after), Stretch(after[0].start, after[-1].end))
     return None
