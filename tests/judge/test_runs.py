@@ -4,6 +4,7 @@ import pytest
 from helpers.judging import fired, look, read
 from helpers.user import DATA, OOM, steps
 
+from watcher.observe.logs import earlier_runs
 from watcher.observe.logs.reader import Request, read_source
 from watcher.observe.logs.reading.fetched import FetchedText
 
@@ -12,6 +13,12 @@ NO_MODULE = 'Traceback (most recent call last):\n  File "/work/eval.py", line 1,
 NO_MODULE += "    import sacrebleu\nModuleNotFoundError: No module named 'sacrebleu'\n"
 DONE = steps(1, 30, 30)
 CRASH = steps(1, 12, 30) + OOM
+
+
+@pytest.fixture(autouse=True)
+def no_hurry(monkeypatch):
+    """How many runs are read must not depend on how busy this machine is."""
+    monkeypatch.setattr(earlier_runs, "_OVERTIME_SECONDS", 600)
 
 
 def ended(text, exit_code=0, keys=LAUNCHED, **facts):
