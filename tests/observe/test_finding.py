@@ -203,3 +203,24 @@ def test_init_names_the_tracker_that_it_sees(user):
     done = user.run("init", job.pid)
     assert "Its numbers are read from runs/a/events" in done.stdout
     assert "cannot be seen" not in done.stderr
+
+
+def test_a_run_that_the_log_announces_is_found_outside_the_working_folder(user, tmp_path_factory):
+    run = tmp_path_factory.mktemp("elsewhere") / "detect/train3"
+    user.job(f"Logging results to \x1b[1m{run}\x1b[0m\n")
+    own = user.write(run / "results.csv", "epoch,train/box_loss\n1,0.9\n2,0.8\n")
+    assert user.check()["logs"] == [str(user.log), str(own)]
+
+
+def test_a_short_run_beside_the_jobs_own_is_dropped_once_that_goes_on(user):
+    silent_job(user)
+    user.edit(notify=user.inbox_target)
+    healthy = NAN_TABLE.replace("nan", "0.7")
+    user.write("lightning_logs/version_0/hparams.yaml", "{}")
+    own = user.write("lightning_logs/version_0/metrics.csv", healthy)
+    user.tick()
+    user.write("lightning_logs/version_1/metrics.csv", healthy)
+    user.tick()
+    backdate(own, -5)
+    user.tick()
+    assert user.last["logs"] == [str(own)]

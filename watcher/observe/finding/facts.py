@@ -15,11 +15,14 @@ from watcher.model.run import RunState
 from watcher.model.snapshot import Snapshot
 from watcher.observe import exit_file
 from watcher.observe.finding import places
+from watcher.observe.logs.reading.source import opened
 from watcher.observe.tree import this_machine
 from watcher.support.errors import WatcherError
 
 _MOST_COMMANDS = 8
 _MOST_FOLDERS = 8
+_MOST_LOGS = 4
+_LOG_REACH = 64 * 1024  # from either end
 
 
 class JobFacts(Struct, kw_only=True):
@@ -36,6 +39,8 @@ class JobFacts(Struct, kw_only=True):
     commands: str = ""
     held: set[Path] = set()
     logs: list[str] = []
+    log_text: str = ""  # their first and last lines
+    trained_at: float = 0  # when a log that shows a loss was last written
     exit_file: str | None = None  # if it was launched
     is_remote: bool = False
     known: tuple[str, ...] = ()  # what earlier checks took for its trackers
@@ -68,12 +73,24 @@ def _from_records(job: Job, snapshot: Snapshot) -> JobFacts:
         folders=[*found.folders, *before.trail.folders],
         hosts=[this_machine().host],
         pids={member.pid for member in before.members},
-        logs=[cursor.path for cursor in (snapshot.log or Log()).cursors],
         known=found.trackers,
     )
     if job.launched:
         facts.exit_file = job.exit_file
+    if snapshot.log:
+        _add_log(facts, snapshot.log)
     return facts
+
+
+def _add_log(facts: JobFacts, log: Log) -> None:
+    facts.logs = [cursor.path for cursor in log.cursors]
+    for cursor in log.cursors[:_MOST_LOGS]:
+        with suppress(OSError, WatcherError), opened(Path(cursor.path)) as source:
+            head_end = cursor.run_start + _LOG_REACH
+            tail = source.read(max(head_end, source.size - _LOG_REACH), source.size)
+            facts.log_text += (source.read(cursor.run_start, head_end) + tail).decode(errors="replace") + "\n"
+    if "loss" in log.numbers.series:
+        facts.trained_at = log.modified
 
 
 def _end(job: Job, snapshot: Snapshot) -> float:

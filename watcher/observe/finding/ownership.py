@@ -13,20 +13,21 @@ from msgspec import Struct
 from watcher.model.process import START_SLACK_SECONDS
 from watcher.observe.finding.facts import JobFacts
 from watcher.observe.finding.rivals import Rival, rivals_of
-from watcher.observe.logs.reading.source import opened
 from watcher.observe.trackers import formats, tensorboard
 from watcher.observe.trackers.runs import TrackerRun, latest
 from watcher.observe.trackers.streams import head_of
 from watcher.support.errors import WatcherError
 
 _LAST_SAVE_SECONDS = 30  # a tracker's service may outlive the job
-_LOG_REACH = 64 * 1024  # from either end
+_TOGETHER_SECONDS = 300
 _SHORTEST_NAME = 6  # a shorter one may stand in a log by chance
 _MOST_EVENT_FILES = 16
 _TABLE_HEADER = rb"(?:.*,)?\s*(?:epoch|step)\s*(?:,|\r?\n)"  # epoch,step,train_loss
 
-# `own` is proved. `likely` began during the job, and no other job could have written it. `doubtful`: another could.
-Claim = Literal["own", "likely", "doubtful", "foreign"]
+# `own` is proved. `known`: an earlier check took it. `likely`: it began during the job, and no other job could have
+# written it. `doubtful`: another could.
+Claim = Literal["own", "known", "likely", "doubtful", "foreign"]
+Claimed = dict[Claim, list[TrackerRun]]
 
 
 class Selection(Struct):
@@ -37,16 +38,32 @@ class Selection(Struct):
 def select(files: list[Path], facts: JobFacts) -> Selection:
     """The job's latest run in each tracker. Trainer's saved state lags the most, so it is the last resort."""
     judge, whole = _Judge(facts), Selection()
-    for name, runs in _runs_among(files).items():
+    by_format = {name: judge.claims(runs) for name, runs in _runs_among(files).items()}
+    proved = [run for claimed in by_format.values() for run in claimed["own"]]
+    for name, claimed in by_format.items():
         if name == "trainer_state" and whole.paths:
             continue
-        claimed: dict[Claim, list[TrackerRun]] = defaultdict(list)
-        for run in runs:
-            claimed[judge.claim(run, runs)].append(run)
-        part = _latest(claimed["own"], claimed["likely"], claimed["doubtful"])
+        part = _in_one_tracker(claimed, proved)
         whole.paths += part.paths
         whole.doubtful += part.doubtful
     return whole
+
+
+def _in_one_tracker(claimed: Claimed, proved: list[TrackerRun]) -> Selection:
+    likely = [run for run in claimed["likely"] if _fits_in(run, proved)]
+    known = [run for run in claimed["known"] if not _is_outlasted(run, likely)]
+    return _latest(claimed["own"] + known, likely, claimed["doubtful"])
+
+
+def _fits_in(run: TrackerRun, proved: list[TrackerRun]) -> bool:
+    """A job that logs to several trackers starts them together."""
+    others = [each for each in proved if each.format != run.format]
+    return not others or any(abs(_start(each) - _start(run)) < _TOGETHER_SECONDS for each in others)
+
+
+def _is_outlasted(run: TrackerRun, others: list[TrackerRun]) -> bool:
+    """It looked like a sweep's next run, but the one before it goes on."""
+    return any(_start(each) < _start(run) and each.modified > run.modified + START_SLACK_SECONDS for each in others)
 
 
 def _runs_among(files: list[Path]) -> dict[str, list[TrackerRun]]:
@@ -121,19 +138,27 @@ class _Judge:
     def __init__(self, facts: JobFacts) -> None:
         self._facts = facts
 
-    def claim(self, run: TrackerRun, others: list[TrackerRun]) -> Claim:
-        facts = self._facts
-        if run.path in facts.known or (not _is_shared(run) and facts.held.intersection(run.files)):
+    def claims(self, runs: list[TrackerRun]) -> Claimed:
+        claimed: Claimed = defaultdict(list)
+        for run in runs:
+            claimed[self._claim(run, runs)].append(run)
+        return claimed
+
+    def _claim(self, run: TrackerRun, others: list[TrackerRun]) -> Claim:
+        if self._is_written_by_it(run):
             return "own"
-        if not self._is_in_time(run):
-            return "foreign"
-        if run.pids & facts.pids and self._is_from_its_host(run):
-            return "own"
-        if not facts.started or self._names_another_writer(run):
+        if run.path in self._facts.known:
+            return "known"
+        if not self._facts.started or not self._is_in_time(run) or self._names_another_writer(run):
             return "foreign"
         if self._is_named_in_log(run):
             return "own"
         return self._by_elimination(run, others)
+
+    def _is_written_by_it(self, run: TrackerRun) -> bool:
+        if not _is_shared(run) and self._facts.held.intersection(run.files):
+            return True
+        return bool(run.pids & self._facts.pids) and self._is_in_time(run) and self._is_from_its_host(run)
 
     def _is_in_time(self, run: TrackerRun) -> bool:
         facts, slack = self._facts, START_SLACK_SECONDS
@@ -163,7 +188,7 @@ class _Judge:
         cues = [name for name in names if len(name) >= _SHORTEST_NAME]
         if folder.name.startswith("version_"):  # Lightning's bar ends with v_num=7
             cues.append(f"v_num={folder.name.removeprefix('version_')}")
-        return any(re.search(rf"{re.escape(cue)}(?![\w/-])", self._log_text) for cue in cues)
+        return any(re.search(rf"{re.escape(cue)}(?![\w/-])", self._facts.log_text) for cue in cues)
 
     def _by_elimination(self, run: TrackerRun, others: list[TrackerRun]) -> Claim:
         if not self._is_within_reach(run) or any(self._is_theirs(run, rival) for rival in self._rivals):
@@ -175,8 +200,10 @@ class _Judge:
         return "doubtful" if is_contested else "likely"
 
     def _is_within_reach(self, run: TrackerRun) -> bool:
+        """One that stopped long before the job's last loss is some other, shorter job's."""
         facts = self._facts
-        return _is_under(run, facts.folders + facts.cwds) or run.files[0] in facts.held
+        is_near = _is_under(run, facts.folders + facts.cwds) or run.files[0] in facts.held
+        return is_near and run.modified > facts.trained_at - _TOGETHER_SECONDS
 
     def _is_theirs(self, run: TrackerRun, rival: Rival) -> bool:
         if _is_shared(run):
@@ -205,11 +232,3 @@ class _Judge:
     @cached_property
     def _rivals(self) -> list[Rival]:
         return rivals_of(self._facts)
-
-    @cached_property
-    def _log_text(self) -> str:
-        parts = []
-        for log in self._facts.logs:
-            with suppress(OSError, WatcherError), opened(Path(log)) as source:
-                parts += [source.read(0, _LOG_REACH), source.read(max(0, source.size - _LOG_REACH), source.size)]
-        return b"\n".join(parts).decode(errors="replace")

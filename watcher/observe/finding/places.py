@@ -1,6 +1,7 @@
 """Where a process shows that it may keep a tracker's files."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
@@ -16,6 +17,10 @@ _VARIABLES = (
 )
 _INPUTS = ("data", "model", "cache", "tokenizer", "resume", "load")  # in an option's name
 _OUTPUTS = ("out", "log", "save", "run", "exp")  # these overrule them, as in --model_output_dir
+# wandb: Run data is saved locally in /scratch/wandb/run-…
+# Trackio metrics logged to: /home/me/.cache/…; Logging to ./tb/PPO_1
+_SAYS_WHERE = r"(?:saved locally in|logged to:?|ogging (?:results )?to|--logdir) (?:\x1b\[[\d;]*m)*([\w./~@+=-]{1,400})"
+_MOST_MENTIONS = 4
 _MOST_WORDS = 200
 _MOST_MEMBERS = 32
 
@@ -36,6 +41,12 @@ def named_by(pid: int) -> list[str]:
         real = [os.path.realpath(path) for path in paths if os.path.isdir(path) or path.endswith(".db")]
         return [path for path in real if not Path(cwd).is_relative_to(path)]
     return []
+
+
+def named_in(log_text: str, cwd: str) -> list[str]:
+    """The folders that trackers announce as they start. Other jobs may write there too."""
+    said = list(dict.fromkeys(re.findall(_SAYS_WHERE, log_text)))[-_MOST_MENTIONS:]
+    return [os.path.realpath(os.path.join(cwd, path)) for path in said]
 
 
 def held_by(pids: list[int]) -> set[Path]:

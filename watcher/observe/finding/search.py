@@ -11,7 +11,7 @@ from watcher.model.log import Log
 from watcher.model.process import START_SLACK_SECONDS
 from watcher.model.snapshot import Snapshot
 from watcher.observe.checkpoints.clues import is_safe
-from watcher.observe.finding import walk
+from watcher.observe.finding import places, walk
 from watcher.observe.finding.facts import JobFacts, facts_of
 
 _LISTED = 3
@@ -45,7 +45,8 @@ def _select(facts: JobFacts, has_a_loss: bool) -> tuple[list[str], list[str]]:
     reach = walk.GLANCE if facts.known or has_a_loss else walk.THOROUGH
     known = [_file_of(path) for path in facts.known]
     beside_known = [os.fspath(folder) for file in known for folder in file.parents[:2]]  # where a sweep goes on
-    roots = [*facts.folders, *facts.cwds, *beside_known]
+    announced = places.named_in(facts.log_text, facts.cwd or "/")
+    roots = [*announced, *facts.folders, *facts.cwds, *beside_known]
     held = [file for file in facts.held if walk.may_be_a_trackers(file.name)]
     files = dict.fromkeys([*held, *known, *walk.recent_files(roots, facts.since - START_SLACK_SECONDS, reach)])
     if not (existing := list(filter(os.path.isfile, files))):
