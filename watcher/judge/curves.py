@@ -45,6 +45,11 @@ def values_of(points: list[Point]) -> list[float]:
     return [point.value for point in points]
 
 
+def evidence_of(*points: Point) -> list[str]:
+    """A point that the state file kept has no line."""
+    return [point.line for point in points if point.line]
+
+
 def levels(values: list[float], window: int) -> list[float]:
     """The median of each `window` values in a row."""
     return [median(values[at : at + window]) for at in range(len(values) - window + 1)]
@@ -72,8 +77,13 @@ def up_to(points: list[Point], mark: Point, same_source: bool) -> list[Point]:
         return [point for point in points if point.position <= mark.position]
     if mark.step is not None and _counts_on(points):
         return [point for point in points if (point.step or 0) <= mark.step]
-    epoch = mark.epoch
-    return [point for point in points if point.epoch is not None and epoch is not None and point.epoch <= epoch]
+    return _up_to_epoch(points, mark.epoch)
+
+
+def _up_to_epoch(points: list[Point], epoch: float | None) -> list[Point]:
+    if epoch is None:
+        return []
+    return [point for point in points if point.epoch is not None and point.epoch <= epoch]
 
 
 def _counts_on(points: list[Point]) -> bool:

@@ -74,15 +74,18 @@ def lasting_rise(points: list[Point], bar: Bar) -> Point | None:
     before = [point.value for point in points[: -len(high)] if point.value]
     if not high or not before:
         return None
-    now = median(values_of(high[-_FEW:]))
-    length = len(high) * share(high, points)
-    if now > _FAR * max(bar.base, median(before[:_FEW])):
-        lasts = length >= _LASTING_FAR
-    else:
-        lasts = length >= _LASTING and len(high) >= _LEAST_VALUES and not _is_relearning(high, bar)
-    if not lasts or _falls_steadily(high, points) or _was_often_there(before, high, bar) or _creeps_up(points):
+    if not _has_lasted(high, points, bar, start=median(before[:_FEW])):
+        return None
+    if _falls_steadily(high, points) or _was_often_there(before, high, bar) or _creeps_up(points):
         return None
     return high[0]
+
+
+def _has_lasted(high: list[Point], points: list[Point], bar: Bar, start: float) -> bool:
+    length = len(high) * share(high, points)
+    if median(values_of(high[-_FEW:])) > _FAR * max(bar.base, start):
+        return length >= _LASTING_FAR
+    return length >= _LASTING and len(high) >= _LEAST_VALUES and not _is_relearning(high, bar)
 
 
 def _above_the_best(points: list[Point], swing: float) -> Bar:

@@ -3,9 +3,10 @@
 from watcher.judge import rises
 from watcher.judge.advice import advise_on
 from watcher.judge.context import RuleContext, well_below
-from watcher.judge.curves import loss_curve, should_fall, values_of
+from watcher.judge.curves import evidence_of, loss_curve, should_fall, values_of
 from watcher.judge.points import is_finite
 from watcher.judge.rule import Findings, rule, setting
+from watcher.model.series import Point
 from watcher.model.verdict import Alert, Cleared
 from watcher.support import units
 
@@ -20,19 +21,27 @@ def diverged(context: RuleContext) -> Findings:
     bars = rises.bars(points, should_fall(context.numbers))
     for bar in bars:
         if onset := rises.lasting_rise(points, bar):
-            now = next(value for value in reversed(latest) if value > bar.limit)
-            rise = f"from {units.number(bar.base)} to {units.number(now)}"
-            yield Alert(
-                "warning",
-                f"the loss has risen {rise}, and stays there",
-                evidence=[onset.line] if onset.line else [],
-                advice=advise_on("diverged", context.job, context.snapshot, onset),
-                limit=bar.limit,
-                subject=context.origin,
-            )
+            yield _alert(context, bar, onset, latest)
             return
     # The start of the curve may have been rotated away since the alert, and with it the level to come back to.
     cleared = Cleared(rule=diverged.id, subject=context.origin)
     limit = context.history.limits.get(cleared.key) or (bars[0].limit if bars else None)
-    if limit and loss.fresh and all(value != 0 and well_below(value, limit) for value in latest):
+    if limit and loss.fresh and _is_back_under(limit, latest):
         yield cleared
+
+
+def _alert(context: RuleContext, bar: rises.Bar, onset: Point, latest: list[float]) -> Alert:
+    now = next(value for value in reversed(latest) if value > bar.limit)
+    return Alert(
+        "warning",
+        f"the loss has risen from {units.number(bar.base)} to {units.number(now)}, and stays there",
+        evidence=evidence_of(onset),
+        advice=advise_on("diverged", context.job, context.snapshot, onset),
+        limit=bar.limit,
+        subject=context.origin,
+    )
+
+
+def _is_back_under(limit: float, latest: list[float]) -> bool:
+    """A diverged loss that turns to exactly 0 has overflowed."""
+    return bool(latest) and all(value != 0 and well_below(value, limit) for value in latest)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from watcher.judge.advice import Topic, advise_on
 from watcher.judge.context import RuleContext
-from watcher.judge.curves import distinct, levels, noise, share, up_to, values_of
+from watcher.judge.curves import distinct, evidence_of, levels, noise, share, up_to, values_of
 from watcher.judge.points import is_finite, median, trailing
 from watcher.judge.rule import Findings, rule, setting
 from watcher.model import meanings
@@ -70,7 +70,7 @@ def not_learning(context: RuleContext) -> Findings:
 
 def _alert(context: RuleContext, symptom: Symptom, subject: str) -> Alert:
     advice = advise_on(symptom.topic, context.job, context.snapshot, symptom.onset)
-    evidence = [symptom.onset.line] if symptom.onset.line else []
+    evidence = evidence_of(symptom.onset)
     return Alert("warning", symptom.summary, evidence=evidence, advice=advice, limit=symptom.limit, subject=subject)
 
 

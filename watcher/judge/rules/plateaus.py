@@ -1,11 +1,11 @@
 """Notices about a run that goes on without getting better."""
 
 from watcher.judge.context import RuleContext
-from watcher.judge.curves import distinct, levels, loss_curve, noise, share, should_fall, up_to, values_of
+from watcher.judge.curves import distinct, evidence_of, levels, loss_curve, noise, share, should_fall, up_to, values_of
 from watcher.judge.points import is_finite, median, trailing
 from watcher.judge.rule import Findings, rule
 from watcher.model import meanings
-from watcher.model.series import Numbers, Point, Series
+from watcher.model.series import Numbers, Point, Progress, Series
 from watcher.model.verdict import Notice
 from watcher.support import units
 
@@ -39,18 +39,18 @@ def overfit(context: RuleContext) -> Findings:
     judged = _judged_evaluations(context.numbers)
     if not judged or not should_fall(context.numbers):
         return
-    name, *others = judged
+    name = judged[0]
     best, worse = _best_and_worse(context.numbers, name)
     source = context.numbers.evaluations[name].source
     if not best or not worse or not _loss_fell_since(context.numbers, best, source):
         return
-    if any(_has_improved(context.numbers, other, best, source) for other in others if _scores_the_task(other)):
+    if _a_score_has_improved(context.numbers, best, source):
         return
     moved = "risen" if meanings.better(name) == "lower" else "fallen"
-    since = _since(context.numbers, best) or f" from {units.number(best.value)}"
+    since = _since(context.numbers, best)
     yield Notice(
         f"{name} has {moved}{since}, to {units.number(worse[-1].value)}, while the training loss fell",
-        evidence=[point.line for point in (best, worse[-1]) if point.line],
+        evidence=evidence_of(best, worse[-1]),
         advice=["use the checkpoint of the best evaluation; next time stop earlier, regularise more, or add data"],
     )
 
@@ -61,13 +61,13 @@ def flat(context: RuleContext) -> Findings:
     points = loss_curve(numbers)
     if len(points) < _LEAST_VALUES or not should_fall(numbers) or not _is_level(values_of(points)):
         return
-    if _has_a_plainer_fault(numbers) or not _spans_the_warm_up(numbers, points):
+    if _has_a_plainer_fault(numbers) or _is_resumed(numbers, points[0]) or not _is_past_warm_up(numbers.progress):
         return
     if any(_has_improved(numbers, name) for name in _judged_evaluations(numbers)):
         return
     yield Notice(
         f"the loss has stayed at about {units.number(median(values_of(points)))} since the run began",
-        evidence=[point.line for point in (points[0], points[-1]) if point.line],
+        evidence=evidence_of(points[0], points[-1]),
         advice=["see that the learning rate is neither tiny nor huge, and that the optimizer has the model's weights"],
     )
 
@@ -75,7 +75,7 @@ def flat(context: RuleContext) -> Findings:
 def _since(numbers: Numbers, point: Point) -> str:
     step = None if numbers.pacing.per_epoch and point.epoch is not None else point.step
     place = units.place(step, None) if step is not None else units.place(None, None, point.epoch, None)
-    return f" since {place}" if place else ""
+    return f" since {place}" if place else f" from {units.number(point.value)}"
 
 
 def _judged_evaluations(numbers: Numbers) -> list[str]:
@@ -84,9 +84,10 @@ def _judged_evaluations(numbers: Numbers) -> list[str]:
     return sorted(names, key=meanings.rank)
 
 
-def _scores_the_task(name: str) -> bool:
-    """The accuracy of next tokens goes on creeping up in a language model that has long overfitted."""
-    return meanings.is_score(name) and "token" not in meanings.words_of(name)
+def _a_score_has_improved(numbers: Numbers, since: Point, source: str) -> bool:
+    """The accuracy of next tokens does not count: it creeps up in a language model that has long overfitted."""
+    scores = filter(meanings.is_score, _judged_evaluations(numbers))
+    return any(_has_improved(numbers, name, since, source) for name in scores if "token" not in meanings.words_of(name))
 
 
 def _cost(name: str, value: float) -> float:
@@ -154,13 +155,15 @@ def _is_level(values: list[float]) -> bool:
     return all(abs(each - level) <= max(_STILL * level, usual_change) for each in levels(values, _WINDOW))
 
 
-def _spans_the_warm_up(numbers: Numbers, points: list[Point]) -> bool:
-    """Do these points go from the start of the run to well past any warm-up?"""
-    first, progress = points[0], numbers.progress
-    counts_on = not numbers.pacing.per_epoch and progress.step is not None
-    began_late = (first.epoch or 0) > 1 or (counts_on and (first.step or 0) > _START * (progress.step or 0))
-    if began_late or numbers.pacing.fraction_at_start > _START:
-        return False
+def _is_resumed(numbers: Numbers, first: Point) -> bool:
+    if (first.epoch or 0) > 1 or numbers.pacing.fraction_at_start > _START:
+        return True
+    step = numbers.progress.step
+    return step is not None and not numbers.pacing.per_epoch and (first.step or 0) > _START * step
+
+
+def _is_past_warm_up(progress: Progress) -> bool:
+    step = progress.step or 0
     if progress.fraction is not None:
-        return progress.fraction >= _WARM_FRACTION or (progress.step or 0) >= _WARM_STEPS_OF_ANY_RUN
-    return (progress.step or 0) >= _WARM_STEPS or (progress.epoch or 0) >= _WARM_EPOCHS
+        return progress.fraction >= _WARM_FRACTION or step >= _WARM_STEPS_OF_ANY_RUN
+    return step >= _WARM_STEPS or (progress.epoch or 0) >= _WARM_EPOCHS
