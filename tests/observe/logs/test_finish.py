@@ -63,6 +63,7 @@ def test_a_full_count_that_is_not_the_runs_is_no_finish(kind):
 @pytest.mark.parametrize(
     "text",
     [
+        "step 9/9 loss=0.5\n",
         steps() + "final loss 0.2\n" + whole_bar(5),
         "epochs: 3\nmax_steps: 40\n" + steps(),
         bar(0, 9) + "\n" + losses(1, 4) + bar(5, 9) + "\n" + losses(5, 9) + bar(9, 9),

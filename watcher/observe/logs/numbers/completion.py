@@ -99,8 +99,13 @@ def _counts_training(lines: list[ProgressLine], entries: list[Entry]) -> bool:
 
 
 def _has_risen(lines: list[ProgressLine]) -> bool:
-    """`Update 1/1` belongs to an inner loop. Only an epoch may be the first and the last at once."""
-    return lines[-1].epoch is not None or len({line.step for line in lines}) > 1
+    """`Update 1/1` belongs to an inner loop, and so does a full count that is printed again and again."""
+    last = lines[-1]
+    if last.epoch is not None:
+        return True
+    if len(lines) == 1:  # a short run may log only its last step
+        return last.entry.has_training_loss and last.step != 1
+    return len({line.step for line in lines}) > 1
 
 
 def _may_count_one_epoch(last: ProgressLine, entries: list[Entry], head: bytes) -> bool:
