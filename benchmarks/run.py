@@ -25,6 +25,7 @@ MB = 10**6
 LINES_PER_WRITE = 1000
 FLEET_SIZE = 100
 CROWD, CROWDED_SUBFOLDERS = 100_000, 1000
+KEEPS_ITS_LOG_FRESH = "import os, time\nwhile True: os.utime(1); time.sleep(1)"
 PROSE = "the of a model said that river when green information finance under between quickly was it"
 
 MOST_TIMES_THE_FLOOR = 1.6
@@ -92,9 +93,13 @@ class Bench:
         self.env = {**os.environ, "XDG_CONFIG_HOME": str(folder), "LD_LIBRARY_PATH": str(folder)}
         self.env["FAKE_NVML_SCENARIO"] = str(folder / "gpu.txt")
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)
-        (folder / "gpu.txt").write_text(f"gpu\nmemory 81559 40000\nproc {pid} 40000\n")
+        self.put_on_the_gpu(pid)
         driver = Path(__file__).parent.parent / "tests/helpers/fake_nvml.c"
         subprocess.run(["gcc", "-shared", "-fPIC", "-O1", "-o", folder / "libnvidia-ml.so.1", driver], check=True)
+
+    def put_on_the_gpu(self, *pids: int) -> None:
+        users = "".join(f"proc {pid} {40000 // len(pids)}\n" for pid in pids)
+        (self.folder / "gpu.txt").write_text(f"gpu\nmemory 81559 40000\n{users}")
 
     def check(self, name: str, log: str) -> list[str]:
         job = self.folder / f"{name}.yaml"
@@ -153,15 +158,17 @@ def crowded_folder(bench: Bench, rounds: int) -> Iterator[Figure]:
     log = folder / "train.log"
     append(log, trainer_line, 1, MB)
     with log.open("a") as output:
-        job = subprocess.Popen(["sleep", "3600"], cwd=folder, stdout=output, stderr=output)
+        job = subprocess.Popen([sys.executable, "-c", KEEPS_ITS_LOG_FRESH], cwd=folder, stdout=output, stderr=output)
+    bench.put_on_the_gpu(bench.pid, job.pid)
     try:
         commands = {"floor": FLOOR}
         for name, keys in (("named", f"log: {log}\n"), ("found", "")):
-            (bench.folder / f"{name}.yaml").write_text(f"pid: {job.pid}\ngpus: [0]\n{keys}")
+            (bench.folder / f"{name}.yaml").write_text(f"pid: {job.pid}\n{keys}")
             commands[name] = [WATCHER, "check", str(bench.folder / f"{name}.yaml")]
         cost = bench.compare(commands, rounds)
     finally:
         job.kill()
+        bench.put_on_the_gpu(bench.pid)
     floor = cost["floor"].seconds
     yield Figure(f"among {CROWD:,} files, against the floor (×)", cost["named"].seconds / floor, MOST_TIMES_THE_FLOOR)
     yield Figure("  with `pid` alone (×)", cost["found"].seconds / floor, MOST_TIMES_THE_FLOOR)

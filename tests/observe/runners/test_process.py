@@ -91,5 +91,5 @@ def test_the_log_alone_or_the_process_alone(user):
     assert (user.check()["state"], user.check()["code"]) == ("running", 0)
     user.append(steps(31, 1000))
     assert user.check()["state"] == "finished"
-    user.write("job.yaml", f"pid: {user.start().pid}\n")
+    user.write("job.yaml", f"pid: {user.start(log=False).pid}\n")
     assert "NaN, α and progress are not watched" in user.check()["notes"][0]

@@ -4,6 +4,7 @@
 A job with a good text log loads none of them.
 """
 
+import math
 from contextlib import suppress
 
 import psutil
@@ -15,7 +16,7 @@ from watcher.model.log import Log
 from watcher.model.snapshot import Snapshot
 from watcher.observe.checkpoints.clues import is_safe
 
-_QUIET_SECONDS = 60  # after which a log may be a buffered one
+_SHARE_OF_A_STALL = 1 / 3  # a log that is still for so long may be a buffered one
 
 
 def find_logs(job: Job, snapshot: Snapshot) -> dict[str, object]:
@@ -67,10 +68,15 @@ def _leaves_a_gap(job: Job, log: Log, snapshot: Snapshot) -> bool:
         return True
     if not snapshot.live:
         return not log.numbers.evaluations or not (log.shows_an_end or job.exit_file)
+    return _still_for(log, snapshot) > (job.thresholds.stall or math.inf) * _SHARE_OF_A_STALL
+
+
+def _still_for(log: Log, snapshot: Snapshot) -> float:
+    """A log may grow with no new step in it."""
     before = snapshot.last_check
-    has_stood_still = before and before.activity == log.numbers.pacing.activity
-    moved_at = (before and has_stood_still and before.moved_at) or log.modified
-    return snapshot.now - moved_at > min(_QUIET_SECONDS, job.thresholds.stall or _QUIET_SECONDS)
+    if before and before.moved_at and before.activity == log.numbers.pacing.activity:
+        return snapshot.now - before.moved_at
+    return snapshot.now - log.modified
 
 
 def _needed_series(job: Job) -> set[str]:
