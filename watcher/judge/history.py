@@ -82,6 +82,7 @@ def _shifted(past: RunState, seconds: float) -> RunState:
 
 def _note_process(past: RunState, process: Process) -> None:
     past.named = process.named
+    past.terminal, past.kernel = process.terminal or past.terminal, process.kernel or past.kernel
     if process.alive:
         past.members = [member.identity for member in process.members]
         past.command = command_checksum(process.members[0].command)
@@ -91,6 +92,8 @@ def _note_process(past: RunState, process: Process) -> None:
 def _note_runner(past: RunState, runner: RunnerStatus) -> None:
     if runner.process:
         _note_process(past, runner.process)
+    if runner.output and runner.output.transcript:
+        past.transcript = runner.output.transcript
     if not runner.id or runner.forgotten:
         return
     if runner.id != past.runner_id:

@@ -142,4 +142,7 @@ def _gone(job: Job, snapshot: Snapshot) -> JobStatus:
     status.evidence = status.evidence or recent_error(job, snapshot)
     if snapshot.tracker and snapshot.tracker.end:
         status.evidence.append(f"{snapshot.tracker.end.evidence}, which it may do after a crash too")
+    from watcher.judge.unlogged import reword_gone  # a healthy check does not load it
+
+    reword_gone(status, snapshot)
     return status

@@ -18,6 +18,10 @@ def notes(context: RuleContext) -> Iterator[str]:
     snapshot = context.snapshot
     if snapshot.process:
         yield from snapshot.process.notes
+    if context.history.terminal or context.history.kernel:
+        from watcher.judge import unlogged  # a job with a log does not load it
+
+        yield from unlogged.notes(context)
     yield from context.log.notes
     if snapshot.tracker:
         yield from snapshot.tracker.notes

@@ -1,6 +1,7 @@
 """A job's processes on this machine."""
 
 import zlib
+from typing import Literal
 
 from msgspec import Struct
 
@@ -34,6 +35,61 @@ class Kernel(Struct, frozen=True):
     idle: bool  # no cell is running
 
 
+class CellError(Struct, frozen=True):
+    """An error in a saved notebook. Its text is masked."""
+
+    cell: int  # the number beside the cell
+    cause: str
+    summary: str
+    line: str
+    is_own: bool  # it is known to be this kernel's
+
+
+class KernelState(Struct, frozen=True, omit_defaults=True):
+    """What checks know of a kernel that is the job. It is stored, so a field may be added but never changed."""
+
+    kernel: Kernel
+    saved: float | None = None  # when the notebook was; None if it could not be read
+    error: CellError | None = None
+    found_there: tuple[int, ...] | None = None  # checksums of the errors that it held when it was first read
+
+
+class Pane(Struct, frozen=True, omit_defaults=True):
+    """A pane of tmux, or a window of screen."""
+
+    program: Literal["tmux", "screen"]
+    server: Identity
+    leader: Identity  # the pane's own command, with which it closes
+    session: str  # tmux's socket, or screen's name for the session
+    id: str
+    folder: str | None = None  # of screen's sockets
+
+    @property
+    def name(self) -> str:
+        return f"tmux pane {self.id}" if self.program == "tmux" else f"screen window {self.id}"
+
+
+class Turn(Struct, frozen=True, omit_defaults=True):
+    """What tells the job's turn in a pane from those of other commands."""
+
+    prompt: str = ""  # how the shell's prompt begins, with 0 for each number
+    scripts: tuple[str, ...] = ()  # the names of the job's Python files
+    is_chained: bool = False  # another command may follow it with no prompt in between
+    is_away: bool = False  # the shell has taken the terminal back
+
+
+class Terminal(Struct, frozen=True, omit_defaults=True):
+    """The terminal that a job prints to. It is stored, so a field may be added but never changed."""
+
+    device: str  # /dev/pts/3
+    printed: float  # when anything was last printed there
+    pane: Pane | None = None  # None for a bare terminal, whose text cannot be read
+    turn: Turn = Turn()
+    is_closed: bool = False  # the job has ended, and its pane is not read again
+    lost_the_end: bool = False  # the pane was gone or cleared before a check could read the job's last lines
+    exit_code: int | None = None  # tmux has it if the job was the command of a pane that remains
+
+
 class Member(Struct):
     identity: Identity
     role: str  # job, rank 0, loader worker, ...
@@ -59,6 +115,8 @@ class Process(Struct):
     cwd: str | None = None
     visible_devices: str | None = None
     device_order: str | None = None
+    terminal: Terminal | None = None  # where it prints, if it has no log file
+    kernel: KernelState | None = None  # if it is a Jupyter kernel
     notes: list[str] = []
 
     @property

@@ -8,8 +8,9 @@ from watcher.model.checkpoints import Trail
 from watcher.model.found import Found
 from watcher.model.host import OomCounter
 from watcher.model.log import Cursor
-from watcher.model.process import Identity
+from watcher.model.process import Identity, KernelState, Terminal
 from watcher.model.results import Result
+from watcher.model.runner import Transcript
 from watcher.model.series import KeptSeries
 
 State = Literal["running", "pending", "finished", "failed", "gone", "unknown"]
@@ -127,6 +128,9 @@ class RunState(Struct):
     series_cursors: dict[str, str] = {}  # by series source
     evaluations: dict[str, KeptSeries] = {}
     options: str = ""  # those of the command line that advice depends on
+    transcript: Transcript = Transcript()
+    terminal: Terminal | None = None
+    kernel: KernelState | None = None
     trail: Trail = Trail()
     found: Found = Found()
     runs: list[KeptRun] = []  # those before the latest, in order

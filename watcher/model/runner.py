@@ -18,12 +18,27 @@ class Obstacle(Struct, frozen=True):
     evidence: tuple[str, ...] = ()
 
 
+class Transcript(Struct, frozen=True, omit_defaults=True):
+    """The end of all that checks have seen through a sliding window, such as a pane or the tail of a container's log.
+
+    It is stored, so a field may be added but never changed.
+    """
+
+    text: str = ""  # masked
+    start: int = 0  # how many bytes came before it
+    modified: float = 0  # when the job wrote its last line
+    marks: tuple[int, ...] = ()  # short checksums of the window's last lines, which the next check looks for
+    marks_at: int = 0  # how many lines were above those
+
+
 class Output(Struct, frozen=True):
-    """What a job has printed from its start, where that is in no file."""
+    """What a job has printed, where that is in no file."""
 
     name: str
     text: bytes
     modified: float  # when it last printed
+    start: int = 0  # how many bytes came before the text, and can no longer be had
+    transcript: Transcript | None = None  # for the next check, if the text was seen through a sliding window
 
 
 class RunnerStatus(Struct, kw_only=True):

@@ -14,13 +14,14 @@ _EVENT_LOOP_WAITS = ("ep_poll", "epoll")  # the kernel's functions that an idle 
 
 def kernel_of(process: psutil.Process) -> Kernel | None:
     with suppress(psutil.Error):
-        if _is_kernel(process.cmdline()):
+        if is_kernel(process):
             return Kernel(_notebook(process), _is_idle(process.pid))
     return None
 
 
-def _is_kernel(command: list[str]) -> bool:
+def is_kernel(process: psutil.Process) -> bool:
     """VS Code gives the connection file as `--f=FILE`."""
+    command = process.cmdline()
     has_connection_file = any(word == "-f" or word.startswith("--f=") for word in command)
     return has_connection_file and any(os.path.basename(word).removesuffix(".py") in _LAUNCHERS for word in command)
 

@@ -12,9 +12,27 @@ from watcher.support.files import read_small
 _MOST_BYTES = 64 * 2**20  # pictures are stored inside it
 
 
+class CellOutput(Struct):
+    output_type: str = ""
+    ename: str = ""
+    evalue: str = ""
+    traceback: list[str] = []
+
+
+class _CellMetadata(Struct):
+    execution: dict[str, object] | None = None  # {"iopub.execute_input": "2025-03-04T10:21:07.113Z"}, if it is timed
+
+
 class Cell(Struct):
     cell_type: str
     source: str | list[str] = ""
+    execution_count: int | None = None
+    outputs: list[CellOutput] = []
+    metadata: _CellMetadata = field(default_factory=_CellMetadata)
+
+    @property
+    def error(self) -> CellOutput | None:
+        return next((output for output in self.outputs if output.output_type == "error"), None)
 
     @property
     def lines(self) -> list[str]:

@@ -17,7 +17,7 @@ _MOST_MEMBERS = 256
 _DEEPEST = 20
 _LONGEST_COMMAND = 1000
 _STDOUT_AND_STDERR = (1, 2)
-_START_TICKS, _EXIT_STATUS = 19, 49  # among the fields that `_stat` gives
+_FOREGROUND_GROUP, _START_TICKS, _EXIT_STATUS = 5, 19, 49  # among the fields that `_stat` gives
 _SIGNAL_STATUS_BASE = 128
 # Each role's cues, which are looked for in `^NAME COMMAND LINE`.
 _HELPERS = {
@@ -175,6 +175,12 @@ def zombie_status(pid: int) -> int:
     if len(fields) <= _EXIT_STATUS:
         return 0
     return shell_status(os.waitstatus_to_exitcode(int(fields[_EXIT_STATUS])))
+
+
+def foreground_group(pid: int) -> int | None:
+    """The group of processes that has the terminal of this one."""
+    fields = _stat(pid)
+    return int(fields[_FOREGROUND_GROUP]) if fields else None
 
 
 def shell_status(code: int) -> int:

@@ -4,6 +4,7 @@ from watcher.judge.advice import recent_error
 from watcher.judge.context import RuleContext
 from watcher.judge.rule import Findings, rule, setting
 from watcher.judge.rules.liveness import error, is_stuck_on_error
+from watcher.model.process import Terminal
 from watcher.model.severity import Severity
 from watcher.model.verdict import Alert, Cleared, Traits
 from watcher.support import units
@@ -29,6 +30,11 @@ def stall(context: RuleContext) -> Findings:
         return
     if context.snapshot.process:
         yield Cleared(subject=_STOPPED)
+    if terminal := _terminal_as_clock(context):
+        from watcher.judge.unlogged import silence  # a job with a log does not load it
+
+        yield from silence(context, terminal)
+        return
     if awaits_second_look(context):
         return
     if alert := _no_progress(context):
@@ -48,6 +54,15 @@ def is_hung(context: RuleContext) -> bool:
     return is_stuck_on_error(context) or bool(_stopped_process(context) or _no_progress(context))
 
 
+def _terminal_as_clock(context: RuleContext) -> Terminal | None:
+    """Where no steps can be read, a job has moved if it has printed."""
+    process, tracker = context.snapshot.process, context.snapshot.tracker
+    terminal = process.terminal if process else None
+    if not terminal or (tracker and tracker.modified):
+        return None
+    return terminal if terminal.turn.is_away or not context.numbers.pacing.active else None
+
+
 def _stopped_process(context: RuleContext) -> Alert | None:
     process = context.snapshot.process
     pids = [member.identity.pid for member in process.members if member.stopped] if process else []
@@ -60,7 +75,7 @@ def _stopped_process(context: RuleContext) -> Alert | None:
 def _no_progress(context: RuleContext) -> Alert | None:
     runner, tracker = context.snapshot.runner, context.snapshot.tracker
     can_be_seen = context.snapshot.log or context.numbers.pacing.active or (tracker and tracker.paths)
-    if not can_be_seen or (runner and runner.phase == "paused"):
+    if not can_be_seen or _terminal_as_clock(context) or (runner and runner.phase == "paused"):
         return None
     return _hang(context) if context.history.trained else _slow_start(context)
 

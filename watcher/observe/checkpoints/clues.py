@@ -114,7 +114,7 @@ def _logs(snapshot: Snapshot) -> Iterator[tuple[Source, int]]:
         if output and output.name == cursor.path:
             from watcher.observe.logs.reading.fetched import FetchedText
 
-            yield FetchedText(output.name, output.text, output.modified), cursor.run_start
+            yield FetchedText(output.name, output.text, output.modified, output.start), cursor.run_start
             continue
         with suppress(OSError, WatcherError), opened(Path(cursor.path)) as source:
             yield source, cursor.run_start

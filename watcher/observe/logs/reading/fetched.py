@@ -10,9 +10,21 @@ class FetchedText(Source):
     to have been written again by a new run.
     """
 
-    def __init__(self, name: str, data: bytes, modified: float) -> None:
-        super().__init__(name, len(data), modified)
-        self._data = data
+    def __init__(self, name: str, data: bytes, modified: float, start: int = 0) -> None:
+        """`start` bytes came before `data`. They read as NULs, as in a file that was truncated under its writer."""
+        super().__init__(name, start + len(data), modified)
+        self._data, self._start = data, start
 
     def read(self, start: int, end: int) -> bytes:
-        return self._data[start : max(start, end)]
+        lost = bytes(max(0, min(end, self._start) - start))
+        return lost + self._data[max(0, start - self._start) : max(0, end - self._start)]
+
+    def data_from(self, offset: int) -> int:
+        return super().data_from(max(offset, self._start))
+
+
+class TranscriptText(FetchedText):
+    """A transcript is only ever added to, so a cursor fits it however much of its beginning has been dropped."""
+
+    def fingerprint(self, offset: int) -> int:
+        return 0

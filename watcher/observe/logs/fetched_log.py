@@ -1,0 +1,32 @@
+"""Reads output that was fetched, and is in no file."""
+
+from msgspec.structs import replace
+
+from watcher.model.log import Log
+from watcher.model.run import RunState
+from watcher.model.runner import Output
+from watcher.model.snapshot import Snapshot
+from watcher.observe.logs.reader import Request, read_source
+from watcher.observe.logs.reading.fetched import FetchedText, TranscriptText
+
+_LOG_SOURCE = "log"
+
+
+def read_fetched(output: Output, request: Request, snapshot: Snapshot) -> Log:
+    before = snapshot.last_check or RunState()
+    cursor = next((cursor for cursor in before.cursors if cursor.path == output.name), None)
+    kind = TranscriptText if output.transcript else FetchedText
+    source = kind(output.name, output.text, output.modified, output.start)
+    log = read_source(source, request, cursor, has_state=snapshot.past is not None)
+    if output.start and not log.earlier and not log.rewritten:
+        _restore_beginning(log, before, output.start)
+    return log
+
+
+def _restore_beginning(log: Log, before: RunState, start: int) -> None:
+    """The state file still has points from the text before `start`."""
+    for name, series in log.numbers.series.items():
+        kept = before.series.get(name)
+        if kept and kept.source == _LOG_SOURCE:
+            earlier = [point for point in kept.restored().points if point.position < start]
+            log.numbers.series[name] = replace(series, points=earlier + series.points)
