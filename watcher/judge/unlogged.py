@@ -7,7 +7,7 @@ from watcher.judge.advice import advise
 from watcher.judge.context import RuleContext, where
 from watcher.judge.diagnosis import Diagnosis
 from watcher.judge.rule import Findings
-from watcher.model.causes import by_id
+from watcher.model.causes import EXCEPTION, by_id
 from watcher.model.process import KernelState, Terminal
 from watcher.model.run import JobStatus
 from watcher.model.severity import Severity
@@ -42,7 +42,9 @@ def failed_cell(context: RuleContext, state: KernelState) -> Findings:
         yield Cleared(subject=_CELL)
         return
     summary = f"cell [{error.cell}] of {_notebook(state)} failed: {error.summary}"
-    advice = advise(context.job, context.snapshot, Diagnosis(by_id(error.cause), error.summary, [error.line]))
+    advice = ["read its traceback in the notebook"]
+    if error.cause != EXCEPTION.id:
+        advice = advise(context.job, context.snapshot, Diagnosis(by_id(error.cause), error.summary, [error.line]))
     advice = [*advice, "the kernel lives on, with its variables and any VRAM that it holds"]
     yield Alert("critical", summary, error.cause, [error.line], advice, subject=_CELL)
 

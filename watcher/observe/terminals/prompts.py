@@ -68,5 +68,7 @@ def _prompt_before(line: str, names: set[str]) -> str | None:
     if _UP_TO_A_SIGN.match(before):
         return before
     # With no sign, it may be the job's own mention of its command: `Running: python train.py`, or `+ python train.py`.
-    is_a_mention = before.rstrip().endswith((":", "+", "=")) or len(words) < 2
-    return None if is_a_mention else ("" if "=" in before else before)
+    is_a_mention = re.search(r"(?:\w:|[+=])\s*$", before) or len(words) < 2
+    if is_a_mention:
+        return None
+    return "" if "=" in before else before  # a variable's value was typed

@@ -33,17 +33,17 @@ _LOGGED = re.compile(
     r"|During handling of the above|The above exception was|Original $"
 )
 _COMMAND = re.compile(
-    r"\s*(?:[A-Z][A-Z_\d]{2,}=\S*(?:$|\s+[a-z.])|[./~]+\w\S*(?:$| )|# "  # LR=0.1 python …, ./run.sh, # a remark
+    r"\s*(?:[A-Z][A-Z_\d]+=\S*(?:$| [a-z./][^\s=:]*(?:$| ))|[./~]+\w\S*(?:$| )|# "  # LR=0.1 python …, ./run.sh, # a remark
     r"|(?:echo|printf|export|cd|ls|cat|less|tail|head|e?grep|rg|sed|awk|vim?|nano|rm|mv|cp|mkdir|git|ssh|scp|rsync|curl"
     r"|wget|sudo|kill|pip3?|conda|uv|i?python[\d.]*|torchrun|accelerate|bash|sh|source|make|docker|mysql|psql|watcher"
     r"|sbatch|srun|nvidia-smi|hf|huggingface-cli|wandb)(?:$| )|[a-z][\w.-]*(?: [\w./-]+){0,2} --?[a-z])"
 )
 _QUALIFIER = r"(?i)\W*(?:(?:val\w*|eval\w*|test|train\w*|final|best|avg|average|mean|total|new|ema)\W*)*"  # val loss
-_SENTENCE = r"\s|[A-Z]\S* \S+ \S|[A-Z][\w ]+:$"  # how an exception's message goes on
+_MORE_OF_A_MESSAGE = r"\s\s|[A-Z]\S*(?: \S+){5}|[A-Z][\w ()]+:$"  # indented, a long sentence, or `Last error:`
 _MOST_MESSAGE_LINES = 40
 _MOST_ROUTINES = 6
 _LONGEST_ROUTINE = 400
-_DIGITS = str.maketrans("", "", "0123456789")
+_DIGITS = re.compile(r"\d+")
 
 
 def sift(lines: Sequence[str], earlier: Sequence[str], job: Job) -> list[str]:
@@ -54,7 +54,7 @@ def sift(lines: Sequence[str], earlier: Sequence[str], job: Job) -> list[str]:
 
 def shape(line: str) -> str:
     """What stays the same when a line is printed again with other numbers."""
-    return line.translate(_DIGITS)
+    return _DIGITS.sub("0", line)
 
 
 class _Sieve:
@@ -70,14 +70,14 @@ class _Sieve:
     def kept(self, lines: Sequence[str]) -> Iterator[str]:
         in_frames, message_lines = False, 0
         for line in lines:
-            if TRACEBACK in line:
+            if line.rstrip(" :─╮").endswith(TRACEBACK):
                 before, header, after = line.partition(TRACEBACK)
                 in_frames = True
                 yield (before if _LOGGED.match(before) else "") + header + after
             elif in_frames:  # a traceback is printed all at once, down to its exception
                 in_frames, message_lines = _is_frame(line), _MOST_MESSAGE_LINES
                 yield line
-            elif message_lines and re.match(_SENTENCE, line) and not _COMMAND.match(line):
+            elif message_lines and re.match(_MORE_OF_A_MESSAGE, line) and not _COMMAND.match(line):
                 message_lines -= 1
                 yield line
             elif printed := self._printed(line):

@@ -97,7 +97,7 @@ def _entered_and_rest(lines: list[str]) -> tuple[list[str], list[str]]:
 
 def _without_typed_ahead(lines: list[str], typed: set[str]) -> list[str]:
     """What was typed while the job ran shows twice: among its output, and at a prompt once the shell has read it."""
-    return [line for line in lines if line.strip() not in typed]
+    return [line for line in lines if not any(f" {text}".endswith(f" {line.strip()}") for text in typed)]
 
 
 def _after_the_last_traceback(lines: list[str]) -> list[str]:
