@@ -10,15 +10,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from watcher.jobfile.schema import Job
-from watcher.model.log import Log
 from watcher.model.process import START_SLACK_SECONDS
 from watcher.model.run import Clock
 from watcher.model.runner import Output, RunnerStatus
 from watcher.model.snapshot import SERIES_PROBE, Snapshot
-from watcher.observe import checkpoints, exit_file, finding, host, runners, series, tracker_paths
+from watcher.observe import checkpoints, exit_file, finding, host, runners, series, terminals, tracker_paths
 from watcher.observe.gpu import assign
 from watcher.observe.logs.merge import read_logs
-from watcher.observe.logs.reader import Request, read_source
+from watcher.observe.logs.reader import Request
 from watcher.observe.tree import this_machine
 from watcher.support import isolate
 from watcher.support.environment import extra_variables
@@ -40,6 +39,7 @@ def observe(jobs: Batch, has_finished: HasFinished, seconds: float, gpu_lock: Pa
     probes: dict[str, Probe] = {  # in the order in which they need each other
         "runner": _local_runner,
         "open_files": finding.find_logs,
+        "terminal": terminals.look,
         "folders": finding.find_trackers_instead,
         "log": _log,
         "more_folders": finding.find_trackers_as_well,
@@ -138,20 +138,13 @@ def _log(job: Job, snapshot: Snapshot) -> Fields:
     if not where:
         return fields
     if isinstance(where, Output):
-        log = _read_fetched(where, request, snapshot)
+        from watcher.observe.logs.fetched_log import read_fetched
+
+        log = read_fetched(where, request, snapshot)
     else:
         started = snapshot.started if snapshot.live else None
         log = read_logs(where, request, cursors, started, _read_only_an_older_run(snapshot))
     return {**fields, "log": log, "same_run": runners.is_same_run(job, replace(snapshot, log=log))}
-
-
-def _read_fetched(output: Output, request: Request, snapshot: Snapshot) -> Log:
-    from watcher.observe.logs.reading.fetched import FetchedText
-
-    cursors = snapshot.last_check.cursors if snapshot.last_check else []
-    cursor = next((cursor for cursor in cursors if cursor.path == output.name), None)
-    source = FetchedText(output.name, output.text, output.modified)
-    return read_source(source, request, cursor, has_state=snapshot.past is not None)
 
 
 def _log_patterns(job: Job, snapshot: Snapshot, trackers: list[str]) -> list[str]:

@@ -11,6 +11,7 @@ _SUBJECTS = {
     "folders": "the job's folders",
     "log": "the log",
     "more_folders": "the folders of the job's trackers",
+    "terminal": "the terminal",
     "exit_code": "the exit file",
     "ram": "the RAM",
     "checkpoints": "the checkpoints",

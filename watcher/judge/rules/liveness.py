@@ -60,6 +60,10 @@ def _hold(obstacle: Obstacle | None) -> Alert | Cleared:
 
 @rule(setting(lambda job: job.patterns.failed), Traits(shows_processes=True))
 def error(context: RuleContext) -> Findings:
+    if context.history.kernel:
+        from watcher.judge.unlogged import failed_cell  # most jobs are no notebook
+
+        yield from failed_cell(context, context.history.kernel)
     failure = context.log.failure
     if failure and is_stuck_on_error(context):
         diagnosis = from_log(context.job, failure)
