@@ -65,9 +65,10 @@ def _post(file: StateFile, snapshot: Snapshot, verdict: Verdict, options: Option
     """Makes one job's report, and queues what its targets should hear."""
     job = file.job
     shown, chart = report.build_or_outline(job, snapshot, verdict)
+    file.keep_report(shown)
     always = options.notify == "always"
     if not job.errors or options.unattended or options.state or always:
-        news = posting.News(job, verdict, shown, chart, file.run_key)
+        news = posting.News(job, verdict, shown, chart, file.run_key, file.mute_command)
         posting.post(file.outboxes, news, file.policy(always, options.interval))
     return Outcome(job, shown, verdict.judged)
 

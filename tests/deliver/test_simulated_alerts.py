@@ -93,6 +93,9 @@ class World:
     def save(self):
         self.disk = msgspec.json.encode(self.state)
 
+    def note_sending(self, target, events, error):
+        self.state.journal.errors[target.key] = error or ""
+
     def send(self, queue):
         for messages in queue:
             if self.now < self.down_until[messages.target.key]:

@@ -70,7 +70,8 @@ def _check(parser: ArgumentParser) -> None:
 
 def _install(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("job", metavar="JOB", help="a job file")
+    add("job", nargs="?", metavar="JOB", help="a job file")
+    _add_auto(parser)
     _add_every(parser)
     add("--state", type=absolute, metavar="DIR", help=_STATE_HELP)
     add("--stateless", action="store_true", help="keep no state, so that each check repeats its alerts")
@@ -79,6 +80,7 @@ def _install(parser: ArgumentParser) -> None:
 
 def _uninstall(parser: ArgumentParser) -> None:
     parser.add_argument("job", nargs="?", metavar="JOB", help="its file or its name")
+    parser.add_argument("--auto", action="store_true", help="remove the entry of `install --auto`")
     parser.add_argument("--ended", action="store_true", help="remove the entries of all jobs that have ended")
 
 
@@ -140,8 +142,13 @@ def _add_config(parser: ArgumentParser) -> None:
     parser.add_argument("--config", type=absolute, metavar="FILE", default=SUPPRESS, help=text)
 
 
-def _add_jobs(parser: ArgumentParser) -> None:
-    parser.add_argument("jobs", nargs="+", metavar="JOB", help="a job file, or a folder of them")
+def _add_jobs(parser: ArgumentParser, text: str = "a job file, or a folder of them") -> None:
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=text)
+    _add_auto(parser)
+
+
+def _add_auto(parser: ArgumentParser) -> None:
+    parser.add_argument("--auto", action="store_true", help="find your training jobs, in place of JOB")
 
 
 def _add_every(parser: ArgumentParser) -> None:

@@ -13,6 +13,8 @@ from watcher.model.verdict import Alert, Notice, Verdict, Watch, alert_key, is_f
 
 EventKind = Literal["alert", "reminder", "recovery", "end", "restart", "status", "notice"]
 
+EVERY_RULE = "all"  # what a mute of the whole job names
+
 _REMEMBERED_EVENTS = 200
 
 
@@ -28,6 +30,7 @@ class Notified(Struct):
     tracks: dict[str, Track] = {}
     events: list[str] = []  # the latest passing events
     notices: list[str] = []  # by key
+    held: list[str] = []  # the keys of the alerts that have fired under a mute, and are sent at its end
     # Only the first release wrote these two.
     passed: frozenset[str] = frozenset()
     blind_ticks: int = 0
@@ -42,6 +45,11 @@ class Policy(Struct, frozen=True):
     always: bool = False  # a healthy status too
     repeats: bool = False  # a live job's alerts at every check
     remembers: bool = True  # the next check will know what this one has sent
+    muted: frozenset[str] = frozenset()  # by `watcher mute`
+
+    def mutes(self, key: str) -> bool:
+        rule, _, _ = split_key(key)[0].partition(" ")  # `metric grad_norm|`
+        return EVERY_RULE in self.muted or rule in self.muted
 
     def at_interval(self, seconds: float | None) -> "Policy":
         """Three checks ten seconds apart say no more than one does, so quick checks count in groups."""
@@ -57,13 +65,16 @@ class Due(Struct):
     started: list[Alert] = []  # those of them that lead the message
     waiting: list[Alert] = []
     swinging: list[Alert] = []  # those that will now be left alone until they are steady
+    muted: list[Alert] = []  # they would concern it
     resolved: dict[str, Severity] = {}  # by key, each with the severity that it had
     notices: list[Notice] = []  # those that the target has not heard
 
 
 def decide(before: Notified, verdict: Verdict, now: float, policy: Policy) -> tuple[Notified, Due | None]:
     notified = _for_this_run(before, verdict)
-    due = Due(alerts=[alert for alert in verdict.alerts if _concerns(alert, verdict, notified, policy)])
+    if verdict.job_status.state in ENDED:  # the last message is always sent, and holds everything
+        policy, notified.held = replace(policy, muted=frozenset()), []
+    due = _concerning(before, notified, verdict, policy)
     _follow_lasting(notified, due, verdict, policy)
     _follow_silent(notified, due, verdict, policy)
     _follow_passing(notified, due, verdict)
@@ -91,6 +102,7 @@ def _for_this_run(before: Notified, verdict: Verdict) -> Notified:
 def _with_subjects(before: Notified, verdict: Verdict) -> Notified:
     """The first release stored one key for all of a rule's alerts. It stands for those that fire now."""
     notified = replace(before, firing={}, tracks=dict(before.tracks), events=list(before.events), passed=frozenset())
+    notified.held = list(before.held)
     for key, severity in before.firing.items():
         if not is_first_format(key):
             notified.firing[key] = severity
@@ -108,6 +120,26 @@ def _keys_named(name: str, verdict: Verdict) -> list[str]:
     return firing or cleared[:1] or [name]
 
 
+def _concerning(before: Notified, notified: Notified, verdict: Verdict, policy: Policy) -> Due:
+    due = Due()
+    for alert in verdict.alerts:
+        if not _concerns(alert, verdict, notified, policy):
+            continue
+        is_muted = _is_muted(alert.key, verdict, policy) and not _is_an_unsent_end(alert, before, verdict)
+        (due.muted if is_muted else due.alerts).append(alert)
+    return due
+
+
+def _is_muted(key: str, verdict: Verdict, policy: Policy) -> bool:
+    """A job that is not watched would end unheard, so no mute hides that."""
+    return policy.mutes(key) and not verdict.means_unwatched(key)
+
+
+def _is_an_unsent_end(alert: Alert, before: Notified, verdict: Verdict) -> bool:
+    """The crash of the run before this one, which no check saw end."""
+    return alert.transient and bool(alert.cause) and before.run not in ("", verdict.run) and not before.ended
+
+
 def _concerns(alert: Alert, verdict: Verdict, notified: Notified, policy: Policy) -> bool:
     if verdict.means_unwatched(alert.key):
         return True
@@ -120,6 +152,8 @@ def _follow_lasting(notified: Notified, due: Due, verdict: Verdict, policy: Poli
     worst_by_key = {alert.key: alert for alert in reversed(due.alerts) if not alert.transient}
     for alert in worst_by_key.values():
         _follow_firing(alert, verdict.watch(alert.name), notified, due, policy)
+    newly_held = [alert.key for alert in due.muted if not alert.transient]
+    notified.held = [key for key in dict.fromkeys(notified.held + newly_held) if key not in worst_by_key]
 
 
 def _follow_firing(alert: Alert, watch: Watch, notified: Notified, due: Due, policy: Policy) -> None:
@@ -127,6 +161,8 @@ def _follow_firing(alert: Alert, watch: Watch, notified: Notified, due: Due, pol
     before = replace(notified.tracks.get(alert.key, Track()), settings=watch.settings)
     track, change = on_firing(before, alert.severity, notified.firing.get(alert.key), patience, policy.steady_checks)
     notified.tracks[alert.key] = track
+    if alert.key in notified.held:
+        change = Change.STARTED
     if change is Change.WAITING:
         due.waiting.append(alert)
     elif change is Change.STARTED or (policy.repeats and not notified.ended):
@@ -138,12 +174,18 @@ def _follow_firing(alert: Alert, watch: Watch, notified: Notified, due: Due, pol
 def _follow_silent(notified: Notified, due: Due, verdict: Verdict, policy: Policy) -> None:
     """An alert that does not fire has cleared, or is no longer watched, or stays open because nothing is known."""
     firing = {alert.key for alert in verdict.alerts if not alert.transient}
-    for key in sorted((notified.firing.keys() | notified.tracks.keys()) - firing):
-        if not _is_still_watched(key, notified, verdict):
-            notified.firing.pop(key, None)
-            notified.tracks.pop(key, None)
-        elif key in verdict.cleared and (not notified.ended or verdict.means_unwatched(key)):
+    for key in sorted((notified.firing.keys() | notified.tracks.keys() | set(notified.held)) - firing):
+        has_cleared = key in verdict.cleared and (not notified.ended or verdict.means_unwatched(key))
+        if not _is_still_watched(key, notified, verdict) or (has_cleared and _is_muted(key, verdict, policy)):
+            _forget(key, notified)
+        elif has_cleared:
             _clear(key, notified, due, policy)
+
+
+def _forget(key: str, notified: Notified) -> None:
+    notified.firing.pop(key, None)
+    notified.tracks.pop(key, None)
+    notified.held = [held for held in notified.held if held != key]
 
 
 def _is_still_watched(key: str, notified: Notified, verdict: Verdict) -> bool:
@@ -155,6 +197,7 @@ def _is_still_watched(key: str, notified: Notified, verdict: Verdict) -> bool:
 
 
 def _clear(key: str, notified: Notified, due: Due, policy: Policy) -> None:
+    notified.held = [held for held in notified.held if held != key]
     track, change = on_cleared(notified.tracks.pop(key, Track()), key in notified.firing, policy.steady_checks)
     if track:
         notified.tracks[key] = track
@@ -187,7 +230,7 @@ def _follow_passing(notified: Notified, due: Due, verdict: Verdict) -> None:
 def _unheard_notices(notified: Notified, verdict: Verdict, policy: Policy) -> list[Notice]:
     if policy.min_severity != "ok" or notified.ended:
         return []
-    return [notice for notice in verdict.notices if notice.key not in notified.notices]
+    return [notice for notice in verdict.notices if notice.key not in notified.notices and not policy.mutes(notice.key)]
 
 
 def _choose_kind(
@@ -202,6 +245,8 @@ def _choose_kind(
         return "alert"
     elif due.resolved:
         return "recovery"
+    if EVERY_RULE in policy.muted:
+        return None
     if restarted and wants_good_news:
         return "restart"
     return _periodic_kind(notified, due, now, policy, is_over)

@@ -1,6 +1,7 @@
 """Turns a check's verdict into events in each target's outbox."""
 
 import hashlib
+from collections.abc import Callable
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,14 +11,14 @@ from watcher.deliver.decide import Due, Policy, decide
 from watcher.deliver.outbox import ONE_BY_ONE, Event, Outbox
 from watcher.jobfile.schema import Job, Target
 from watcher.model.incident import Incident
+from watcher.model.run import ENDED
 from watcher.model.severity import RANK, Severity, worst
 from watcher.model.verdict import Alert, Verdict, split_key
 from watcher.present.chart import Chart
-from watcher.present.report import LONGEST_TEXT, Report
+from watcher.present.report import LONGEST_TEXT, Report, with_less_of_many_runs
 from watcher.support.redact import shorten
 
 _INCIDENT_KEY_LENGTH = 32
-_MOST_WHOLE_RUNS = 24
 
 
 class News(Struct):
@@ -28,6 +29,7 @@ class News(Struct):
     report: Report
     chart: Chart | None = None
     run_key: str = ""  # the same at each check of a run, with or without state
+    mute_command: Callable[[str], str | None] | None = None  # given a rule
 
 
 def post(outboxes: dict[str, Outbox], news: News, policy: Policy) -> None:
@@ -52,6 +54,7 @@ def _event(due: Due, news: News, policy: Policy, outbox: Outbox) -> Event:
         return Event(report.checked_at, "notice", "ok", unheard[0].summary, (), report, news.chart, (), "ok", unheard)
     if policy.min_severity == "ok" and (due.kind == "end" or policy.always):
         report.notices = notices.for_the_end(outbox, news.report)
+    report.mute_command = _mute_command(due, news)
     report.notes = [*(_swing_note(alert, policy) for alert in due.swinging), *report.notes]
     opened = [_opened(alert, news) for alert in _opened_or_repeated(due)]
     resolved = [_resolved(key, severity, news) for key, severity in due.resolved.items()]
@@ -79,23 +82,27 @@ def _opened_or_repeated(due: Due) -> list[Alert]:
 
 def _with_news_first(news: News, due: Due) -> Report:
     """On a lock screen, a death under the headline of an old NaN looks like a repeat."""
-    report = _with_less_of_many_runs(news.report)
-    if not due.started:
+    report = with_less_of_many_runs(news.report)
+    if not due.started and not due.muted:
         return report
-    if len(report.runs) > 1 and report.state == "running" and all(alert.transient for alert in due.started):
+    if len(report.runs) > 1 and report.state == "running" and {alert.transient for alert in due.started} == {True}:
         report.tail = []  # it may be the next run's
     pairs = sorted(
-        zip(news.verdict.alerts, news.report.alerts, strict=True), key=lambda pair: pair[0] not in due.started
+        zip(news.verdict.alerts, news.report.alerts, strict=True),
+        key=lambda pair: (pair[0] not in due.started, pair[0] in due.muted),
     )
     alerts = [shown for _, shown in pairs]
     return replace(report, alerts=alerts, summary=alerts[0].summary)
 
 
-def _with_less_of_many_runs(report: Report) -> Report:
-    """A copy that is small enough to wait in an outbox."""
-    if len(report.runs) <= _MOST_WHOLE_RUNS:
-        return replace(report)
-    return replace(report, runs=[replace(run, results=run.results[:1]) for run in report.runs])
+def _mute_command(due: Due, news: News) -> str | None:
+    """For the alert that leads the message."""
+    if due.kind not in ("alert", "reminder") or not news.mute_command or news.report.state in ENDED:
+        return None
+    leading = (due.started or due.alerts)[0]
+    if news.verdict.means_unwatched(leading.key):
+        return None
+    return news.mute_command(leading.rule)
 
 
 def _swing_note(alert: Alert, policy: Policy) -> str:

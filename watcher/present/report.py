@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from watcher.jobfile.schema import RUNNER_KEYS, Job
 from watcher.model.checkpoints import Checkpoints
@@ -25,6 +26,7 @@ _ALWAYS_LISTED = ("loss", "alpha", "grad_norm")
 _NEVER_MASKED = ("status", "state", "severity", "rule", "cause", "better")  # our own words, which programs read
 _NEVER_CUT = ("file", "logs", "checkpoints")  # paths, which programs open
 _TIME_DIGITS = 3
+_MOST_WHOLE_RUNS = 24
 
 T = TypeVar("T")
 
@@ -102,6 +104,7 @@ class Report(Struct, kw_only=True):
     chart_url: str | None = None
     notes: list[str] = []
     delivery: list[Delivery] = []
+    mute_command: str | None = None  # only in a message
     file: str = ""
     checked_at: float = 0
 
@@ -110,6 +113,13 @@ def runner_details(report: Report) -> dict[str, dict[str, Any]]:
     """The details of the job's runner, by its name. Empty if it gives none."""
     fields = {name: getattr(report, name, None) for name in RUNNER_KEYS}
     return {name: details for name, details in fields.items() if details and isinstance(details, dict)}
+
+
+def with_less_of_many_runs(report: Report) -> Report:
+    """A copy that is small enough for a state file."""
+    if len(report.runs) <= _MOST_WHOLE_RUNS:
+        return replace(report)
+    return replace(report, runs=[replace(run, results=run.results[:1]) for run in report.runs])
 
 
 def build_or_outline(job: Job, snapshot: Snapshot, verdict: Verdict) -> tuple[Report, charts.Chart | None]:
@@ -193,7 +203,7 @@ def _logs(snapshot: Snapshot) -> list[str]:
 
 
 def _add_numbers(report: Report, numbers: Numbers, verdict: Verdict) -> None:
-    report.progress = msgspec.structs.replace(numbers.progress, eta_seconds=verdict.time_left)
+    report.progress = replace(numbers.progress, eta_seconds=verdict.time_left)
     report.metrics |= {name: as_json_number(series.last.value) for name, series in numbers.series.items()}
     if "loss" in numbers.series:
         report.sparkline = charts.sparkline(numbers.series["loss"].points)

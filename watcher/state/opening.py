@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from watcher.state import lease, spare
+from watcher.state import lease, mutes, spare
 from watcher.state.stored import JobState, encode, read
 from watcher.support import files
 from watcher.support.errors import describe
@@ -15,6 +15,7 @@ class Opened(Struct):
     """What was found when a state file was opened."""
 
     state: JobState = field(default_factory=JobState)
+    mutes: dict[str, float] = {}
     lost: str | None = None  # why it was begun afresh
     trouble: str | None = None  # why it cannot be saved
     writable: bool = False
@@ -33,6 +34,7 @@ def open_state(path: Path, holder: str | None, wait: float) -> Opened:
     if holder:
         _take_lease(found, path, holder, wait)
     found.state, found.lost = read(path)
+    found.mutes = mutes.read(path)
     if copy := spare.load(path):
         found.has_spare = True
         if copy.saves > found.state.saves:

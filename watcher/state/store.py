@@ -7,20 +7,23 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from watcher.deliver.decide import Policy
-from watcher.deliver.outbox import Outbox
+from watcher.deliver.outbox import Event, Outbox
 from watcher.deliver.outcome import Outcome
-from watcher.jobfile.schema import Job
+from watcher.jobfile.schema import Job, Target
 from watcher.model.run import RunState
 from watcher.model.snapshot import Snapshot
-from watcher.present.report import Delivery, masked
-from watcher.state import lease, spare
+from watcher.present.report import Delivery, Report, masked
+from watcher.state import journal, lease, mutes, spare
 from watcher.state.opening import Opened, lease_file, open_state
 from watcher.state.stored import JobState, default_folder, encode, file_for, read
 from watcher.support import files, isolate
 from watcher.support.errors import describe
+from watcher.support.redact import redact
 
-__all__ = ["JobState", "StateFile", "default_folder", "file_for", "opened", "read"]
+__all__ = ["JobState", "StateFile", "default_folder", "file_for", "forget", "opened", "read"]
 
 _BUSY = "another check is at work on this job, and does the sending"
 _OPENING_SECONDS = 40  # for all of a check's jobs
@@ -58,21 +61,51 @@ class StateFile:
         return run.run if self.is_kept else f"{os.uname().nodename} {run.named} {run.runner_id}"
 
     def blank_snapshot(self, interval: float | None) -> Snapshot:
+        self.state.journal.interval = interval
         return Snapshot(time.time(), self.state.past if self.path else None, interval=interval, is_kept=self.is_kept)
 
     def record(self, snapshot: Snapshot, run: RunState) -> None:
         """Take in what this check has found."""
+        if self.state.past.ending and not self.state.journal.latest:
+            from watcher.state import outline  # an earlier release has seen the end
+
+            self.state.journal.latest = outline.entry_of(self.state, self._shown_name)
         if run.ending:
             run.ending = masked(run.ending, self.job)
         self.state.past, self.state.checked_at = run, snapshot.now
         goes_first = snapshot.skipped and not snapshot.hung  # a job that hangs would hold up the others again
         self.state.skips = self.state.skips + 1 if goes_first else 0
 
+    def keep_report(self, report: Report) -> None:
+        if self.path:
+            self.state.journal.note_report(self.state.past.run, report)
+
+    def note_sending(self, target: Target, events: Sequence[Event], error: str | None) -> None:
+        """A success is saved with the outbox, once the events have left it."""
+        if error is not None:
+            waiting = {key: why for key, why in self.state.journal.errors.items() if key in self.outboxes}
+            self.state.journal.errors = waiting | {target.key: error}
+            self.save()
+            return
+        self.state.journal.errors.pop(target.key, None)
+        receipts = [journal.receipt(event, self._shown_name, target.label) for event in events]
+        self.state.journal.note_arrival([replace(receipt, sent_at=time.time()) for receipt in receipts])
+
+    def mute_command(self, rule: str) -> str | None:
+        if not self.path or not self.is_kept or self.trouble:
+            return None
+        return mutes.command(self._shown_name, self.path, rule)
+
+    @property
+    def _shown_name(self) -> str:
+        return redact(self.job.name, self.job.secrets)
+
     def policy(self, always: bool, interval: float | None) -> Policy:
         """Without a next check that remembers this one, nothing can wait for it."""
+        muted = frozenset(self._found.mutes)
         if not self.is_kept:
-            return Policy(always=always, patience=1, remembers=False)
-        return Policy(always=always, repeats=bool(self.trouble)).at_interval(interval)
+            return Policy(always=always, patience=1, remembers=False, muted=muted)
+        return Policy(always=always, repeats=bool(self.trouble), muted=muted).at_interval(interval)
 
     def complete(self, outcome: Outcome) -> Outcome:
         """Adds what is known only after the sending."""
@@ -82,7 +115,8 @@ class StateFile:
 
     def notes(self) -> list[str]:
         """What the reader of a message should know about the state."""
-        notes = []
+        held = {} if self.state.past.ending else self._found.mutes
+        notes = [mutes.describe(rule, until) for rule, until in held.items()]
         if self.trouble:
             notes.append(f"the state cannot be saved, so messages may repeat: {self.trouble}")
         if self._found.lost:
@@ -141,6 +175,13 @@ def opened(jobs: Sequence[Job], folder: Path | None, write: bool, wait: float) -
     finally:
         for state_file in state_files:
             state_file.close()
+
+
+def forget(folder: Path, job_path: Path) -> None:
+    """Deletes all that is kept of a job."""
+    path = file_for(folder, job_path)
+    mutes.write(path, {})
+    path.unlink(missing_ok=True)
 
 
 def in_fair_order(state_files: list[StateFile]) -> list[StateFile]:

@@ -11,12 +11,14 @@ from msgspec import Struct, field
 from watcher.deliver.outbox import Outbox
 from watcher.jobfile.schema import job_key
 from watcher.model.run import RunState
+from watcher.state.journal import Journal
 from watcher.support import files
 from watcher.support.errors import WatcherError, describe
 
 VERSION = 1
 _LARGEST_BYTES = 16 * 2**20
 _LONGEST_STEM = 40
+_ID_DIGITS = 6
 
 
 class JobState(Struct):
@@ -27,6 +29,8 @@ class JobState(Struct):
     checked_at: float | None = field(default=None, name="ticked_at")
     skips: int = 0  # checks in a row that ran out of time before they came to this job
     saves: int = 0  # tells the later of the file and its spare copy, whatever the clock says
+    silent: bool = False  # --auto has found it, and it has shown no training, so nothing is said of it
+    journal: Journal = field(default_factory=Journal)
 
     @property
     def undelivered(self) -> int:
@@ -44,6 +48,12 @@ def default_folder() -> Path:
 def file_for(folder: Path, job_path: Path) -> Path:
     stem = re.sub(r"[^A-Za-z0-9_-]", "_", job_path.stem)[:_LONGEST_STEM]
     return folder / f"{stem}-{job_key(job_path)}.json"
+
+
+def job_id(name: str, state_file: Path) -> str:
+    """`sft:3fa2c1` tells a job from others of its name. Only the digits count, and a shell needs no quotes for it."""
+    word = re.sub(r"[^\w.-]+", "-", name)[:_LONGEST_STEM].strip("-") or "job"
+    return f"{word}:{state_file.stem.rpartition('-')[2][:_ID_DIGITS]}"
 
 
 def encode(state: JobState) -> bytes:

@@ -13,12 +13,15 @@ from watcher.deliver.outcome import Outcome
 from watcher.jobfile.finder import load_all
 from watcher.model.severity import EXIT_CODE
 from watcher.support import files
+from watcher.support.errors import WatcherError
 from watcher.tick import Options, tick
 
 _READABLE_BY_ALL = 0o644  # node_exporter runs as another user
 
 
 def run(arguments: Namespace) -> int:
+    if bool(arguments.jobs) == arguments.auto:
+        raise WatcherError("give a JOB, or --auto")
     options = Options(
         notify=arguments.notify,
         state=arguments.state,

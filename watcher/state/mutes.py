@@ -1,0 +1,52 @@
+"""What `watcher mute` has silenced, and until when. Checks only read this file, so that none can undo a mute."""
+
+import shlex
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from watcher.deliver.decide import EVERY_RULE
+from watcher.state.stored import default_folder, job_id
+from watcher.support import files
+from watcher.support.errors import WatcherError
+
+_LARGEST_BYTES = 64 * 1024
+_YEAR_3000 = 32_503_680_000
+
+Mutes = dict[str, float]  # when each ends, by the rule's id
+
+
+def mute_file(state_file: Path) -> Path:
+    return state_file.with_suffix(".mute")
+
+
+def read(state_file: Path) -> Mutes:
+    """Those that hold now. A file that cannot be read silences nothing."""
+    with suppress(OSError, WatcherError, msgspec.DecodeError, UnicodeError):
+        mutes = msgspec.json.decode(files.read_small(mute_file(state_file), _LARGEST_BYTES), type=Mutes)
+        return {rule: until for rule, until in mutes.items() if time.time() < until < _YEAR_3000}
+    return {}
+
+
+def write(state_file: Path, mutes: Mutes) -> None:
+    if mutes:
+        files.replace(mute_file(state_file), msgspec.json.encode(mutes))
+    else:
+        mute_file(state_file).unlink(missing_ok=True)
+
+
+def describe(rule: str, until: float) -> str:
+    from watcher.present.filters import clock
+
+    return f"{'everything but its end' if rule == EVERY_RULE else rule} is muted until {clock(until)}"
+
+
+def command(name: str, state_file: Path, rule: str) -> str | None:
+    """What mutes the rule for this job alone. None if it cannot be written on one line."""
+    words = ["watcher", "mute", job_id(name, state_file), rule, "--for", "8h"]
+    if state_file.parent != default_folder():
+        words += ["--state", str(state_file.parent)]
+    text = shlex.join(words)
+    return text if text.isprintable() else None
