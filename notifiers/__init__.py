@@ -21,6 +21,7 @@ class Message(Struct, frozen=True, kw_only=True):
     image_url: str | None = None  # only if the internet can reach it
     quiet: bool = False  # it holds only notices, and should wake nobody
     pages: tuple[Page, ...] = ()  # internal: what a pager is to do, in order
+    shorter_bodies: tuple[str, ...] = ()  # internal: to send where the body does not fit, the longest first
 
 
 class Notifier(Protocol):

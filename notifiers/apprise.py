@@ -5,7 +5,7 @@ from typing import Any
 
 from watcher.notifiers import Message, chats, pagers, quiet
 from watcher.notifiers.sender import ServiceSender
-from watcher.notifiers.service import Service
+from watcher.notifiers.service import OWN_HOOKS, Service
 
 _SENDERS: dict[str, Callable[[Service], ServiceSender | pagers.Pager]] = {
     "Discord": chats.Discord,
@@ -25,12 +25,25 @@ _SENDERS: dict[str, Callable[[Service], ServiceSender | pagers.Pager]] = {
     "Splunk On-Call": pagers.Splunk,
     "Squadcast": pagers.Pager,
 }
+# Programs read these, or each message becomes an incident, a ticket or a log's entry.
+_ONE_JOB_AT_A_TIME = (
+    *OWN_HOOKS,
+    *quiet.PAGE_FOR_ANYTHING,
+    *("AMQP", "MQTT Notification", "AWS Simple Notification Service (SNS)", "Apprise API", "IFTTT"),
+    *("Syslog", "Remote Syslog", "GitHub", "Vikunja", "Taskade"),
+)
 
 
 class Apprise:
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._service = Service(options["url"])
         self._sender = _sender_for(self._service)
+
+    @property
+    def is_chat(self) -> bool:
+        """Do people read it, so that one message may stand for many jobs?"""
+        is_pager = isinstance(self._sender, pagers.Pager | pagers.BetterStack)
+        return not (is_pager or _is_slack_workflow(self._service) or self._service.name in _ONE_JOB_AT_A_TIME)
 
     def send(self, message: Message) -> None:
         if not message.quiet:
@@ -46,6 +59,10 @@ class Apprise:
 
 
 def _sender_for(service: Service) -> ServiceSender | pagers.Pager:
-    if service.name == "Slack" and service.plugin.workflow_path:  # a workflow takes no blocks
+    if _is_slack_workflow(service):  # it takes no blocks
         return ServiceSender(service)
     return _SENDERS.get(service.name, ServiceSender)(service)
+
+
+def _is_slack_workflow(service: Service) -> bool:
+    return service.name == "Slack" and bool(service.plugin.workflow_path)

@@ -24,7 +24,7 @@ Paragraph = tuple[str, bool]  # its text, and whether it is code
 
 
 def paragraphs(body: str) -> list[Paragraph]:
-    """Indented paragraphs are code, and those that follow each other share one block."""
+    """Indented paragraphs are code. Neighbours of one kind share a block."""
     texts = [text for text in body.split("\n\n") if text.strip()]
     groups = groupby(texts, lambda text: text.startswith(" "))
     return [(textwrap.dedent("\n\n".join(group)), is_code) for is_code, group in groups]
@@ -44,6 +44,9 @@ def fitted(name: str, message: Message, limit: int) -> str:
     def fits(body: str) -> bool:
         return len(worded(body).encode()) <= limit  # bytes are the strictest way in which any service counts
 
+    if message.shorter_bodies:
+        bodies = (message.body, *message.shorter_bodies)
+        return worded(next(filter(fits, bodies), None) or _longest(bodies[-1], fits))
     body = _longest(message.body, fits)
     where = _WHERE.search(message.body)
     if where and where[0] not in body and len(where[0]) < limit * _WHERES_SHARE:
@@ -54,7 +57,8 @@ def fitted(name: str, message: Message, limit: int) -> str:
 
 def slack(message: Message) -> str:
     header = _longest(message.title, _fits_slack_header)
-    parts = paragraphs(message.body)
+    versions = [paragraphs(body) for body in (message.body, *message.shorter_bodies)]
+    parts = next(filter(_fits_slack_sections, versions), versions[-1])
     if header != message.title:
         parts.insert(0, (message.title, False))
     sections = [(_longest(text, _fits_slack_section), is_code) for text, is_code in parts[:_MOST_SLACK_SECTIONS]]
@@ -70,6 +74,10 @@ def slack(message: Message) -> str:
 
 def _fits_slack_header(text: str) -> bool:
     return len(markup(text)) <= _LONGEST_SLACK_HEADER
+
+
+def _fits_slack_sections(parts: list[Paragraph]) -> bool:
+    return len(parts) < _MOST_SLACK_SECTIONS and all(_fits_slack_section(text) for text, _ in parts)
 
 
 def _fits_slack_section(text: str) -> bool:

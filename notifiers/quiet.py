@@ -21,7 +21,7 @@ _SETTINGS: dict[str, dict[str, object]] = {
     "Signalgrid": {"critical": False},
     "Simplepush": {"priority": 2},
 }
-_PAGE_FOR_ANYTHING = ("Flowtriq", "Spike.sh", "xMatters")
+PAGE_FOR_ANYTHING = ("Flowtriq", "Spike.sh", "xMatters")
 _CALLS = {"Twilio": "method", "CallMeBot": "mode"}  # the attribute that is `call` if the phone rings
 
 
@@ -29,7 +29,7 @@ def would_page(service: Service) -> bool:
     """Whatever the message is."""
     if service.name in _CALLS:
         return bool(getattr(service.plugin, _CALLS[service.name]) == "call")
-    return service.name in _PAGE_FOR_ANYTHING
+    return service.name in PAGE_FOR_ANYTHING
 
 
 @contextmanager

@@ -55,7 +55,10 @@ class ServiceSender:
         markup = self.plugin.resolve_format().value
         template = _OWN_TEMPLATES.get(self.service.name, _TEMPLATES[markup])
         message = replace(
-            message, title=self._without_mentions(message.title), body=self._without_mentions(message.body)
+            message,
+            title=self._without_mentions(message.title),
+            body=self._without_mentions(message.body),
+            shorter_bodies=tuple(map(self._without_mentions, message.shorter_bodies)),
         )
         title = clip(message.title, dialects.LONGEST_TITLE)
         if template == "markdown.j2" and self.plugin.title_maxlen <= 0:  # apprise would add the title unescaped

@@ -17,7 +17,7 @@ from watcher.present.picture import Picture
 from watcher.present.report import Report
 from watcher.support.redact import shorten
 
-_LATE_SECONDS = 45  # a message that is older than this says when it happened
+LATE_SECONDS = 45  # a message that is older than this says when it happened
 _MOST_LISTED = 25
 
 
@@ -34,7 +34,7 @@ def compose(job: Job, events: Sequence[Event], dropped: int, chart: Picture) -> 
     about = {
         "kind": leading.kind,
         "at": leading.at,
-        "late": time.time() - leading.at > _LATE_SECONDS,
+        "late": time.time() - leading.at > LATE_SECONDS,
         "recovered": list(leading.recovered),
         "digest": [_outline(event) for event in digest],
         "omitted": dropped,

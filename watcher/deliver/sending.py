@@ -1,12 +1,13 @@
 """Hands messages to the notifiers, each target in a child of its own. A text never waits on an upload."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
 from importlib.metadata import EntryPoints, entry_points
+from itertools import chain
 
 from msgspec import Struct
 
@@ -26,6 +27,8 @@ from watcher.support.redact import secrets_in, shorten
 
 SEND_SECONDS = ANSWER_SECONDS + 10  # with time to load the notifier and to word the message
 _ALL_SENDS_SECONDS = 100
+FEWEST_IN_A_BURST = 3  # jobs
+_NETWORK_VARIABLES = ("_PROXY", "_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR", "NETRC")
 _MOST_PICTURES = 12
 _MOST_SILENCES = 3  # then a target is left for the next check, so that the others get their turn
 _LONGEST_ERROR = 400
@@ -43,27 +46,77 @@ class Shipment(Struct, eq=False):
     picture_error: str | None = None  # the texts arrived, but a picture did not
 
 
+Parcel = tuple[Shipment, ...]  # what one child sends: one job's messages, or one digest for a burst
+
+
 def ship(shipments: Sequence[Shipment]) -> Iterator[Shipment]:
     """Yield a shipment as soon as one of its texts has been sent, or has failed, which ends it."""
-    pictures = _pictures(shipments)
-    if len(shipments) > 1:
+    bursts = _bursts(shipments)
+    in_a_burst = set(chain.from_iterable(bursts))
+    singles = [shipment for shipment in shipments if shipment not in in_a_burst]
+    pictures = _pictures(singles)
+    if len(bursts) + len(singles) > 1:
         _load_once_for_all(shipments)
     silences: Counter[str] = Counter()  # a child sees it as it stands when that child starts
-    tasks = {shipment: partial(_send, shipment, pictures, silences) for shipment in shipments}
-    for shipment, failure in isolate.stream(tasks, SEND_SECONDS, overall=_ALL_SENDS_SECONDS):
+    tasks = {burst: partial(_send_digest, burst) for burst in bursts}
+    tasks |= {(shipment,): partial(_send, shipment, pictures, silences) for shipment in singles}
+    for parcel, failure in isolate.stream(tasks, SEND_SECONDS, overall=_ALL_SENDS_SECONDS):
+        first = parcel[0]
         if failure is None:
-            shipment.sent += 1
-            yield shipment
-        elif shipment.sent == len(shipment.batches):
-            shipment.picture_error = _masked(failure.why, shipment.job, shipment.target)
+            yield from _count_as_sent(parcel)
+        elif first.sent == len(first.batches):
+            first.picture_error = _masked(failure.why, first.job, first.target)
         else:
-            silences[shipment.target.key] += failure.hung or failure.why.startswith(NO_ANSWER)
-            shipment.error = _masked(failure.why, shipment.job, shipment.target)
+            silences[first.target.key] += failure.hung or failure.why.startswith(NO_ANSWER)
+            error = _masked(failure.why, first.job, first.target)
+            for shipment in parcel:
+                shipment.error = error
+                yield shipment
+
+
+def _count_as_sent(parcel: Parcel) -> Iterator[Shipment]:
+    """A digest stands for every batch of each of its jobs."""
+    for shipment in parcel:
+        for _ in range(len(shipment.batches) if len(parcel) > 1 else 1):
+            shipment.sent += 1
             yield shipment
 
 
 def _masked(error: str, job: Job, target: Target) -> str:
     return shorten(error, _LONGEST_ERROR, [*job.secrets, *secrets_in(target.url or "", strictly=True)])
+
+
+def _bursts(shipments: Sequence[Shipment]) -> list[Parcel]:
+    """Those that go to a chat together. A job's own template says what may be shown of it, so it joins none."""
+    by_route: dict[object, list[Shipment]] = defaultdict(list)
+    for shipment in shipments:
+        if shipment.target.type == "apprise" and not shipment.job.template:
+            by_route[_route(shipment)].append(shipment)
+    crowds = [tuple(crowd) for crowd in by_route.values() if len(crowd) >= FEWEST_IN_A_BURST]
+    questions = [[partial(_is_chat, crowd[0])] for crowd in crowds]
+    if crowds:
+        _load_once_for_all(shipments)
+    return [crowds[index] for index, _, answer in isolate.steps(questions) if answer is True]
+
+
+def _route(shipment: Shipment) -> object:
+    """The same for jobs that reach one target in one way. A job's `env_file` may name a proxy."""
+    target, variables = shipment.target, shipment.job.environment.items()
+    network = frozenset((name, value) for name, value in variables if name.upper().endswith(_NETWORK_VARIABLES))
+    return target.url, target.key, target.min_severity, network
+
+
+def _is_chat(shipment: Shipment) -> bool:
+    return getattr(open_notifier(shipment.job, shipment.target), "is_chat", False)
+
+
+def _send_digest(parcel: Parcel) -> Iterator[None]:
+    from watcher.deliver import burst
+
+    message = burst.compose([(each.job, list(chain.from_iterable(each.batches))) for each in parcel])
+    with extra_variables(parcel[0].job.environment):
+        open_notifier(parcel[0].job, parcel[0].target).send(message)
+    yield None
 
 
 def _pictures(shipments: Sequence[Shipment]) -> dict[int, Picture]:
