@@ -41,7 +41,7 @@ def test_of_many_messages_the_gravest_get_the_pictures_and_all_are_sent(chat, mo
     events = [*(event("status") for _ in range(20)), alert()]
     for each in events:
         each.chart = Chart("", "step", ["1"], [Curve("loss", [1.0])])
-    target = Target(url=f"ntfy://127.0.0.1:{chat.port}/topic")
-    list(sending.ship([Shipment(Job(quickchart=None), target, [[each]]) for each in events]))
+    targets = {each: Target(url=f"ntfy://127.0.0.1:{chat.port}/topic{index}") for index, each in enumerate(events)}
+    list(sending.ship([Shipment(Job(quickchart=None), targets[each], [[each]]) for each in events]))
     with_picture = [request.fields["title"] for request in chat.delivered() if request.files]
     assert (len(chat.delivered()), len(with_picture), "CRITICAL sft: nan is bad" in with_picture) == (21, 12, True)

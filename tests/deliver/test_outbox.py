@@ -89,6 +89,9 @@ class World:
         if self.chance.random() < self.kills:
             raise Killed
 
+    def note_sending(self, target, events, error):
+        pass
+
     def save(self):
         self.disk = msgspec.json.encode(JobState(outboxes=self.outboxes))
         self.step()

@@ -19,6 +19,8 @@ class OutboxStore(Protocol):
     @property
     def outboxes(self) -> dict[str, Outbox]: ...
 
+    def note_sending(self, target: Target, events: Sequence[Event], error: str | None) -> None: ...
+
     def save(self) -> None: ...
 
 
@@ -59,6 +61,7 @@ def _pending_messages(store: OutboxStore) -> list[PendingMessages]:
 def _send_and_mark(queue: list[PendingMessages], sender: Sender) -> None:
     for messages, error in sender(queue):
         messages.result = Delivery(messages.target.label, error is None, error)
+        messages.store.note_sending(messages.target, messages.batches[messages.sent], error)
         if error is not None:
             continue
         outbox = messages.store.outboxes[messages.target.key]
