@@ -79,7 +79,7 @@ def test_a_shells_other_work_is_not_the_jobs_log(user):
 def test_a_kernel_never_gets_its_servers_log(user):
     user.append("step 9/10 loss=nan\n")
     kernel = f"{sys.executable} -c 'import os, time; os.dup(1); print(flush=True); time.sleep(600)' ipykernel_launcher"
-    server = user.start("sh", "-c", f"{kernel}; true")
+    server = user.start("sh", "-c", f"{kernel} -f kernel-1.json; true")
     until(lambda: user.log.read_text().endswith("\n\n"))
     watch(user, psutil.Process(server.pid).children()[0].pid)
     assert user.check()["logs"] == []
@@ -224,3 +224,9 @@ def test_a_short_run_beside_the_jobs_own_is_dropped_once_that_goes_on(user):
     backdate(own, -5)
     user.tick()
     assert user.last["logs"] == [str(own)]
+
+
+def test_a_summary_in_the_log_does_not_replace_the_trackers_curve(user):
+    job = user.job("wandb: Run summary:\nwandb: loss nan\n", alive=False)
+    user.edit(tracker=str(events(user, "runs/a", job.pid, math.nan)))
+    assert "train/loss is NaN at step 3" in [alert["summary"] for alert in user.check()["alerts"]]

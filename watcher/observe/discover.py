@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 from msgspec import Struct
 
+from watcher.observe.kernels import is_kernel
 from watcher.observe.logs.reading.held import held_files
 from watcher.observe.tree import descend, helper_role, is_zombie, rank_of
 from watcher.support.errors import WatcherError
@@ -74,10 +75,6 @@ def unwrapped(process: psutil.Process) -> psutil.Process:
     while child := _wrapped_child(process):
         process = child
     return process
-
-
-def is_kernel(process: psutil.Process) -> bool:
-    return any("ipykernel" in word for word in process.cmdline())
 
 
 def is_python(process: psutil.Process) -> bool:

@@ -16,6 +16,7 @@ from watcher.observe.filling import filled_in
 # Each module has `find(job, snapshot)`, which gives a SeriesSource or None. It runs at every check, so it imports its
 # decoder only once it has found a file. A later source fills in what the earlier ones lack.
 SOURCES = {"log": "watcher.observe.logs.series", "the tracker": "watcher.observe.tracker_paths"}
+_SUMMARY_POINTS = 2
 
 
 class SeriesSource(Protocol):
@@ -42,12 +43,19 @@ def add_source(name: str, job: Job, snapshot: Snapshot) -> dict[str, object]:
 
 def _with_tracker(reading: TrackerReading, name: str, snapshot: Snapshot) -> dict[str, object]:
     own = _whole_run(reading.numbers, name, RunState())
-    first, second = (own, snapshot.numbers) if reading.leads else (snapshot.numbers, own)
+    leads = reading.leads or _only_sums_up(snapshot.numbers, own)
+    first, second = (own, snapshot.numbers) if leads else (snapshot.numbers, own)
     return {
         "numbers": filled_in(first, second),
         "tracker": replace(reading, numbers=Numbers()),  # they are passed on once, combined
         "same_run": snapshot.same_run and not _has_begun_again(own, snapshot),
     }
+
+
+def _only_sums_up(logged: Numbers, tracked: Numbers) -> bool:
+    """W&B and Lightning print one loss as the job ends. It must not take the place of the tracker's curve."""
+    in_log, in_tracker = logged.series.get("loss"), tracked.series.get("loss")
+    return bool(in_log and in_tracker and len(in_log.points) <= _SUMMARY_POINTS < len(in_tracker.points))
 
 
 def _whole_run(numbers: Numbers, source: str, before: RunState) -> Numbers:
