@@ -1,6 +1,7 @@
 """A run's numbers and its progress, whatever they were read from."""
 
 import math
+from typing import Literal
 
 from msgspec import Struct, field
 
@@ -9,6 +10,10 @@ from watcher.support.timing import Mark
 
 # The name of the series that sentences such as `Loss is nan` go into.
 ANNOUNCED = "loss (announced)"
+
+# What a sentence may complain of. NaN is in the `gradients`, the `model` or something `unnamed`, or is `replaced`.
+# An update is `skipped`, or skipped with the loss scale at its `floor`.
+Trouble = Literal["gradients", "model", "unnamed", "replaced", "skipped", "floor"]
 
 
 class Point(Struct, frozen=True):
@@ -81,6 +86,24 @@ class Pacing(Struct):
     marks: list[Mark] = []  # the same at earlier moments, by the log's own clock
 
 
+class Span(Struct, frozen=True):
+    """From one progress line to the next."""
+
+    steps: int | None
+    times: int  # that a complaint was made
+
+
+class Complaint(Struct, frozen=True):
+    """A sentence that has come again and again around the latest steps."""
+
+    trouble: Trouble
+    first: Point  # of those that were read
+    line: str  # the latest
+    spans: list[Span]
+    since_last_step: int  # times
+    loss_scale: float | None = None
+
+
 class Numbers(Struct):
     """All that a source says about the latest run's training."""
 
@@ -89,6 +112,7 @@ class Numbers(Struct):
     evaluations: dict[str, Series] = {}  # evaluation metrics and rewards, by the names that the source gives them
     steady_loss: bool = True  # false where the loss is noisy by nature, or only one of several
     names: list[str] = []  # of everything that is logged
+    complaints: list[Complaint] = []
     progress: Progress = field(default_factory=Progress)
     pacing: Pacing = field(default_factory=Pacing)
 

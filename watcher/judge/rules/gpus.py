@@ -10,6 +10,11 @@ _DRIVER = "the driver"
 _RESET_ADVICE = ["look for Xid errors in `dmesg -T`; reset the GPU or reboot, then resume from a checkpoint"]
 _HEAT_ADVICE = ["check the fans and the airflow, or lower the power limit (`nvidia-smi -pl`)"]
 _POWER_ADVICE = ["check the power supply and its cables, or lower the power limit (`nvidia-smi -pl`)"]
+_CPU_ADVICE = [
+    "run `watcher doctor` in the job's environment; check CUDA_VISIBLE_DEVICES and the model's device",
+    "if the job is meant for the CPU, set `gpus: []`",
+]
+_FALLBACK_CUES = (b"to cpu", b"the cpu", b"on cpu", b"using cpu", b"cuda initialization", b"), used: false")
 
 
 def _name(card: Gpu) -> str:
@@ -101,7 +106,10 @@ def _power(card: Gpu) -> Findings:
 @rule(setting(lambda job: job.gpus))
 def cpu_only(context: RuleContext) -> Findings:
     snapshot, driver = context.snapshot, context.snapshot.driver
-    if not (context.running and snapshot.process and driver) or driver.unread:
+    if not context.running:
+        return
+    if not (snapshot.process and driver) or driver.unread:
+        yield from _fallen_back(context)
         return
     cards = [card for card in snapshot.gpus if _may_hold_job(card, snapshot.pids)]
     if not cards:
@@ -112,12 +120,29 @@ def cpu_only(context: RuleContext) -> Findings:
 
 def _on_the_cpu(context: RuleContext, driver: Driver) -> Findings:
     names = [card.name for card in driver.gpus if card.name]
-    if names and _should_be_on_a_gpu(context):
-        advice = [
-            "run `watcher doctor` in the job's environment; check CUDA_VISIBLE_DEVICES and the model's device",
-            "if the job is meant for the CPU, set `gpus: []`",
-        ]
-        yield Alert("warning", f"it trains on the CPU, and this machine has {names[0]}", advice=advice)
+    if not names:
+        yield from _fallen_back(context)
+    elif _should_be_on_a_gpu(context):
+        summary = f"it trains on the CPU, and this machine has {names[0]}"
+        yield Alert("warning", summary, evidence=_said_of_a_fallback(context), advice=_CPU_ADVICE)
+
+
+def _fallen_back(context: RuleContext) -> Findings:
+    """Where no card can be seen, as on another node or with a broken driver, the log's word is all there is."""
+    if context.job.gpus == () or not _should_be_on_a_gpu(context):
+        return
+    if evidence := _said_of_a_fallback(context):
+        yield Alert("warning", "it has fallen back to the CPU", evidence=evidence, advice=_CPU_ADVICE)
+
+
+def _said_of_a_fallback(context: RuleContext) -> list[str]:
+    opening = context.log.opening.lower()
+    if not any(cue in opening for cue in _FALLBACK_CUES):
+        return []
+    from watcher.judge.fallbacks import fallback_line  # a healthy check does not load it
+
+    line = fallback_line(context.log.opening, context.job.secrets)
+    return [line] if line else []
 
 
 def _may_hold_job(card: Gpu, pids: set[int]) -> bool:

@@ -5,7 +5,9 @@ import re
 from collections.abc import Callable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from watcher.judge import complaints
 from watcher.judge.advice import Topic, advise_on
 from watcher.judge.context import RuleContext
 from watcher.judge.curves import distinct, evidence_of, levels, noise, share, up_to, values_of
@@ -77,6 +79,8 @@ def _alert(context: RuleContext, symptom: Symptom, subject: str) -> Alert:
 def _is_nan(context: RuleContext) -> bool:
     """Then `nan` says what is wrong."""
     loss, norms = context.series("loss"), context.series("grad_norm")
+    if complaints.lasting(context, "gradients", "model"):
+        return True
     if not loss:
         return False
     return not is_finite(loss.last) or bool(loss.last.value == 0 and norms and math.isnan(norms.last.value))
@@ -201,7 +205,26 @@ def _reward_is_back(context: RuleContext, limit: float | None) -> bool:
     return limit is None or median(values_of(distinct(reward)[-_LEVEL_WINDOW:])) > limit
 
 
+def _skipped_updates(context: RuleContext) -> Symptom | None:
+    complaint = complaints.lasting(context, "floor", "skipped")
+    if not complaint:
+        return None
+    summary = "nearly every update is skipped"
+    if complaint.loss_scale is not None:
+        summary += f", even with a loss scale of {complaint.loss_scale:g}"
+    return Symptom("skipped_updates", summary, replace(complaint.first, line=complaint.line))
+
+
+def _replaced_nans(context: RuleContext) -> Symptom | None:
+    complaint = complaints.lasting(context, "replaced")
+    if not complaint:
+        return None
+    return Symptom("replaced_nans", "NaN is replaced with other values at nearly every step", complaint.first)
+
+
 _FORMS = (
+    Form("updates", _skipped_updates, lambda context, _: complaints.has_ceased(context, "floor", "skipped")),
+    Form("inputs", _replaced_nans, lambda context, _: complaints.has_ceased(context, "replaced")),
     Form("reward", _lost_reward, _reward_is_back),
     Form("loss", _zero_loss, lambda context, _: _has_left_zero(context.series("loss"))),
     Form("gradients", _zero_gradient, lambda context, _: _has_left_zero(context.series("grad_norm"))),

@@ -6,11 +6,12 @@ from itertools import groupby, takewhile
 
 from msgspec.structs import replace
 
+from watcher.judge import complaints
 from watcher.judge.advice import advise_on
 from watcher.judge.context import RuleContext
-from watcher.judge.points import is_finite, is_not_finite, trailing, unreported
+from watcher.judge.points import is_finite, is_not_finite, median, trailing, unreported
 from watcher.judge.rule import Findings, rule, setting
-from watcher.model.series import ANNOUNCED, Point, Series
+from watcher.model.series import ANNOUNCED, Point, Series, Trouble
 from watcher.model.verdict import Alert, Cleared
 from watcher.support import units
 
@@ -20,6 +21,16 @@ _NAN_STEPS_OF_ONE_RANK = 3
 _SCALER_SETTLES_STEPS = 100  # until then, fp16's loss scale may still be too high
 _SCALER_SETTLES_VALUES = 20
 _LOSS_SCALE = r"(?i)loss.?scale|scaler|\bscale\b"  # step 40 loss=2.1 grad_norm=nan loss_scale=32768
+_SCALE_AT_ITS_FLOOR = r"(?i)scale\W{1,4}(?:1(?:\.0*)?|0(?:\.\d*)?|[\d.]+e-\d+)(?![\d.,]?\d|e)"  # loss scale: 1.0
+_LOSSES_THAT_SHOW_A_FALL = 9
+_CLEAR_FALL = 0.9  # of a loss, to this share of what it was
+
+_REPEATED = "at each step"  # the subject of an alert about a sentence that repeats
+_IN_SENTENCES: dict[Trouble, str] = {
+    "gradients": "the gradients are NaN or infinite at nearly every step",
+    "model": "the log reports NaN at nearly every step",
+    "unnamed": "the log reports NaN at nearly every step",
+}
 
 
 @rule(setting(lambda job: job.names))
@@ -29,12 +40,14 @@ def nan(context: RuleContext) -> Findings:
         yield alert
     if not alert or alert.transient:
         yield from _finite_again(context, series)
+    if complaints.has_ceased(context, *_IN_SENTENCES):
+        yield Cleared(subject=_subject(context, _REPEATED))
     if context.runs:
         yield from _of_earlier_runs(context)
 
 
 def lasting_nan(context: RuleContext) -> Alert | None:
-    return _ends_in_nan(context, _watched(context)) or _hidden_nan(context)
+    return _ends_in_nan(context, _watched(context)) or _hidden_nan(context) or _repeated_nan(context)
 
 
 def _watched(context: RuleContext) -> list[Series]:
@@ -54,7 +67,7 @@ def _of_earlier_runs(context: RuleContext) -> Findings:
 
 
 def _name(series: Series) -> str:
-    return "loss" if series.name == ANNOUNCED else series.name
+    return "loss" if series.name == ANNOUNCED else series.name.removesuffix(" is")  # as in `Loss is nan`
 
 
 def _subject(context: RuleContext, name: str) -> str:
@@ -112,7 +125,7 @@ def _hidden_nan(context: RuleContext) -> Alert | None:
     if not norms or not streak:
         return None
     loss_is_filtered = loss and loss.last.value == 0
-    if not loss_is_filtered and _is_fp16_at_work(streak, norms):
+    if not loss_is_filtered and (_is_fp16_at_work(streak, norms) or _learns_all_the_same(streak, norms, loss)):
         return None
     onset = streak[0]
     advice = advise_on("hidden_nan", context.job, context.snapshot, onset)
@@ -130,15 +143,39 @@ def _hidden_nan(context: RuleContext) -> Alert | None:
 def _is_fp16_at_work(streak: list[Point], norms: Series) -> bool:
     """A loss scaler skips steps that overflow, above all at first, and one of them spoils an average."""
     steps = {(point.step, point.epoch) if point.step or point.epoch else point.position for point in streak}
-    if len(steps) < _NAN_NORMS_IN_A_ROW or re.search(_LOSS_SCALE, streak[-1].line):
+    if len(steps) < _NAN_NORMS_IN_A_ROW:
         return True
+    if re.search(_LOSS_SCALE, streak[-1].line):
+        return not all(re.search(_SCALE_AT_ITS_FLOOR, point.line) for point in streak[-_NAN_NORMS_IN_A_ROW:])
     from_the_start = len(streak) == len(norms.points) <= _SCALER_SETTLES_VALUES
     return from_the_start and (streak[-1].step or 0) <= _SCALER_SETTLES_STEPS
 
 
+def _learns_all_the_same(streak: list[Point], norms: Series, loss: Series | None) -> bool:
+    """A norm that has never been a number, beside a loss that falls, is an average that an overflow has spoilt."""
+    if not loss or len(streak) < len(norms.points) or len(loss.points) < _LOSSES_THAT_SHOW_A_FALL:
+        return False
+    values = [point.value for point in loss.points]
+    third = len(values) // 3
+    return 0 < median(values[-third:]) < _CLEAR_FALL * median(values[:third])
+
+
+def _repeated_nan(context: RuleContext) -> Alert | None:
+    complaint = complaints.lasting(context, *_IN_SENTENCES)
+    if not complaint:
+        return None
+    return Alert(
+        "critical",
+        _IN_SENTENCES[complaint.trouble],
+        evidence=[complaint.line],
+        advice=advise_on("nan", context.job, context.snapshot, complaint.first),
+        subject=_subject(context, _REPEATED),
+    )
+
+
 def _passing_nan(context: RuleContext, watched: list[Series]) -> Alert | None:
     found = [(series, points) for series in watched if (points := unreported(series.points, is_not_finite))]
-    if not found:
+    if not found or context.job_status.cause == "numerical":  # a bar may show an old value after the trainer gave up
         return None
     series, [*_, last] = found[0]
     return Alert(

@@ -15,6 +15,7 @@ from watcher.observe.logs.reading.text import Line
 _LONGEST_LINE_ABOVE = 1024
 _INDENT_REACH = 40  # a rank or a time may stand before the indent of quoted code
 _HEADING_REACH = 200
+_LAST_ENTRIES = 8
 _CURSOR_UP = b"\x1b[A"
 
 
@@ -52,6 +53,10 @@ class ParsedLines:
         in_order = [entry for offset in sorted(self._taken) for entry in self._taken[offset]]
         entries = self._with_rows_read(in_order)
         _apply_evaluation_headings(entries)
+        if any("null" in entry.text for entry in entries[-_LAST_ENTRIES:]):
+            from watcher.observe.logs.numbers.nulls import with_nulls_as_nan  # few logs have any
+
+            return with_nulls_as_nan(entries, self._vocabulary)
         return entries
 
     def _parse(self, line: Line) -> list[Entry]:
@@ -96,7 +101,7 @@ class ParsedLines:
 
     def _with_rows_read(self, entries: list[Entry]) -> list[Entry]:
         """Parses each row of a table again, with the names from its header."""
-        words = (names.loss_word(self._vocabulary), *names.metric_words(self._vocabulary), b"epoch")
+        words = (names.loss_word(self._vocabulary), *names.metric_words(self._vocabulary), b"epoch", b"cost")
         columns = tuple(word.decode() for word in words)
         found: list[Entry] = []
         table = None

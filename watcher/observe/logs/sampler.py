@@ -50,6 +50,9 @@ _MOST_MISSES_OF_A_SHAPE = 2
 
 _COUNT_WORDS = (b"epoch", b"step", b"iter", b"%|")  # the last is from a bar: 3%|▎  | 30/1000
 _EPOCH_OR_BAR = (b"epoch", b"%|")
+COMPLAINT_CUES = (b"nan", b"finite", b"overflow", b"skipp", b"is inf", b"invalid ", b"started stepping")
+_NO_COMPLAINT = b"skipped iterations:   0 | number of nan iterations:   0"  # on each of Megatron's lines
+_FEWEST_CUES = 3
 
 
 class LineSampler:
@@ -95,6 +98,11 @@ class LineSampler:
         """The first values from an offset on, which show whether a new run begins there."""
         self._take_first(self.block(offset - 1, offset + _WIDE_BLOCK))
 
+    def may_complain_near(self, offset: int) -> bool:
+        """Do words such as `nan` or `overflow` recur around this place?"""
+        near = self.block(offset - _LAST_LINES, offset + _LAST_LINES).lowered.replace(_NO_COMPLAINT, b"")
+        return any(near.count(cue) >= _FEWEST_CUES for cue in COMPLAINT_CUES)
+
     def _block_before(self, offset: int, length: int) -> Block:
         """A run of NULs just before the offset does not count towards the length."""
         end = min(offset, self.source.data_before(offset) + len(text.HOLE))
@@ -104,6 +112,8 @@ class LineSampler:
         self._take_first(self.head, _HEAD_LINES, _HEAD_LOSSES)
         for word in _EPOCH_OR_BAR:
             self._search(self.head, word, _counts_training, _HEAD_COUNTS)
+        if self._loss not in self.head.lowered:  # a table's header may call it that
+            self._search(self.head, b"cost", _has_loss, 1)
 
     def _find_training(self) -> Block:
         """The last block in which the run trains. An evaluation, or noise, may have filled the tail."""

@@ -13,7 +13,7 @@ from watcher.observe.logs.numbers.counters import Counters, read_counters
 from watcher.observe.logs.numbers.labels import LOSS_KINDS, PROSE, Kind, Label, match_name, read_label
 from watcher.observe.logs.numbers.numerals import NUMBER, read_number
 
-_NUMBERS = re.compile(rf"(?<![\w.@])(?=[-+.\dnNiI])({NUMBER})")  # the 0.5 of `top1=0.5 acc@5`, but not the 1 or the 5
+_NUMBERS = re.compile(rf"(?<![\w.@])(?=[-+.\dnNiI∞])({NUMBER})")  # the 0.5 of `top1=0.5 acc@5`, but not the 1 or the 5
 _PADDING = r" {3,}"
 _WHOLE_LOSS_KINDS = ("loss", "average")
 _NAN_GUARD_WORDS = ("check", "count", "filter", "detect", "guard")  # loss nan check is on

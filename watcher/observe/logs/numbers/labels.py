@@ -34,7 +34,9 @@ _LOSS_LIKE = word_set("cost nll ce xent mse bce objective elbo")
 # As the usual code for GANs and for restoring images calls them.
 _UNNAMED_LOSSES = ("l_", "G_GAN", "G_L1", "G_A", "G_B", "D_A", "D_B", "D_real", "D_fake", "errG", "errD")
 _ALPHA = ("alpha", "α")
-_GRAD_NORM = ("gradnorm", "gnorm", "gradientnorm")
+_GRAD_NORM = ("gradnorm", "gnorm", "gradientnorm", "gradsnorm", "gradlnorm")  # the last is grad_l2_norm
+_WHOLE_NAMES_OF_A_NORM = ("grad", "totalnorm")
+_OF_A_NETWORK = word_set("g d gen disc generator discriminator actor critic policy value total global")  # grad_norm_d
 # val_loss and best_loss are not the current training loss.
 _NOT_CURRENT = EVAL | word_set("v va te best min max lowest highest minimum maximum prev previous initial old target")
 _AVERAGED = word_set("avg average aver mean ave running smooth smoothed ema moving epoch final last global")
@@ -60,7 +62,9 @@ _LOGGER_WORDS = word_set("INFO DEBUG WARNING root wandb")
 _TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")  # trainLoss_KL has train, Loss and KL
 _SEPARATORS = re.compile(r"""[|,;{}\[\]()<>\t'"*│]|\s[-/~]+\s|\s\s|[:=]|\.\s|\.\.""")  # INFO - train | loss
 _PUNCTUATION = " \t'\"*([.->→:=：|│"  # between a name and its number
-_WRAPPER = r"(?:np\.|tf\.)?(?:[Tt]ensor|\w{0,6}[Aa]rray|float\d\d)\(\[{0,3}$"  # loss=tensor([0.5])
+_WRAPPER = (
+    r"(?:j?np\.|tf\.)?(?:(?:meta)?[Tt]ensor|\w{0,6}[Aa]rray|float\d\d|variable)\([\[ ]{0,8}$"  # loss=tensor([0.5])
+)
 _UNIT = r"[(\[][\w /%]{0,12}[)\]]$"  # time (ms): 12
 _LOSS_WORD = rf"(?i)(?:{'|'.join(sorted(_LOSS))})\S*"  # Loss/train
 _LONE_WORD = r"(?<![\w./=-])[a-z]+(?![\w/=-]|\.\w)"  # `test`, but not `test.py` or `name=test`
@@ -176,12 +180,17 @@ def _kind(name: str, parts: list[str]) -> Kind:
         return "other"
     if parts[-1] in _ALPHA:
         return _kind_of_alpha(name, parts)
-    if "".join(parts).endswith(_GRAD_NORM):
+    if _is_gradient_norm(parts):
         return "grad_norm"
     for index, part in enumerate(parts):
         if part in _LOSS or part.endswith("loss"):
             return _kind_of_loss(name, parts, index)
     return "component" if _is_loss_by_another_name(name, parts) else "other"
+
+
+def _is_gradient_norm(parts: list[str]) -> bool:
+    joined = "".join(parts[:-1] if parts[-1] in _OF_A_NETWORK else parts)
+    return joined.endswith(_GRAD_NORM) or joined in _WHOLE_NAMES_OF_A_NORM
 
 
 def _is_loss_by_another_name(name: str, parts: list[str]) -> bool:

@@ -10,7 +10,7 @@ from itertools import pairwise
 from watcher.model.series import ANNOUNCED, Numbers, Point, Series
 from watcher.observe.logs.numbers.clock import unix_time
 from watcher.observe.logs.numbers.entries import Entry, Value, Vocabulary
-from watcher.observe.logs.numbers.labels import LOSS_KINDS, Kind, match_name, tokens, word_set
+from watcher.observe.logs.numbers.labels import EVAL, LOSS_KINDS, TRAIN, Kind, match_name, tokens, word_set
 from watcher.observe.logs.numbers.timeline import ProgressLine
 from watcher.support.redact import MASK, redact
 
@@ -21,6 +21,9 @@ _REINFORCEMENT_WORDS = word_set("reward rewards rew return policy pg actor criti
 _PREFERENCE = {"loss": 3, "average": 2, "component": 1}
 _STALE_AFTER = 40  # lines with other losses
 _OFTEN = 8  # values; a loss is not preferred for having more than these
+
+_NANS_IN_A_ROW = 3
+_ERRORS = word_set("rmse rmsle mae l ppl perplexity error err deviance learn")  # `l` is l2 too; CatBoost has `learn`
 
 _FEWEST_VALUES_OF_SUM = 8
 _RISING_SHARE_OF_SUM = 0.85
@@ -40,7 +43,7 @@ def read_metrics(entries: list[Entry], lines: list[ProgressLine], vocabulary: Vo
     chosen = {
         "loss": losses[0] if losses else [],
         "alpha": _latest_alpha(metrics, entries),
-        "grad_norm": max(_of_kind(metrics, "grad_norm"), key=len, default=[]),
+        "grad_norm": _gradient_norm(metrics),
     }
     for wanted in vocabulary.others:
         chosen[wanted] = chosen.get(wanted) or _best_match(metrics, wanted)
@@ -48,7 +51,7 @@ def read_metrics(entries: list[Entry], lines: list[ProgressLine], vocabulary: Vo
     builder = _SeriesBuilder(lines, read_to)
     return Numbers(
         series={name: builder.build(metric) for name, metric in chosen.items() if metric},
-        other_losses=[builder.build(loss) for loss in losses[1:]],
+        other_losses=[builder.build(loss) for loss in losses[1:] or _stand_ins(metrics, losses)],
         steady_loss=_should_fall(losses, names),
         names=names[:_MOST_NAMES],
     )
@@ -58,7 +61,8 @@ def _by_kind_and_name(entries: list[Entry]) -> _Metrics:
     metrics: _Metrics = defaultdict(list)
     for entry in entries:
         first_of_each_name = {(value.kind, value.name): value for value in reversed(entry.values)}
-        for key, value in first_of_each_name.items():
+        nan_norms = {(value.kind, value.name): value for value in entry.values if _is_nan_norm(value)}
+        for key, value in (first_of_each_name | nan_norms).items():
             is_placeholder = entry.step == 0 and math.isinf(value.number)  # a bar may start with `loss=inf`
             if not is_placeholder:
                 metrics[key].append((entry, value))
@@ -67,6 +71,36 @@ def _by_kind_and_name(entries: list[Entry]) -> _Metrics:
 
 def _of_kind(metrics: _Metrics, *kinds: str) -> list[_Metric]:
     return [metric for (kind, _), metric in metrics.items() if kind in kinds]
+
+
+def _is_nan_norm(value: Value) -> bool:
+    return value.kind == "grad_norm" and math.isnan(value.number)
+
+
+def _gradient_norm(metrics: _Metrics) -> _Metric:
+    """Of several, as of an actor and a critic, one that has become NaN. Otherwise the one with the most values."""
+    norms = _of_kind(metrics, "grad_norm")
+    usual = max(norms, key=len, default=[])
+    recent = [norm for norm in norms if _last_offset(norm) >= usual[-_NANS_IN_A_ROW:][0][0].offset]
+    return next(filter(_ends_in_nans, recent), usual)
+
+
+def _ends_in_nans(metric: _Metric) -> bool:
+    return sum(math.isnan(value.number) for _, value in metric[-_NANS_IN_A_ROW:]) == _NANS_IN_A_ROW
+
+
+def _stand_ins(metrics: _Metrics, losses: list[_Metric]) -> list[_Metric]:
+    """A log with no loss may give the training error by another name. It is no curve to judge, but NaN is NaN."""
+    if losses:
+        return []
+    broken = filter(_ends_in_nans, _of_kind(metrics, "other"))
+    return [metric for metric in broken if _is_training_error(*metric[-1])]
+
+
+def _is_training_error(entry: Entry, value: Value) -> bool:
+    words = tokens(value.name)
+    is_training = not TRAIN.isdisjoint(words) or (entry.may_be_training and EVAL.isdisjoint(words))
+    return is_training and not _ERRORS.isdisjoint(words[-1:])
 
 
 def _best_match(metrics: _Metrics, wanted: str) -> _Metric:

@@ -1,11 +1,14 @@
 """Numbers as logs print them."""
 
+import math
 import re
 
 # A metric's value: 0.25, -.5, 3.1E-01, 1,200.5, 12_800, nan or -Infinity
 NUMBER = (
-    r"[-+]?(?:\d{1,3}(?:,\d{3}){1,8}(?![\d,])(?:\.\d+)?|\d+(?:_\d{3})*(?:\.\d+|\.(?!\.))?|\.\d+)(?:[eE][-+]?\d{1,3})?"
-    r"|[-+]?(?:(?:nan|NaN|Nan|inf|Inf)(?:inity)?(?![a-z_/-])|(?:NAN|INF)(?![A-Za-z_/-]))(?:\.0+)?"
+    r"-?1\.#[A-Z$]+\d*"  # as Windows prints NaN and infinity: 1.#QNAN, -1.#IND00, 1.#INF, or rounded to 1.#J
+    r"|[-+]?(?:\d{1,3}(?:,\d{3}){1,8}(?![\d,])(?:\.\d+)?|\d+(?:_\d{3})*(?:\.\d+|\.(?!\.))?|\.\d+)(?:[eE][-+]?\d{1,3})?"
+    r"|[-+]?\.?(?:(?:nan|NaN|Nan|inf|Inf)(?:inity|e\+00)?(?![a-z_-])|(?:NAN|INF)(?![A-Za-z_-])|∞)"  # YAML has .nan
+    r"(?!/(?!nan|\d))(?:\.0+|\(ind\))?"  # nan/nan, but not a folder; a format may pad it: nan.0000
 )
 # A step or an epoch: 1200, 1,200, 1_200, 1.2k, 1.2e+03 or 0.5
 COUNT = r"\d{1,3}(?:[,_]\d{3}){1,4}(?!\d)|\d{1,12}(?:\.\d{1,20})?(?:e\+?\d{1,2}|k\b)?"
@@ -14,9 +17,11 @@ _WHOLE_COUNT = r"[\d,_]+(?:\.0*|(?:\.\d+)?(?:e\+?\d+|k))?"  # 1,200, 1200.0 or 1
 
 
 def read_number(text: str) -> float:
-    is_nan_or_inf = "n" in text.lower()
-    if is_nan_or_inf:
-        return float(text.partition(".")[0])  # a format may pad it: nan.0000
+    lowered = text.lower()
+    if "inf" in lowered or "∞" in text:
+        return -math.inf if text.startswith("-") else math.inf
+    if "n" in lowered or "#" in text:
+        return math.nan
     return float(text.replace(",", ""))
 
 

@@ -35,8 +35,9 @@ _GENERATED_CUES = word_set(
 
 _NAN_ANNOUNCEMENT = (
     r"(?:nan|non-finite|invalid|infinite) (?:or inf\w* )?loss(?: value)?"  # NaN loss detected
-    r"(?: (?:was |is )?(?:detect|encounter|found|at |during)|, terminat|!)"  # Invalid loss, terminating training
-    r"|loss (?:is|is is|became|becomes|has become|went) (?:nan|inf|not finite|non-finite)"  # Loss is nan, stopping
+    r"(?: (?:was |is )?(?:detect|encounter|found|at |during)|!"
+    r"|, (?:terminat|ending|stop|skip))"  # Invalid loss, terminating training
+    r"|(?<!best.)loss (?:is|is is|became|becomes|has become|went) (?:nan|inf|not finite|non-finite)"  # Loss is nan
     r"|(?:detected|encountered) (?:a )?(?:nan|non-finite) (?:in )?loss|found nan in local forward loss"
     r"|nan (?:detected|encountered|found) in (?:the )?loss|number of nan iterations: +[1-9]"
 )
@@ -65,7 +66,10 @@ _SHARED_NAMES = (
 )
 _SHARED_NAME_CUES = ("train/", "train /", ": train")
 _DARKNET = r"^ *(\d+): (\S+), (\S+) avg(?: loss)?, "  # 25: 1.00, 1.04 avg loss, 0.001 rate
+_ESPNET = r"(\d+)epoch:train:\d+-(\d+)batch:"  # 2epoch:train:101-200batch: loss=9.1
 _DICT_OF_LOSSES = r"""(?i)loss(?:es|_dict)?['"]?[:=] ?\{[^{}]{1,2000}\}"""  # losses: {'recon': 0.5, 'kl': 0.1}
+# All that stands before the value in TensorFlow's and Paddle's tensors: <tf.Tensor: shape=(), dtype=float32, numpy=0.5>
+_TENSOR_DETAILS = r"(?:<tf\.Tensor: |Tensor\()shape=.{0,120}?(?:numpy=|stop_gradient=\w+, *)"
 _END_OF_KEY = r"""(?<!loss)(?=['"]:)"""  # just after the kl of 'kl': 0.1
 
 
@@ -76,12 +80,23 @@ def plain(text: str) -> str:
         text = re.sub(_GENERATED, "", text)
     if has_cue(lowered, _SHARED_NAME_CUES):
         text = _with_shared_names_spelt_out(text)
-    if " avg" in lowered and " rate, " in lowered:
-        text = re.sub(_DARKNET, r"iteration \1 | loss: \2 | avg loss: \3 | ", text)
+    text = _without_dialects(text, lowered)
     if "loss " in lowered or "cost " in lowered:
         text = re.sub(_COUNTER_BEFORE_VALUE, r"\g<about> | \g<counter> | \g<name>:", text.replace(" so far", ""))
     if "{" in text[1:] and "loss" in lowered:
         text = re.sub(_DICT_OF_LOSSES, _with_loss_in_keys, text).replace("={", "= {")
+    return text
+
+
+def _without_dialects(text: str, lowered: str) -> str:
+    if "shape=" in lowered:
+        text = re.sub(_TENSOR_DETAILS, "", text)
+    if " avg" in lowered and " rate, " in lowered:
+        text = re.sub(_DARKNET, r"iteration \1 | loss: \2 | avg loss: \3 | ", text)
+    if "epoch:train:" in lowered:
+        text = re.sub(_ESPNET, r"| epoch \1 | batch \2 |", text)
+    if "'s " in lowered:  # LightGBM: training's l2: 0.5
+        text = text.replace("training's ", "train_").replace("train's ", "train_")
     return text
 
 

@@ -40,7 +40,7 @@ class TableRow(Struct, frozen=True):
 class Table:
     def __init__(self, names: list[str], delimiter: str | None) -> None:
         """With no delimiter, the cells are separated by white space."""
-        self.names, self.delimiter = _with_yolo_names(names), delimiter
+        self.names, self.delimiter = _with_yolo_names(list(map(_with_loss_last, names))), delimiter
         self.lists_classes = names[:1] in (["Class"], ["class"])  # only its row `all` is about the whole set
         self._row_labels = {"all"} if self.lists_classes else TRAIN | EVAL
         self.is_csv = False  # the file holds nothing else
@@ -176,6 +176,11 @@ def _spaced_names(text: str) -> list[str]:
 def _is_column_name(name: str) -> bool:
     without_threshold = re.sub(r"[@_]0?\.\d.*", "", name.lower())  # mAP@0.5
     return len(name.split()) <= _MOST_WORDS_IN_NAME and not re.search(_VALUE_IN_NAME, without_threshold)
+
+
+def _with_loss_last(name: str) -> str:
+    """spaCy's `LOSS NER` is a part of the loss."""
+    return f"{name.removeprefix('LOSS ')} LOSS" if name.startswith("LOSS ") else name
 
 
 def _with_yolo_names(names: list[str]) -> list[str]:

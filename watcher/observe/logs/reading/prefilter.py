@@ -33,6 +33,7 @@ _COLOUR_IN_SHAPE = re.compile(rb"\x1b\[[;:?]*[a-z]")  # ESC[;m
 _NOT_FINITE = (
     re.compile(rb"nan(?![a-z_])(?<![a-z_]nan)"),  # loss=nan, but not nanogpt
     re.compile(rb"inf(?:init[ye])?(?![a-z_])(?<![a-z_]inf)"),  # loss: -inf, or loss is infinite, but not info
+    re.compile(rb"\.#[a-z$]"),  # 1.#QNAN or 1.#IND
 )
 
 _Finder = Callable[[bytes], Iterator[int]]
