@@ -26,6 +26,7 @@ _GROUPS = (
     b"stopping training|stopping the training|stop training|training stopped|aborting training|abort training",
     b", aborting|. aborting|, exiting|. exiting|! exiting|nan, exit|giving up|quitting",
     b", stopping|. stopping|! stopping|stopping due|stopping early|stopped due",
+    b"ending training|training halted|halting training|early stopping: |, exit.|stopped (degenerate",
     # Commands, launchers and ranks.
     b"can't open file|command not found|execve():|failed to run|could not override|flags parsing error",
     b"exitcode:|exit code|return code|due to task failure|non-zero exit status|processexitedexception|sys.excepthook",

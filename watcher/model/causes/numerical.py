@@ -9,7 +9,8 @@ _RAISED = rf"(?:error|exception)\b.{{0,400}}{_NOT_FINITE}"
 _BROKEN = rf"(?:{_NOT_FINITE}|invalid loss|\bdiverged|\bexploded)"
 # Loss is nan, stopping training; or: Training stopped because the loss is NaN
 _GIVES_UP = (
-    rf"{_BROKEN}.{{0,60}}\b(?:stop|terminat|abort|exit|quit|giving up)|(?:due to|because|: loss is) .{{0,40}}{_BROKEN}"
+    rf"{_BROKEN}.{{0,60}}\b(?:stop|terminat|abort|exit|quit|giving up|ending|halt)"
+    rf"|(?:due to|because|stopping:|halted:|: loss is) .{{0,40}}{_BROKEN}"
 )
 # Such a line speaks of something else: what might happen, ordinary early stopping, or a single batch.
 _GOES_ON = (
@@ -95,10 +96,15 @@ CAUSES = (
     Cause(
         "numerical",
         "it gave up over NaN or infinity",
-        fragments=("gradients at all steps are invalid", "is not finite…signaling trainer to stop"),
+        fragments=(
+            "gradients at all steps are invalid",
+            "is not finite…signaling trainer to stop",
+            "has stopped (degenerate solution",
+        ),
         advice=AGAINST_NAN,
         examples=(
             "WARNING: The gradients at all steps are invalid in this epoch. This training was stopped at 2epoch",
+            "Training has stopped (degenerate solution on iteration 60, probably too small l2-regularization)",
         ),
         look_alikes=("The grad norm is nan. Skipping updating the model.",),
         alone="fatal",
@@ -131,6 +137,11 @@ CAUSES = (
             "terminating due",
             ", terminating",
             ". terminating",
+            "ending training",
+            "training halted",
+            "halting training",
+            "early stopping: ",
+            ", exit.",
             "giving up",
             "quitting",
         ),
@@ -139,6 +150,8 @@ CAUSES = (
             "Loss is nan, stopping training",
             "Batch 12: Invalid loss, terminating training",
             "Training stopped because the loss is NaN",
+            "WARNING: non-finite loss, ending training  tensor([nan, nan, 0., nan])",
+            "Early stopping: loss is NaN",
         ),
         look_alikes=(
             "val_auc: nan. No improvement for 5 epochs, stopping",

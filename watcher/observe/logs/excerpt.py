@@ -202,6 +202,11 @@ def _numbers(sampler: LineSampler, run: LatestRun, opening: bytes, read_to: int 
     entries = without_lagging_ranks(run.entries, run.progress_lines)
     numbers = read_metrics(entries, run.progress_lines, sampler.vocabulary, read_to or 0)
     numbers.progress, numbers.pacing = read_progress(run.progress_lines, run.entries, opening.lower())
+    last_step = run.progress_lines[-1] if run.progress_lines else None
+    if sampler.may_complain_near(last_step.offset if last_step else sampler.source.size):
+        from watcher.observe.logs.repeats import read_complaints  # a healthy check does not load it
+
+        numbers.complaints = read_complaints(sampler, run.begins, last_step)
     return numbers
 
 
