@@ -39,6 +39,7 @@ class Output(Struct, frozen=True):
     modified: float  # when it last printed
     start: int = 0  # how many bytes came before the text, and can no longer be had
     transcript: Transcript | None = None  # for the next check, if the text was seen through a sliding window
+    skips_frames: bool = False  # it has a bar only as each check saw it
 
 
 class RunnerStatus(Struct, kw_only=True):

@@ -1,5 +1,7 @@
 """Reads output that was fetched, and is in no file."""
 
+import re
+
 from msgspec.structs import replace
 
 from watcher.model.log import Log
@@ -10,6 +12,7 @@ from watcher.observe.logs.reader import Request, read_source
 from watcher.observe.logs.reading.fetched import FetchedText, TranscriptText
 
 _LOG_SOURCE = "log"
+_FRAME = rb" (\d{1,12})/(\d{1,12}) \["  # 41%|████  | 82/200 [00:09<00:13, 8.7it/s]
 
 
 def read_fetched(output: Output, request: Request, snapshot: Snapshot) -> Log:
@@ -18,9 +21,21 @@ def read_fetched(output: Output, request: Request, snapshot: Snapshot) -> Log:
     kind = TranscriptText if output.transcript else FetchedText
     source = kind(output.name, output.text, output.modified, output.start)
     log = read_source(source, request, cursor, has_state=snapshot.past is not None)
+    if output.skips_frames:
+        _forget_stale_steps(log, output.text)
     if output.start and not log.earlier and not log.rewritten:
         _restore_beginning(log, before, output.start)
     return log
+
+
+def _forget_stale_steps(log: Log, text: bytes) -> None:
+    """A line with no step takes that of the bar above it, which here is as old as the check before."""
+    stale = {int(step) for step, total in re.findall(_FRAME, text) if step != total}
+    numbers = log.numbers
+    for series in (*numbers.series.values(), *numbers.other_losses, *numbers.evaluations.values()):
+        for index, point in enumerate(series.points):
+            if point.step in stale and not re.search(rf"(?<![\d.]){point.step}(?![\d.])", point.line):
+                series.points[index] = replace(point, step=None)
 
 
 def _restore_beginning(log: Log, before: RunState, start: int) -> None:

@@ -10,7 +10,7 @@ _ARROWS = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}➜"
 _SIGN = rf"[$#%>»λ→{_ARROWS}]"
 _COMMON_PROMPT = re.compile(
     r"(?:\([^()]{1,60}\) )*(?:"
-    r"\[?[a-z_][\w.-]{0,40}@[\w.-]{1,80}[: ][^$#%>\n]{0,200}[$#%>]"  # (env) me@box:~/sft$, or [me@box sft]$
+    r"\[?[a-z_][\w.-]{0,40}@[\w.-]{1,80}[: ][^$#%>\n]{0,200}(?:[$#>]|(?<!\d)%)"  # (env) me@box:~/sft$, or [me@box sft]$
     r"|(?<!\S)(?:ba|z|k)?sh-[\d.]{1,6}[$#]"  # bash-5.2$
     rf"|^[${_ARROWS}])(?: |$)"
 )

@@ -17,7 +17,8 @@ def add_terminal(status: RunnerStatus, job: Job, top: psutil.Process | None, bef
     if terminal.pane:
         from watcher.observe.terminals.visit import Visit  # a bare terminal does not load it
 
-        terminal, status.output = Visit(job, terminal, terminal.pane, before.transcript).read(top)
+        terminal, output = Visit(job, terminal, terminal.pane, before.transcript).read(top)
+        status.output = replace(output, skips_frames=True)
     status.process.terminal = terminal
     if status.exit_code is None:
         status.exit_code = terminal.exit_code

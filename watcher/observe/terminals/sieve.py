@@ -7,6 +7,7 @@ a logger's, part of an error or a farewell. Typing that stands on such a line is
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from watcher.jobfile.schema import Job
 from watcher.model.causes.cues import CUES
@@ -16,6 +17,7 @@ from watcher.support.redact import whole_words
 TRACEBACK = "Traceback (most recent call last)"
 
 _NUMBER = r"[-+]?(?:\d+(?:\.\d+)?(?:e[-+]?\d+)?|\b(?i:nan|inf)\b)"
+_TOKEN = rf"{_NUMBER}|\S"
 _METRIC = r"(?:loss|step|epoch|iter|batch|acc|reward|ppl|perplexity|score|norm|alpha|α|\blr|\bit|trial|fold)"
 _MEASUREMENT = re.compile(
     rf"(?i){_METRIC}\w{{0,20}}(?:\W{{1,5}}|\W(?:is|was|became)\W)(?:\d|nan\b|inf\b|tensor\()"  # step 31, Loss is nan
@@ -29,7 +31,7 @@ _MEASUREMENT = re.compile(
 _LOGGED = re.compile(
     r"\[(?:rank|default)?\d+\]|\W?\d{2,4}[-/:]\d\d[-/:]\d\d|[IWEF]\d{4} "  # [rank0]:, 2025-03-04, E0304
     r"|\W?(?:INFO|WARN(?:ING)?|ERROR|CRITICAL|FATAL)\b|\[[IWE] \d|\[HYDRA\]|wandb: |\{['\"]\w"
-    r"|[=*#-]{3}|[│╭╰┃┏└]|\S+ FAILED$|\S+: error: "
+    r"|[=*#-]{3}|[│╭╰┃┏└]|\|.*\|$|\S+ FAILED$|\S+: error: "
     r"|During handling of the above|The above exception was|Original $"
 )
 _COMMAND = re.compile(
@@ -38,7 +40,7 @@ _COMMAND = re.compile(
     r"|wget|sudo|kill|pip3?|conda|uv|i?python[\d.]*|torchrun|accelerate|bash|sh|source|make|docker|mysql|psql|watcher"
     r"|sbatch|srun|nvidia-smi|hf|huggingface-cli|wandb)(?:$| )|[a-z][\w.-]*(?: [\w./-]+){0,2} --?[a-z])"
 )
-_QUALIFIER = r"(?i)\W*(?:(?:val\w*|eval\w*|test|train\w*|final|best|avg|average|mean|total|new|ema)\W*)*"  # val loss
+_QUALIFIER = r"(?i)\W*(?:(?:e?val[a-z]*|test|train[a-z]*|final|best|avg|average|mean|total|new|ema)[\W_]+)*"  # val loss
 _MORE_OF_A_MESSAGE = r"\s\s|[A-Z]\S*(?: \S+){5}|[A-Z][\w ()]+:$"  # indented, a long sentence, or `Last error:`
 _MOST_MESSAGE_LINES = 40
 _MOST_ROUTINES = 6
@@ -61,11 +63,12 @@ class _Sieve:
     def __init__(self, lines: Sequence[str], job: Job) -> None:
         self._names = [*job.wanted_series[3:], *filter(None, (job.names.loss, job.names.alpha))]
         self._patterns = list(filter(None, (job.patterns.finished, job.patterns.failed)))
-        self._counts = Counter(map(shape, lines))
+        counts = Counter(map(shape, lines))
         samples = {shape(line): line for line in lines if len(line) < _LONGEST_ROUTINE}
-        frequent = [samples[form] for form, count in self._counts.most_common() if count > 1 and form in samples]
-        self._routines = [line for line in frequent if _is_measurement(line)][:_MOST_ROUTINES]
-        self._routine_shapes = set(map(shape, self._routines))
+        frequent = [samples[form] for form, count in counts.most_common() if count > 1 and form in samples]
+        routines = list(islice(filter(_is_measurement, frequent), _MOST_ROUTINES))
+        self._routines = sorted(map(_skeleton, routines), key=len, reverse=True)
+        self._routine_shapes = set(map(shape, routines))
 
     def kept(self, lines: Sequence[str]) -> Iterator[str]:
         in_frames, message_lines = False, 0
@@ -92,11 +95,12 @@ class _Sieve:
 
     def _without_typing(self, line: str) -> str:
         """`hunter2step 31 loss=0.5` holds a line that the job prints again and again."""
-        for routine in self._routines:
-            if found := re.search(_pattern_of(routine), line):
-                before, after = line[: found.start()], line[found.end() :]
-                return self._if_printed(before) + found[0] + self._if_printed(after)
-        return line
+        skeleton = _skeleton(line)
+        if not (routine := next((routine for routine in self._routines if routine in skeleton), None)):
+            return line
+        tokens = list(re.finditer(_TOKEN, line))[skeleton.index(routine) :]
+        start, end = tokens[0].start(), tokens[len(routine) - 1].end()
+        return self._if_printed(line[:start]) + line[start:end] + self._if_printed(line[end:])
 
     def _if_printed(self, part: str) -> str:
         return part if re.fullmatch(_QUALIFIER, part) or self._is_output(part) else ""
@@ -117,9 +121,9 @@ def _is_frame(line: str) -> bool:
     return bool(re.match(r"(?:\[\w+\]: ?)?(?:\s\s|[│╭╰]|$)", line))
 
 
-def _pattern_of(routine: str) -> str:
-    words = [r"\s*".join(map(re.escape, part.split(" "))) for part in re.split(_NUMBER, " ".join(routine.split()))]
-    return rf"\s*{_NUMBER}".join(words)
+def _skeleton(line: str) -> str:
+    """One character for each token. Unlike a shape, it is the same for NaN and for a number of any width."""
+    return "".join(re.sub(_NUMBER, "0", line).split())
 
 
 def _tells_an_end(line: str) -> bool:

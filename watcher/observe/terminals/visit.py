@@ -47,8 +47,9 @@ class Visit:
         if seen is None and not is_in_front:
             self._terminal = replace(self._terminal, turn=replace(turn, is_away=True))
             return []
-        if not self._kept.marks:
-            lines, turn = turns.first_lines(capture, top)
+        if is_in_front and (turn.is_away or not self._kept.marks):
+            lines, found = turns.first_lines(replace(capture, lines=capture.lines[seen or 0 :]), top)
+            turn = replace(found, prompt=turn.prompt or found.prompt)
         else:
             lines, turn = turns.next_lines(capture.lines[seen or 0 :], turn, is_in_front)
         self._terminal = replace(self._terminal, turn=turn)
