@@ -58,7 +58,7 @@ def _launch(parser: ArgumentParser) -> None:
 
 def _check(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    _add_jobs(parser)
+    _add_jobs(parser, "a job file or a folder of them, a job's name, a PID or a log")
     add("--format", choices=("text", "json", "prometheus"), default="text", help="the report's format (default: text)")
     add("--json", dest="format", action="store_const", const="json", help="short for --format json")
     add("--output", type=absolute, metavar="FILE", help="replace this file with the report")
@@ -66,6 +66,24 @@ def _check(parser: ArgumentParser) -> None:
     add("--state", type=absolute, metavar="DIR", help="keep state files here, so that each alert is sent once")
     add("--quiet", action="store_true", help="print only when the watcher itself failed")
     add("--wait-for-lock", type=float, default=0, help=SUPPRESS)
+
+
+def _status(parser: ArgumentParser) -> None:
+    parser.add_argument("name", nargs="?", metavar="NAME", help="show this job's report and its messages")
+    parser.add_argument("--json", action="store_true", help="print one JSON object for each job")
+    _add_state_to_read(parser)
+
+
+def _mute(parser: ArgumentParser) -> None:
+    _unmute(parser)
+    parser.add_argument("rule", nargs="?", metavar="RULE", help="a rule's or a notice's id (default: all of them)")
+    duration, text = _argument_type(units.parse_duration), "how long (default: 8h)"
+    parser.add_argument("--for", dest="duration", type=duration, default="8h", metavar="TIME", help=text)
+
+
+def _unmute(parser: ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help="the job's name or id, as `status` shows it, or its file")
+    _add_state_to_read(parser)
 
 
 def _install(parser: ArgumentParser) -> None:
@@ -125,6 +143,9 @@ _COMMANDS = (
     ("setup", _setup, "Choose where messages go, send a test, and save it in your defaults."),
     ("launch", _launch, "Check the GPU, start a command detached, and watch it."),
     ("check", _check, "Look once, print the report, and send what is due."),
+    ("status", _status, "Show every job that is live, or has ended in the last 7 days."),
+    ("mute", _mute, "Silence a job, or one of its rules, for a while. Its end is still sent."),
+    ("unmute", _unmute, "End a job's mutes."),
     ("install", _install, "Write a job's crontab entry, or replace it."),
     ("uninstall", _uninstall, "Remove a job's crontab entry."),
     ("list", _list, "Show the installed jobs."),
@@ -149,6 +170,11 @@ def _add_jobs(parser: ArgumentParser, text: str = "a job file, or a folder of th
 
 def _add_auto(parser: ArgumentParser) -> None:
     parser.add_argument("--auto", action="store_true", help="find your training jobs, in place of JOB")
+
+
+def _add_state_to_read(parser: ArgumentParser) -> None:
+    text = "look only in this state folder (default: all that are known)"
+    parser.add_argument("--state", type=absolute, metavar="DIR", help=text)
 
 
 def _add_every(parser: ArgumentParser) -> None:

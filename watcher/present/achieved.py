@@ -53,6 +53,16 @@ def main_result(results: list[ResultReport], runs: list[RunReport]) -> str:
     return f"{_best_word(result)} {result.name} {_value(result.best)}{_place(result)}"
 
 
+def best_score(runs: list[RunReport], results: list[ResultReport]) -> str:
+    """`eval_loss 3.04`, of a sweep's best run, or else of the latest. Without an evaluation, the training loss."""
+    scored = [run for run in own_runs(runs) if run.results] if is_sweep(runs) else []
+    if scored and (ranked := _ranked(runs)):
+        return _score(runs[ranked[0]])
+    if scored:
+        return _score(scored[-1])
+    return _score(RunReport(state="unknown", results=results, loss=runs[-1].loss if runs else None))
+
+
 def result_text(result: ResultReport) -> str:
     """`eval_loss 4.91 (best 3.04 at step 20)`"""
     text = f"{result.name} {_value(result.last)}"

@@ -29,7 +29,8 @@ def wrap(text: str, indent: int, width: int = _LINE_WIDTH) -> str:
 def progress(known: Mapping[str, Any]) -> str:
     """`1,240 / 5,000 (25%), 6.5 s/step, 6h 47m left`. Any of the values may be unknown."""
     known = {name: _finite(value) for name, value in known.items()}
-    place = f"{_place(known)} {_percent(known['fraction'])}".strip()
+    share = "" if known["fraction"] is None else f"({percent(known['fraction'])})"
+    place = f"{_place(known)} {share}".strip()
     left = f"{units.duration(known['eta_seconds'])} left" if known["eta_seconds"] else ""
     return ", ".join(part for part in (place, _pace(known["seconds_per_step"]), left) if part)
 
@@ -47,12 +48,10 @@ def _place(known: Mapping[str, Any]) -> str:
     return units.place(step, total, epoch, known["epochs"])
 
 
-def _percent(fraction: float | None) -> str:
-    if fraction is None:
-        return ""
+def percent(fraction: float) -> str:
     if fraction >= _NEARLY_DONE:  # rounded down, so that a run which is not over never shows 100%
-        return f"({int(fraction * 100)}%)"
-    return f"({int(fraction * 100 + 0.5)}%)"
+        return f"{int(fraction * 100)}%"
+    return f"{int(fraction * 100 + 0.5)}%"
 
 
 def _pace(seconds_per_step: float | None) -> str:

@@ -101,7 +101,8 @@ def _with_known_numbers(report: Report, before: Report) -> Report:
 def _corrects_the_end(report: Report, before: Report) -> bool:
     """What a check makes of an ended job whose files have gone is no news."""
     could_read = all(alert.severity != "unknown" for alert in report.alerts) and bool(report.logs or not before.logs)
-    return could_read and report.state in ENDED and _findings(report) != _findings(before)
+    is_fuller = bool(report.runs and not before.runs)  # than what was made of an earlier release's state
+    return could_read and report.state in ENDED and (is_fuller or _findings(report) != _findings(before))
 
 
 def _findings(report: Report) -> object:

@@ -1,18 +1,22 @@
 """What `watcher mute` has silenced, and until when. Checks only read this file, so that none can undo a mute."""
 
+import os
 import shlex
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
 from watcher.deliver.decide import EVERY_RULE
+from watcher.state import lease
 from watcher.state.stored import default_folder, job_id
 from watcher.support import files
 from watcher.support.errors import WatcherError
 
 _LARGEST_BYTES = 64 * 1024
+_WAIT_SECONDS = 10
 _YEAR_3000 = 32_503_680_000
 
 Mutes = dict[str, float]  # when each ends, by the rule's id
@@ -30,11 +34,27 @@ def read(state_file: Path) -> Mutes:
     return {}
 
 
-def write(state_file: Path, mutes: Mutes) -> None:
-    if mutes:
-        files.replace(mute_file(state_file), msgspec.json.encode(mutes))
-    else:
-        mute_file(state_file).unlink(missing_ok=True)
+def add(state_file: Path, rule: str, until: float) -> None:
+    state_file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with _alone(state_file):
+        files.replace(mute_file(state_file), msgspec.json.encode(read(state_file) | {rule: until}))
+
+
+def remove(state_file: Path) -> None:
+    mute_file(state_file).unlink(missing_ok=True)
+
+
+@contextmanager
+def _alone(state_file: Path) -> Iterator[None]:
+    """Two commands at once would lose one of their mutes."""
+    path, token = state_file.with_suffix(".muting"), None
+    with suppress(OSError):  # a disk with no symbolic links
+        token = lease.acquire(path, lease.holder_name(os.getpid()), _WAIT_SECONDS)
+    try:
+        yield
+    finally:
+        if token:
+            lease.release(path, token)
 
 
 def describe(rule: str, until: float) -> str:

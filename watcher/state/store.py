@@ -180,7 +180,7 @@ def opened(jobs: Sequence[Job], folder: Path | None, write: bool, wait: float) -
 def forget(folder: Path, job_path: Path) -> None:
     """Deletes all that is kept of a job."""
     path = file_for(folder, job_path)
-    mutes.write(path, {})
+    mutes.remove(path)
     path.unlink(missing_ok=True)
 
 

@@ -11,6 +11,7 @@ from watcher.cli.links import with_chart_links
 from watcher.cli.outcomes import exit_code, print_errors, remove_finished_entries
 from watcher.deliver.outcome import Outcome
 from watcher.jobfile.finder import load_all
+from watcher.jobfile.schema import Job
 from watcher.model.severity import EXIT_CODE
 from watcher.support import files
 from watcher.support.errors import WatcherError
@@ -28,7 +29,7 @@ def run(arguments: Namespace) -> int:
         unattended=arguments.quiet,
         wait_for_lock=arguments.wait_for_lock,
     )
-    outcomes = tick(load_all(arguments.jobs, arguments.config), options)
+    outcomes = tick(_jobs(arguments), options)
     remove_finished_entries(outcomes)
     print_errors(outcomes, unattended=arguments.quiet or bool(arguments.output))
     if arguments.output:
@@ -36,6 +37,15 @@ def run(arguments: Namespace) -> int:
     if not arguments.quiet:
         _print(outcomes, arguments.format)
     return exit_code(outcomes)
+
+
+def _jobs(arguments: Namespace) -> list[Job]:
+    jobs = load_all(arguments.jobs, arguments.config)
+    if not any(job.errors for job in jobs):
+        return jobs
+    from watcher.cli import subjects  # a check of job files does not load it
+
+    return subjects.in_place_of_unusable(jobs, arguments.jobs, arguments.config, arguments.state)
 
 
 def _print(outcomes: list[Outcome], form: str) -> None:

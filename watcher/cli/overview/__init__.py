@@ -1,0 +1,1 @@
+"""The jobs that are or were watched, however they were started, and how `status` shows them."""

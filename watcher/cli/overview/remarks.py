@@ -1,0 +1,72 @@
+"""What is wrong with a job, or worth knowing, in a line each."""
+
+import time
+
+from msgspec import Struct
+
+from watcher.cli.overview.standing import Standing
+from watcher.model.severity import Severity
+from watcher.present import achieved
+from watcher.state import mutes
+from watcher.state.journal import Entry
+from watcher.support import units
+
+_MOST_ALERTS = 3
+_MOST_EARLIER_RUNS = 3
+_MINUTE = 60
+
+
+class Remark(Struct):
+    label: str
+    text: str
+    severity: Severity | None = None
+
+
+def ago(moment: float) -> str:
+    """`5h ago`, in the largest unit alone."""
+    seconds = time.time() - moment
+    return f"{units.duration(seconds).split()[0]} ago" if seconds >= _MINUTE else "just now"
+
+
+def of_the_run(standing: Standing) -> list[Remark]:
+    report = standing.report
+    remarks = [Remark(alert.severity.upper(), alert.summary, alert.severity) for alert in report.alerts[:_MOST_ALERTS]]
+    if more := len(report.alerts) - len(remarks):
+        remarks.append(Remark("", f"and {more} more"))
+    failed = [run for run in achieved.own_runs(report.runs[:-1]) if run.state in ("failed", "gone")]
+    if failed and not standing.ended_at:
+        count = f"{len(failed)} of its runs failed; the latest: " if len(failed) > 1 else "one of its runs failed: "
+        remarks.append(
+            Remark("Earlier", count + " ".join(filter(None, (failed[-1].label, failed[-1].summary))), "warning")
+        )
+    return remarks + [Remark("Notice", notice.summary) for notice in report.notices[:_MOST_ALERTS]]
+
+
+def of_the_watching(standing: Standing) -> list[Remark]:
+    job = standing.job
+    remarks = [Remark("UNWATCHED", _since_when(standing), "warning")] if standing.overdue else []
+    if count := job.state.undelivered:
+        errors = [f": {message.error}" for message in standing.messages if message.error]
+        pending = "1 message is" if count == 1 else f"{count} messages are"
+        remarks.append(Remark("NOT SENT", f"{pending} pending{''.join(errors[-1:])}", "warning"))
+    return remarks + [Remark("Muted", mutes.describe(rule, until)) for rule, until in job.mutes.items()]
+
+
+def _since_when(standing: Standing) -> str:
+    checked_at = standing.job.state.checked_at
+    when = f"last checked {ago(checked_at)}" if checked_at else "never checked"
+    if standing.ended_at:
+        return f"{when}, so its end was not sent"
+    return f"{when}; is {'cron' if standing.job.entry else '`watch`, or cron,'} running?"
+
+
+def of_notable_earlier_runs(standing: Standing) -> list[Remark]:
+    """Those that went wrong, or else the latest."""
+    runs = standing.earlier_runs
+    notable = [entry for entry in runs if entry.report.status != "ok"] or runs[:1]
+    return list(map(of_an_earlier_run, notable[:_MOST_EARLIER_RUNS]))
+
+
+def of_an_earlier_run(entry: Entry) -> Remark:
+    report = entry.report
+    return Remark("Earlier", f"{ago(entry.ended_at or 0)}: {report.summary}", report.status)
