@@ -35,6 +35,8 @@ def _lasts(context: RuleContext, complaint: Complaint) -> bool:
         return _share(complaint) >= _NEARLY_EVERY and not (loss and is_finite(loss.last))
     if complaint.trouble == "replaced" and not context.numbers.pacing.began:
         return False  # data is being cleaned
+    if context.job_status.cause == "numerical" and complaint.trouble == "gradients":
+        return True  # the trainer itself has found that it lasts
     return _share(complaint) >= _NEARLY_EVERY or _fills_the_log(complaint) or _scale_has_collapsed(complaint)
 
 

@@ -23,7 +23,7 @@ _USES_A_GPU = r"device\W{1,12}(?:cuda|mps|gpu:\d)|cuda:\d|used: true|nccl (?:inf
 _LONGEST_LINE = 300
 
 
-def fallback_line(opening: bytes, secrets: tuple[str, ...]) -> str | None:
+def fallback_line(opening: bytes, secrets: list[str]) -> str | None:
     """`opening` is the text before the run's first step. Any sign that a GPU is in use counts for more."""
     text = opening.decode(errors="replace")
     lowered = text.lower()

@@ -17,6 +17,7 @@ from watcher.support import units
 
 _GRADIENTS = "gradients"
 _NAN_NORMS_IN_A_ROW = 3
+_INFINITE_NORMS_IN_A_ROW = 20
 _NAN_STEPS_OF_ONE_RANK = 3
 _SCALER_SETTLES_STEPS = 100  # until then, fp16's loss scale may still be too high
 _SCALER_SETTLES_VALUES = 20
@@ -121,7 +122,7 @@ def _is_outlived(component: Series, loss: Series | None) -> bool:
 
 def _hidden_nan(context: RuleContext) -> Alert | None:
     norms, loss = context.series("grad_norm"), context.series("loss")
-    streak = trailing(norms.points, lambda point: math.isnan(point.value)) if norms else []
+    streak = _broken_norms(norms) if norms else []
     if not norms or not streak:
         return None
     loss_is_filtered = loss and loss.last.value == 0
@@ -129,7 +130,7 @@ def _hidden_nan(context: RuleContext) -> Alert | None:
         return None
     onset = streak[0]
     advice = advise_on("hidden_nan", context.job, context.snapshot, onset)
-    summary = f"the gradients are NaN{context.where(onset)}"
+    summary = f"the gradients are {'NaN' if math.isnan(onset.value) else 'infinite'}{context.where(onset)}"
     return Alert(
         "critical",
         summary,
@@ -138,6 +139,16 @@ def _hidden_nan(context: RuleContext) -> Alert | None:
         position=onset.position,
         subject=_subject(context, _GRADIENTS),
     )
+
+
+def _broken_norms(norms: Series) -> list[Point]:
+    """One overflow makes an average infinite. So infinite norms count only if they are of each step in turn."""
+    streak = trailing(norms.points, is_not_finite)
+    settled = {point.step for point in streak if point.step and point.step > _SCALER_SETTLES_VALUES}
+    steps = sorted(settled)[-_INFINITE_NORMS_IN_A_ROW:]
+    if len(steps) == _INFINITE_NORMS_IN_A_ROW and steps[-1] - steps[0] < len(steps):
+        return streak
+    return trailing(norms.points, lambda point: math.isnan(point.value))
 
 
 def _is_fp16_at_work(streak: list[Point], norms: Series) -> bool:

@@ -53,8 +53,17 @@ class ParsedLines:
         in_order = [entry for offset in sorted(self._taken) for entry in self._taken[offset]]
         entries = self._with_rows_read(in_order)
         _apply_evaluation_headings(entries)
-        if any("null" in entry.text for entry in entries[-_LAST_ENTRIES:]):
-            from watcher.observe.logs.numbers.nulls import with_nulls_as_nan  # few logs have any
+        return self._with_hidden_nans(entries)
+
+    def _with_hidden_nans(self, entries: list[Entry]) -> list[Entry]:
+        """Those that no line shows on its own. A healthy check loads neither of the two modules."""
+        last = entries[-_LAST_ENTRIES:]
+        if any("nan" in entry.text.lower() for entry in last) and not any(entry.has_training_loss for entry in last):
+            from watcher.observe.logs.numbers.unnamed import announce_nans
+
+            announce_nans(entries)
+        if any("null" in entry.text for entry in last):
+            from watcher.observe.logs.numbers.nulls import with_nulls_as_nan
 
             return with_nulls_as_nan(entries, self._vocabulary)
         return entries

@@ -10,15 +10,20 @@ _IN_A_ROW = 3
 
 def with_nulls_as_nan(entries: list[Entry], vocabulary: Vocabulary) -> list[Entry]:
     """Only where lines that always had a loss now always have `null`. Otherwise it means that none was logged."""
-    last_loss = next((entry for entry in reversed(entries) if entry.has_training_loss), None)
-    if not last_loss:
-        return entries
-    alike = [entry for entry in entries if _form(entry) == _form(last_loss)]
+    alike = _like_the_last_loss(entries)
     nulls = list(takewhile(lambda entry: not entry.has_training_loss, reversed(alike)))
     if len(nulls) < _IN_A_ROW or not all(entry.has_training_loss for entry in alike[: -len(nulls)]):
         return entries
     read_again = {entry.offset: _as_nan(entry, vocabulary) for entry in nulls}
     return [read_again.get(entry.offset, entry) for entry in entries]
+
+
+def _like_the_last_loss(entries: list[Entry]) -> list[Entry]:
+    with_loss = [entry for entry in entries if entry.has_training_loss]
+    if not with_loss:
+        return []
+    form = _form(with_loss[-1])
+    return [entry for entry in entries if _form(entry) == form]
 
 
 def _form(entry: Entry) -> bytes:

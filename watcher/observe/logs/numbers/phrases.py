@@ -67,6 +67,7 @@ _SHARED_NAMES = (
 _SHARED_NAME_CUES = ("train/", "train /", ": train")
 _DARKNET = r"^ *(\d+): (\S+), (\S+) avg(?: loss)?, "  # 25: 1.00, 1.04 avg loss, 0.001 rate
 _ESPNET = r"(\d+)epoch:train:\d+-(\d+)batch:"  # 2epoch:train:101-200batch: loss=9.1
+_BRACKETED_NAME = r"(?i)\[(loss)\](?= +(?:nan|inf|-?\d+\.\d))"  # [Loss] 0.5
 _DICT_OF_LOSSES = r"""(?i)loss(?:es|_dict)?['"]?[:=] ?\{[^{}]{1,2000}\}"""  # losses: {'recon': 0.5, 'kl': 0.1}
 # All that stands before the value in TensorFlow's and Paddle's tensors: <tf.Tensor: shape=(), dtype=float32, numpy=0.5>
 _TENSOR_DETAILS = r"(?:<tf\.Tensor: |Tensor\()shape=.{0,120}?(?:numpy=|stop_gradient=\w+, *)"
@@ -95,6 +96,8 @@ def _without_dialects(text: str, lowered: str) -> str:
         text = re.sub(_DARKNET, r"iteration \1 | loss: \2 | avg loss: \3 | ", text)
     if "epoch:train:" in lowered:
         text = re.sub(_ESPNET, r"| epoch \1 | batch \2 |", text)
+    if "[loss] " in lowered:
+        text = re.sub(_BRACKETED_NAME, r"\1:", text)
     if "'s " in lowered:  # LightGBM: training's l2: 0.5
         text = text.replace("training's ", "train_").replace("train's ", "train_")
     return text
