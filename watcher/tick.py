@@ -1,10 +1,11 @@
 """One check: observe, judge, present, deliver."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from watcher.deliver import dispatch, heartbeat, posting
 from watcher.deliver.outcome import Outcome
@@ -25,6 +26,9 @@ class Options(Struct, frozen=True):
     wait_for_lock: float = 0
     interval: float | None = None  # between checks, where it is known
     looking_seconds: float = 100  # the rest of a check's time is for judging and sending
+    beats: bool = True  # false where the caller sends the heartbeat
+    # For jobs that nobody has asked to have watched. Its last argument is its answer at the job's last check.
+    is_worth_telling: Callable[[Job, Snapshot, Verdict, bool], bool] | None = None
 
 
 def tick(jobs: Sequence[Job], options: Options) -> list[Outcome]:
@@ -33,24 +37,42 @@ def tick(jobs: Sequence[Job], options: Options) -> list[Outcome]:
         snapshots = {file: file.blank_snapshot(options.interval) for file in store.in_fair_order(files)}
         watched = [(file.job, snapshot) for file, snapshot in snapshots.items()]
         observe(watched, verdicts.has_finished, options.looking_seconds, store.gpu_lock(files))
-        judged = {file: _judge(file, snapshots[file]) for file in files}
+        judged = {file: _judge(file, snapshots[file], options) for file in files}
         _locate_hangs(judged, snapshots)
         outcomes = {file: _post(file, snapshots.pop(file), judged.pop(file), options) for file in files}
         if sends:
             _deliver(outcomes, options)
-    heartbeat.beat([outcome for outcome in outcomes.values() if outcome.acted], options.state)
+    if options.beats:
+        heartbeat.beat([outcome for outcome in outcomes.values() if outcome.acted], options.state)
     return [file.complete(outcome) for file, outcome in outcomes.items()]
 
 
-def _judge(file: StateFile, snapshot: Snapshot) -> Verdict:
+def tell(job: Job, verdict: Verdict, options: Options) -> Outcome:
+    """Delivers a verdict on the watcher's own work, as if `job` had been checked."""
+    sends = options.notify != "never"
+    with store.opened([job], options.state, sends, options.wait_for_lock) as [file]:
+        snapshot = file.blank_snapshot(options.interval)
+        file.record(snapshot, file.state.past)
+        outcome = _post(file, snapshot, verdict, replace(options, notify="auto", unattended=True))
+        file.state.silent = not verdict.alerts and not file.state.undelivered
+        if sends:
+            _deliver({file: outcome}, options)
+    return file.complete(outcome)
+
+
+def _judge(file: StateFile, snapshot: Snapshot, options: Options) -> Verdict:
     verdict, run = verdicts.judge_safely(file.job, snapshot, file.state.past)
+    if options.is_worth_telling:
+        was_so = bool(file.state.checked_at) and not file.state.silent
+        file.state.silent = not options.is_worth_telling(file.job, snapshot, verdict, was_so)
     file.record(snapshot, run)
     verdict.notes += file.notes()
     return verdict
 
 
 def _locate_hangs(judged: dict[StateFile, Verdict], snapshots: dict[StateFile, Snapshot]) -> None:
-    stalls = {file: alert for file, verdict in judged.items() for alert in verdict.alerts if alert.wants_stacks}
+    told = [file for file in judged if not file.state.silent]
+    stalls = {file: alert for file in told for alert in judged[file].alerts if alert.wants_stacks}
     if not stalls:
         return
     from watcher.judge import hangs  # a healthy check loads neither
@@ -67,7 +89,8 @@ def _post(file: StateFile, snapshot: Snapshot, verdict: Verdict, options: Option
     shown, chart = report.build_or_outline(job, snapshot, verdict)
     file.keep_report(shown)
     always = options.notify == "always"
-    if not job.errors or options.unattended or options.state or always:
+    is_held_back = options.is_worth_telling and file.state.silent
+    if not is_held_back and (not job.errors or options.unattended or options.state or always):
         news = posting.News(job, verdict, shown, chart, file.run_key, file.mute_command)
         posting.post(file.outboxes, news, file.policy(always, options.interval))
     return Outcome(job, shown, verdict.judged)

@@ -14,6 +14,7 @@ from watcher.scheduling.own_program import AS_MODULE
 from watcher.support.errors import WatcherError
 
 DEFAULT_INTERVAL = 300
+AUTO_JOB = Path("--auto")  # in the entry of `install --auto`, this stands where a job file would
 
 _LONGEST_COMMAND = 998
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400

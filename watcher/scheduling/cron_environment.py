@@ -10,7 +10,7 @@ from pathlib import Path
 from watcher.jobfile.schema import Job
 from watcher.observe import runners
 from watcher.observe.hub import HUB, hub_token
-from watcher.scheduling.cron_entry import CronEntry
+from watcher.scheduling.cron_entry import AUTO_JOB, CronEntry
 from watcher.scheduling.own_program import why_not_starting
 from watcher.support import files
 from watcher.support.errors import WatcherError
@@ -65,11 +65,17 @@ def left_behind(job: Job, variables: Mapping[str, str]) -> Iterator[str]:
     for name in _read_by_commands(job):
         if name not in available:
             yield f"a `command` target reads {name}, which is set only in this shell"
-    runner = runners.load(job.runner)
+    runner = _runner(job)
     for name in filter(os.environ.get, runner.CRON_NEEDS.credentials):
         yield f"{runner.SUBJECT} is asked with {name}, a token that only this shell has"
     if _asks_hub(job) and hub_token(os.environ) and not hub_token(available):
         yield "`expect` asks the Hub, and its token (HF_TOKEN) is set only in this shell"
+
+
+def _runner(job: Job) -> runners.Runner:
+    """Of those that `--auto` may come to use, only Slurm's needs anything."""
+    finds_batch_jobs = job.path == AUTO_JOB and shutil.which("squeue")
+    return runners.load("slurm" if finds_batch_jobs else job.runner)
 
 
 def _withheld(job: Job, available: Mapping[str, str]) -> list[str]:
@@ -91,7 +97,7 @@ def broken_programs(entries: Iterable[CronEntry]) -> dict[Path, str]:
 
 def _wanted(job: Job) -> list[str]:
     """The names of this shell's variables that the job's check may use."""
-    names: list[str] = [*_FOR_EVERY_JOB, *runners.load(job.runner).CRON_NEEDS.variables]
+    names: list[str] = [*_FOR_EVERY_JOB, *_runner(job).CRON_NEEDS.variables]
     if _asks_hub(job):
         names += _FOR_THE_HUB
     if job.notify or job.heartbeat or _asks_hub(job):
@@ -134,8 +140,8 @@ def _with_absolute_paths(name: str, value: str) -> str:
 def _program_folders(job: Job) -> list[str]:
     """The folders of this shell's PATH, in its order, that hold a program which the check will run."""
     names = {word for text in _command_texts(job) for word in re.findall(_BARE_WORD, text)}
-    names.update(runners.load(job.runner).CRON_NEEDS.programs)
-    if job.launched:
+    names.update(_runner(job).CRON_NEEDS.programs)
+    if job.launched or job.path == AUTO_JOB:
         names.add("crontab")
     needed = {os.path.dirname(os.path.abspath(path)) for name in names if (path := shutil.which(name))}
     in_order = dict.fromkeys(map(os.path.abspath, os.get_exec_path()))

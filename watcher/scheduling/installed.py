@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from watcher.jobfile import loader
 from watcher.jobfile.schema import Job
@@ -13,7 +14,8 @@ from watcher.model.series import Progress
 from watcher.model.severity import Severity
 from watcher.present.report import Report
 from watcher.scheduling import cron, cron_environment
-from watcher.scheduling.cron_entry import CronEntry
+from watcher.scheduling.auto import register, settings
+from watcher.scheduling.cron_entry import AUTO_JOB, CronEntry
 from watcher.state import store
 from watcher.tick import Options, tick
 
@@ -40,7 +42,7 @@ class InstalledJob(Struct, kw_only=True):
 def installed_jobs(check: bool) -> list[InstalledJob]:
     """`check`: take each job's state from a fresh, read-only check."""
     entries = cron.entries()
-    jobs = [loader.load(entry.job, entry.config, {**os.environ, **entry.variables}) for entry in entries]
+    jobs = list(map(_job_of, entries))
     daemon_runs = cron.daemon_runs()
     found = [_installed_job(job, entry, daemon_runs) for job, entry in zip(jobs, entries, strict=True)]
     if not check:
@@ -53,10 +55,23 @@ def installed_jobs(check: bool) -> list[InstalledJob]:
     return found
 
 
+def _job_of(entry: CronEntry) -> Job:
+    environment = {**os.environ, **entry.variables}
+    if entry.job == AUTO_JOB:
+        return replace(settings.load(entry.config, environment), path=AUTO_JOB)
+    return loader.load(entry.job, entry.config, environment)
+
+
+def state_path(entry: CronEntry) -> Path:
+    """What the entry's state file is named after."""
+    return register.own_path(entry.state) if entry.job == AUTO_JOB and entry.state else entry.job
+
+
 def _reports(jobs: list[Job], entries: list[CronEntry]) -> dict[Path, Report]:
     reports: dict[Path, Report] = {}
-    for folder in {entry.state for entry in entries}:
-        sharing_folder = [job for job, entry in zip(jobs, entries, strict=True) if entry.state == folder]
+    with_files = [(job, entry) for job, entry in zip(jobs, entries, strict=True) if entry.job != AUTO_JOB]
+    for folder in {entry.state for _, entry in with_files}:
+        sharing_folder = [job for job, entry in with_files if entry.state == folder]
         reports |= {outcome.job.path: outcome.report for outcome in tick(sharing_folder, Options("never", folder))}
     return reports
 
@@ -68,7 +83,7 @@ def _installed_job(job: Job, entry: CronEntry, daemon_runs: bool) -> InstalledJo
         overdue = time.time() - since > _MISSED_CHECKS * entry.every + _GRACE_SECONDS
     sends_messages = bool(entry.state and job.notify)
     end_is_unreported = sends_messages and not state.past.ending and not job.errors
-    return InstalledJob(
+    installed = InstalledJob(
         job=job.name,
         file=str(entry.job),
         progress=Progress(),
@@ -78,11 +93,15 @@ def _installed_job(job: Job, entry: CronEntry, daemon_runs: bool) -> InstalledJo
         undelivered=state.undelivered,
         notified=not end_is_unreported and not state.undelivered,
     )
+    if entry.job == AUTO_JOB:  # it is silent while nothing is wrong with it
+        installed.state = "running"
+        installed.status = "unknown" if job.errors or (state.checked_at and not state.silent) else "ok"
+    return installed
 
 
 def _stored(entry: CronEntry) -> tuple[store.JobState, float | None]:
     """The job's state, and the time of its last check, or else of its installation."""
-    if not entry.state or not os.path.exists(file := store.file_for(entry.state, entry.job)):
+    if not entry.state or not os.path.exists(file := store.file_for(entry.state, state_path(entry))):
         return store.JobState(), None
     state, _ = store.read(file)
     return state, state.checked_at or file.stat().st_mtime

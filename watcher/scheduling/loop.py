@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from watcher.deliver.outcome import Outcome
-from watcher.jobfile.schema import Job
 from watcher.present import render
-from watcher.tick import Options, tick
+from watcher.tick import Options
 
 _NAP_SECONDS = 0.2  # the longest that a signal goes unnoticed between checks
+
+Check = Callable[[Options], list[Outcome]]
 
 
 class WatchLoop:
@@ -23,16 +24,15 @@ class WatchLoop:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop)
 
-    def checks(self, jobs: list[Job], reload: Callable[[], list[Job]]) -> Iterator[list[Outcome]]:
-        """The outcomes of each check. Job files and templates are read again before each but the first."""
+    def checks(self, check: Check) -> Iterator[list[Outcome]]:
+        """The outcomes of each check. Templates are read again for each."""
         while True:
             began = time.monotonic()
-            yield tick(jobs, self._options)
+            yield check(self._options)
             self._sleep_until(began + self._interval)
             if self.stopped_by:
                 return
             render.compile_own.cache_clear()
-            jobs = reload()
 
     def _stop(self, number: int, _frame: object) -> None:
         self.stopped_by = self.stopped_by or number

@@ -1,18 +1,18 @@
 """Makes a job's cron entry so that it will work in cron's bare environment, or says why it would not."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from watcher.deliver.outcome import Outcome
 from watcher.jobfile import loader
 from watcher.jobfile.schema import Job
 from watcher.scheduling import cron
-from watcher.scheduling.cron_entry import CronEntry
+from watcher.scheduling.cron_entry import AUTO_JOB, CronEntry
 from watcher.scheduling.own_program import own_command, why_not_starting
 from watcher.support import isolate
 from watcher.support.errors import WatcherError
@@ -20,6 +20,8 @@ from watcher.support.errors import WatcherError
 NO_DAEMON = "no cron daemon is running, so no check will run; run `sudo service cron start`, or use `watcher watch`"
 NO_TARGET = "no target is set, so nobody will be notified; put `notify:` into the job file or into {config}"
 
+_NO_VARIABLES = "cron passes on none of your shell's variables, so the job would not work there:"
+_HOW_TO_FIX = "Write them as NAME=value lines into {file} (chmod 600), and {then}."
 _STARTS_PYTHON = ("LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE")
 _TRIAL_SECONDS = 60
 _STAT_SECONDS = 2
@@ -27,30 +29,44 @@ _STAT_SECONDS = 2
 
 def entry_for(job: Job, config: Path | None, every: float, state: Path | None, text: str | None = None) -> CronEntry:
     """`text` is the job file that `launch` is about to write."""
+    if text:
+        fix = _HOW_TO_FIX.format(file=".env", then="launch with `--set env_file=.env`")
+    else:
+        fix = _HOW_TO_FIX.format(file=job.path.parent / ".env", then=f"add `env_file: .env` to {job.path.name}")
+    program, variables = _command_for(job, lambda environment: loader.load(job.path, config, environment, text), fix)
+    return CronEntry(job.path, every, state, config, variables, launched=bool(text), program=program)
+
+
+def auto_entry(config: Path | None, every: float, state: Path | None) -> CronEntry:
+    """The one entry for all jobs that `--auto` will find. Raises if the user's defaults cannot serve them."""
+    from watcher.scheduling.auto import settings
+
+    def load(environment: Mapping[str, str] | None = None) -> Job:
+        return replace(settings.load(config, environment), path=AUTO_JOB)
+
+    job, file = load(), config or loader.default_config()
+    require_usable(job, "your defaults")
+    fix = _HOW_TO_FIX.format(file=file.parent / ".env", then=f"add `env_file: .env` to {file.name}")
+    program, variables = _command_for(job, load, fix)
+    return CronEntry(AUTO_JOB, every, state, config, variables, program=program)
+
+
+def _command_for(
+    job: Job, load: Callable[[Mapping[str, str]], Job], fix: str
+) -> tuple[tuple[str, ...], dict[str, str]]:
+    """An entry's program and variables. `load` gives the job as it is in an environment."""
     from watcher.scheduling import cron_environment
 
     program = own_command()
     variables = cron_environment.carried(job)
     variables |= _needed_to_start(program, cron_environment.under_cron(variables))
     environment = cron_environment.under_cron(variables)
-    problems = _differences(job, loader.load(job.path, config, environment, text))
+    problems = _differences(job, load(environment))
     problems += cron_environment.left_behind(job, variables)
     problems = problems or _unusable_targets(job, environment)
     if problems:
-        raise WatcherError(_explain_missing_variables(problems, job, launched=bool(text)))
-    return CronEntry(job.path, every, state, config, variables, launched=bool(text), program=program)
-
-
-def _explain_missing_variables(problems: list[str], job: Job, launched: bool) -> str:
-    if launched:
-        env_file, fix = Path(".env"), "launch with `--set env_file=.env`"
-    else:
-        env_file, fix = job.path.parent / ".env", f"add `env_file: .env` to {job.path.name}"
-    return (
-        "cron passes on none of your shell's variables, so the job would not work there:\n  "
-        + "\n  ".join(problems)
-        + f"\nWrite them as NAME=value lines into {env_file} (chmod 600), and {fix}."
-    )
+        raise WatcherError("\n  ".join([_NO_VARIABLES, *problems]) + f"\n{fix}")
+    return program, variables
 
 
 def _needed_to_start(program: tuple[str, ...], environment: Mapping[str, str]) -> dict[str, str]:
@@ -88,7 +104,7 @@ def _unusable_targets(job: Job, environment: Mapping[str, str]) -> list[str]:
     return problems
 
 
-def require_usable(job: Job) -> None:
+def require_usable(job: Job, subject: str = "the job") -> None:
     """Raise unless the job file, its template and its targets could all be used now."""
     from watcher.deliver import sending
 
@@ -96,7 +112,7 @@ def require_usable(job: Job) -> None:
     if job.template and not job.errors and (failure := isolate.call(partial(_compile, job.template))):
         problems.append(f"{job.template}: {failure.why}" if failure.hung else failure.why)
     if problems:
-        raise WatcherError("the job cannot be used:\n  " + "\n  ".join(problems))
+        raise WatcherError(f"{subject} cannot be used:\n  " + "\n  ".join(problems))
 
 
 def _compile(template: str) -> None:

@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> int:
         unattended=arguments.quiet,
         wait_for_lock=arguments.wait_for_lock,
     )
-    outcomes = tick(_jobs(arguments), options)
+    outcomes = _check(arguments, options)
     remove_finished_entries(outcomes)
     print_errors(outcomes, unattended=arguments.quiet or bool(arguments.output))
     if arguments.output:
@@ -37,6 +37,14 @@ def run(arguments: Namespace) -> int:
     if not arguments.quiet:
         _print(outcomes, arguments.format)
     return exit_code(outcomes)
+
+
+def _check(arguments: Namespace, options: Options) -> list[Outcome]:
+    if arguments.auto:
+        from watcher.scheduling.auto.checking import check_found
+
+        return check_found(arguments.config, options)
+    return tick(_jobs(arguments), options)
 
 
 def _jobs(arguments: Namespace) -> list[Job]:
@@ -51,6 +59,7 @@ def _jobs(arguments: Namespace) -> list[Job]:
 def _print(outcomes: list[Outcome], form: str) -> None:
     text = _format(outcomes, form)
     if form == "text":
+        text = text or "No training job was found.\n"
         text = with_chart_links(text, (outcome.report.chart_url for outcome in outcomes))
     print(text, end="")
 

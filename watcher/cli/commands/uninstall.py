@@ -7,13 +7,16 @@ from watcher.cli.console import say, warn
 from watcher.jobfile.finder import resolved
 from watcher.model.run import ENDED
 from watcher.scheduling import cron
+from watcher.scheduling.cron_entry import AUTO_JOB
 from watcher.scheduling.installed import InstalledJob, installed_jobs
 from watcher.support.errors import WatcherError
 
 
 def run(arguments: Namespace) -> int:
-    if bool(arguments.job) == arguments.ended:
-        raise WatcherError("give a JOB, or --ended")
+    if [bool(arguments.job), arguments.ended, arguments.auto].count(True) != 1:
+        raise WatcherError("give a JOB, or --ended, or --auto")
+    if arguments.auto:
+        return _remove_auto()
     if arguments.ended:
         chosen = _ended(installed_jobs(check=True))
     else:
@@ -26,6 +29,14 @@ def run(arguments: Namespace) -> int:
             warn(f"{installed.job} still had {installed.undelivered} undelivered messages")
     if not chosen:
         say("No installed job has ended.")
+    return 0
+
+
+def _remove_auto() -> int:
+    if all(entry.job != AUTO_JOB for entry in cron.entries()):
+        raise WatcherError("--auto is not installed; `watcher list` shows what is")
+    cron.remove(lambda entry: entry.job == AUTO_JOB)
+    say("Removed --auto. The jobs that it had found are no longer watched.")
     return 0
 
 

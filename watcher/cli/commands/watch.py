@@ -5,24 +5,30 @@ from argparse import Namespace
 from functools import partial
 
 from watcher.cli.console import killed_by, say, warn
+from watcher.cli.installing import NO_DEFAULT_TARGET, warn_of_ignored_keys
 from watcher.cli.outcomes import exit_code, print_errors, remove_finished_entries
 from watcher.deliver import sending
 from watcher.jobfile.finder import load_all
+from watcher.jobfile.loader import default_config
 from watcher.jobfile.schema import Job
 from watcher.present import render
 from watcher.present.report import Report
-from watcher.scheduling.loop import WatchLoop
-from watcher.state import store
+from watcher.scheduling.auto import settings
+from watcher.scheduling.auto.checking import check_found
+from watcher.scheduling.loop import Check, WatchLoop
+from watcher.state import folders, store
+from watcher.support import units
 from watcher.support.errors import WatcherError
+from watcher.tick import tick
 
 
 def run(arguments: Namespace) -> int:
+    if bool(arguments.jobs) == arguments.auto:
+        raise WatcherError("give a JOB, or --auto")
     loop = WatchLoop(arguments.every, arguments.state or store.default_folder())
-    load_jobs = partial(load_all, arguments.jobs, arguments.config)
-    jobs = load_jobs()
-    _require_a_usable_job(jobs)
-    _warn_of_unusable_targets(jobs)
-    for outcomes in loop.checks(jobs, reload=load_jobs):
+    check = _check_of_found_jobs(arguments) if arguments.auto else _check_of_job_files(arguments)
+    folders.remember(arguments.state)
+    for outcomes in loop.checks(check):
         remove_finished_entries(outcomes)
         print_errors(outcomes, unattended=True)
         for outcome in outcomes:
@@ -33,6 +39,29 @@ def run(arguments: Namespace) -> int:
         # `watch --until-done && shutdown` must not stop a machine because someone pressed Ctrl-C.
         return killed_by(loop.stopped_by)
     return 0
+
+
+def _check_of_job_files(arguments: Namespace) -> Check:
+    """They are read again for each check."""
+    load_jobs = partial(load_all, arguments.jobs, arguments.config)
+    jobs = load_jobs()
+    _require_a_usable_job(jobs)
+    _warn_of_unusable_targets(jobs)
+    return lambda options: tick(load_jobs(), options)
+
+
+def _check_of_found_jobs(arguments: Namespace) -> Check:
+    if arguments.until_done:
+        raise WatcherError("--until-done needs a JOB: --auto cannot know that no other job is about to begin")
+    defaults = settings.load(arguments.config)
+    if defaults.errors:
+        raise WatcherError("\n  ".join(["your defaults cannot be used:", *defaults.errors]))
+    if not defaults.notify:
+        warn(NO_DEFAULT_TARGET.format(config=arguments.config or default_config()))
+    _warn_of_unusable_targets([defaults])
+    warn_of_ignored_keys(arguments.config)
+    say(f"Looking for your training jobs every {units.duration(arguments.every)}.")
+    return partial(check_found, arguments.config)
 
 
 def _require_a_usable_job(jobs: list[Job]) -> None:
