@@ -53,6 +53,8 @@ PRINTED = [
     "{'loss': 2.5, 'grad_norm': 1.1, 'epoch': 0.1}",
     "  epoch    train_loss    valid_loss",
     "      1        0.6931        0.6821",
+    "     Epoch   gpu_mem       box       obj",
+    "|    total_timesteps    | 2048     |",
     "Saving model checkpoint to out/checkpoint-20",
     "Training complete",
     "Killed",

@@ -4,6 +4,7 @@ from watcher.jobfile.schema import Job
 from watcher.judge.advice import advise, recent_error
 from watcher.judge.context import where
 from watcher.judge.diagnosis import Diagnosis, diagnose, from_log, from_tracker
+from watcher.judge.failure_place import where_it_failed
 from watcher.model.log import Failure, Log
 from watcher.model.run import JobStatus, RunState
 from watcher.model.runner import RunnerStatus
@@ -127,7 +128,7 @@ def _only_a_wrapper_follows(log: Log, failure: Failure) -> bool:
 
 def _failed(job: Job, snapshot: Snapshot, diagnosis: Diagnosis) -> JobStatus:
     status = ended_by(job, diagnosis)
-    status.summary += where(snapshot.numbers)
+    status.summary += where_it_failed(snapshot.log, snapshot.numbers)
     status.advice = advise(job, snapshot, diagnosis)
     return status
 

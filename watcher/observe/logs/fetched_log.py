@@ -18,6 +18,8 @@ _FRAME = rb" (\d{1,12})/(\d{1,12}) \["  # 41%|████  | 82/200 [00:09<00:1
 def read_fetched(output: Output, request: Request, snapshot: Snapshot) -> Log:
     before = snapshot.last_check or RunState()
     cursor = next((cursor for cursor in before.cursors if cursor.path == output.name), None)
+    if cursor and output.transcript:  # a later time on the same text is no sign that a new run has written it
+        cursor = replace(cursor, modified=output.modified)
     kind = TranscriptText if output.transcript else FetchedText
     source = kind(output.name, output.text, output.modified, output.start)
     log = read_source(source, request, cursor, has_state=snapshot.past is not None)

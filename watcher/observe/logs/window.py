@@ -36,9 +36,8 @@ def seen_before(kept: Transcript, lines: Sequence[str]) -> int | None:
 def extended(
     name: str, kept: Transcript, lines: Sequence[str], new: Sequence[str], modified: float, secrets: Iterable[str]
 ) -> Output:
-    """The transcript with the `new` lines added. `lines` are the whole window."""
+    """The transcript with the `new` lines added. `lines` are the whole window, last written at `modified`."""
     text = (kept.text + redact("".join(f"{line}\n" for line in new), secrets)).encode()
-    modified = max(modified, kept.modified) if new or not kept.modified else kept.modified
     dropped = text.find(b"\n", len(text) - _KEPT_BYTES) + 1 if len(text) > _KEPT_BYTES else 0
     marks = tuple(map(_mark, lines[-_MARKED_LINES:]))
     transcript = Transcript(text[dropped:].decode(), kept.start + dropped, modified, marks, len(lines) - len(marks))

@@ -25,7 +25,7 @@ _MEASUREMENT = re.compile(
     r"""|[\w)]['"]? ?[=:] *['"]?-?\d+(?:\.\d+(?![.\d])|e-\d)"""  # f1: 0.93
     r"|(?<![\w/.])\d+/\d+(?![\w/])|\d%\||\dit \["  # 30/100, and bars
     rf"|(?<![\w.])(?:{_NUMBER}[ ,|│]+){{2}}{_NUMBER}"  # a table's row
-    rf"|{_METRIC}\w{{0,20}}(?:  +|,| *\| *)[\w/ ,|]{{0,80}}{_METRIC}"  # its head
+    rf"|{_METRIC}\w{{0,20}}(?:  +\S+  +\S|[ ,|]{{1,40}}[\w/,|]{{0,80}}{_METRIC})"  # its head: Epoch  GPU_mem  box
     r"|\b(?:sav(?:ed|ing)|resum(?:ed|ing)|checkpoint)\b.{0,80}(?:\w/\w|\.(?:pt|ckpt|safetensors))"  # Saved out/last.pt
 )
 _LOGGED = re.compile(
@@ -35,7 +35,7 @@ _LOGGED = re.compile(
     r"|During handling of the above|The above exception was|Original $"
 )
 _COMMAND = re.compile(
-    r"\s*(?:[A-Z][A-Z_\d]+=\S*(?:$| [a-z./][^\s=:]*(?:$| ))|[./~]+\w\S*(?:$| )|# "  # LR=0.1 python …, ./run.sh, # a remark
+    r"\s*(?:[A-Z][A-Z_\d]+=\S*(?:$| [a-z./][^\s=:]*(?:$| ))|[./~]+\w\S*(?:$| )|# "  # LR=0.1 python, ./run.sh
     r"|(?:echo|printf|export|cd|ls|cat|less|tail|head|e?grep|rg|sed|awk|vim?|nano|rm|mv|cp|mkdir|git|ssh|scp|rsync|curl"
     r"|wget|sudo|kill|pip3?|conda|uv|i?python[\d.]*|torchrun|accelerate|bash|sh|source|make|docker|mysql|psql|watcher"
     r"|sbatch|srun|nvidia-smi|hf|huggingface-cli|wandb)(?:$| )|[a-z][\w.-]*(?: [\w./-]+){0,2} --?[a-z])"

@@ -34,7 +34,7 @@ class Visit:
             return self._with_nothing_new()
         lines = self._of_live_job(capture, top, was_in_front) if top else self._of_ended_job(capture)
         new = sieve.sift(lines, self._kept.text.splitlines(), self._job)
-        printed = self._terminal.printed
+        printed = self._terminal.printed if lines or not self._kept.modified else self._kept.modified
         return self._terminal, window.extended(
             self._pane.name, self._kept, capture.lines, new, printed, self._job.secrets
         )
