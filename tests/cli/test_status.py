@@ -9,14 +9,14 @@ import time
 import unicodedata
 
 import pytest
-from helpers.user import DATA, NAN, OOM, kinds, steps
+from helpers.user import DATA, NAN, OOM, backdate, kinds, steps
 
 from watcher.cli import main
 from watcher.jobfile.schema import Job
 from watcher.model.series import Progress
 from watcher.present.report import AlertReport, Report
 from watcher.present.runs import ResultReport
-from watcher.state import folders, store
+from watcher.state import folders, pruning, store
 from watcher.state.journal import Journal
 
 DAY = 86400
@@ -234,3 +234,16 @@ def test_a_mute_is_not_lost_to_a_check_that_is_under_way(user, watcher):
 def test_a_mute_that_cannot_be_made(user, watcher, words, reason):
     keep(user, "sft")
     assert reason in watcher("mute", "sft", *words, code=3)
+
+
+def test_old_state_files_are_deleted_unless_their_job_lives(user, watcher):
+    user.job(name="lives")
+    user.tick()
+    keep(user, "old", state="finished")
+    watcher("mute", "old")
+    for file in (*user.state.iterdir(), user.write(user.state / "mine.json", "{}")):
+        backdate(file, 31 * DAY)
+    keep(user, "recent", state="finished")
+    pruning.prune(user.state)
+    left = {file.name.partition("-")[0] for file in user.state.iterdir()}
+    assert left - {"gpu.lock"} == {"job", "recent", "mine.json"}

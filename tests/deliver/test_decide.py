@@ -17,7 +17,8 @@ def verdict(words):
     """`nan! disk:a? -alpha /ram nan@7? failed #2`
 
     Two alerts fire, one of them with a subject. Nothing is known of α, `ram` is muted, there was a passing NaN at
-    step 7, and the second run has failed. All else has cleared. `flat*` is a notice.
+    step 7, and the second run has failed. All else has cleared. `flat*` is a notice. `=nan` stands for
+    `watcher mute JOB nan`.
     """
     words = words.split()
     alerts = [alert(word) for word in words if word[-1] in LEVELS]
@@ -39,7 +40,8 @@ def alert(word):
 def messages(checks, **policy):
     notified, kinds = Notified(), []
     for hour, words in enumerate(checks.split("|")):
-        notified, due = decide(notified, verdict(words), hour * 3600, Policy(**policy))
+        muted = frozenset(word[1:] for word in words.split() if word[0] == "=")
+        notified, due = decide(notified, verdict(words), hour * 3600, Policy(muted=muted, **policy))
         kinds.append(due.kind if due else ".")
     return " ".join(kinds)
 
@@ -86,6 +88,16 @@ def messages(checks, **policy):
         ("|flat*|flat*", {"status_every": 7200}, ". notice status"),
         ("flat*|flat*", {"remembers": False}, ". ."),
         ("flat*|flat*", {"repeats": True}, ". ."),
+        ("nan!|=nan nan!|=nan nan!|nan!|nan!|", {"remind": 7200}, "alert . . alert . recovery"),
+        ("nan!|=nan nan!|=nan||nan!", {}, "alert . . . alert"),
+        ("=nan nan!|=nan nan! disk?|=nan nan!|", {}, ". alert recovery ."),
+        ("=nan nan!|-nan|nan!", {}, ". . alert"),
+        ("=all blind~|=all blind~|=all blind~|blind~|blind~|", {}, ". . . alert . recovery"),
+        ("=all nan!|=all nan! failed alive!|nan! failed alive!", {}, ". end ."),
+        ("=all|=all nan! finished", {"min_severity": "critical"}, ". end"),
+        ("=all|=all nan@1?|=all|", {"status_every": 3600}, ". . . status"),
+        ("=all config~|=all", {}, "alert recovery"),
+        ("=flat flat*|=flat flat* slow*|flat*", {}, ". notice notice"),
     ],
 )
 def test_what_is_sent(checks, policy, sent):
@@ -98,3 +110,13 @@ def test_an_alert_that_the_first_release_stored_is_not_sent_again(words, kind):
         Notified("#1", {"disk": "warning", "nan": "warning"}, passed=frozenset(["nan"])), verdict(words), 0, Policy()
     )
     assert (due and due.kind) == kind
+
+
+def test_a_mute_does_not_hide_a_crash_that_is_found_once_the_next_run_has_begun():
+    def kind(heard_of):
+        restarted = verdict("#2 alive@restart?")
+        restarted.alerts[0].cause = "gpu_oom"
+        _, due = decide(Notified(heard_of), restarted, 0, Policy(muted=frozenset(["all"])))
+        return due and due.kind
+
+    assert (kind("#1"), kind("#2")) == ("alert", None)

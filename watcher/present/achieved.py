@@ -123,7 +123,7 @@ def _outcome(run: RunReport, is_best: bool) -> str:
 
 def _score(run: RunReport) -> str:
     if not run.results:
-        return "" if run.loss is None else f"loss {_value(run.loss)}"
+        return "" if run.loss is None or run.cause == "numerical" else f"loss {_value(run.loss)}"
     result = run.results[0]
     if result.best is None:
         return f"{result.name} {_value(result.last)}"

@@ -1,10 +1,11 @@
 """Makes a report of a state file that holds none, as those of earlier releases do not."""
 
+from watcher.jobfile.schema import Job
 from watcher.model.run import RunState, State
 from watcher.model.series import Progress
 from watcher.model.severity import RANK, Severity, worst
 from watcher.model.verdict import split_key
-from watcher.present.report import AlertReport, ProcessReport, Report
+from watcher.present.report import AlertReport, ProcessReport, Report, masked
 from watcher.state.journal import Entry
 from watcher.state.stored import JobState
 
@@ -25,7 +26,7 @@ def entry_of(state: JobState, name: str) -> Entry:
         process=ProcessReport(pid=past.members[0].pid if past.members else None, started=past.started),
         checked_at=state.checked_at or 0,
     )
-    return Entry(past.run, report, _ended_at(state) if past.ending else None)
+    return Entry(past.run, masked(report, Job()), _ended_at(state) if past.ending else None)
 
 
 def _state(past: RunState) -> State:

@@ -78,7 +78,8 @@ class StateFile:
 
     def keep_report(self, report: Report) -> None:
         if self.path:
-            self.state.journal.note_report(self.state.past.run, report)
+            lasting = [note for note in report.notes if note not in self._mute_notes()]  # a mute may end before long
+            self.state.journal.note_report(self.state.past.run, replace(report, notes=lasting))
 
     def note_sending(self, target: Target, events: Sequence[Event], error: str | None) -> None:
         """A success is saved with the outbox, once the events have left it."""
@@ -115,8 +116,7 @@ class StateFile:
 
     def notes(self) -> list[str]:
         """What the reader of a message should know about the state."""
-        held = {} if self.state.past.ending else self._found.mutes
-        notes = [mutes.describe(rule, until) for rule, until in held.items()]
+        notes = [] if self.state.past.ending else self._mute_notes()
         if self.trouble:
             notes.append(f"the state cannot be saved, so messages may repeat: {self.trouble}")
         if self._found.lost:
@@ -124,6 +124,9 @@ class StateFile:
         if self.busy:
             notes.append(_BUSY)
         return notes
+
+    def _mute_notes(self) -> list[str]:
+        return [mutes.describe(rule, until) for rule, until in self._found.mutes.items()]
 
     def unsent_while_busy(self) -> list[Delivery]:
         return [Delivery(target.label, False, _BUSY) for target in self.job.notify] if self.busy else []

@@ -19,6 +19,7 @@ VERSION = 1
 _LARGEST_BYTES = 16 * 2**20
 _LONGEST_STEM = 40
 _ID_DIGITS = 6
+_FILE_NAME = r".*-[0-9a-f]{16}\.json"  # sft-9f86d081884c7d65.json
 
 
 class JobState(Struct):
@@ -48,6 +49,10 @@ def default_folder() -> Path:
 def file_for(folder: Path, job_path: Path) -> Path:
     stem = re.sub(r"[^A-Za-z0-9_-]", "_", job_path.stem)[:_LONGEST_STEM]
     return folder / f"{stem}-{job_key(job_path)}.json"
+
+
+def state_files_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if re.fullmatch(_FILE_NAME, path.name)) if folder.is_dir() else []
 
 
 def job_id(name: str, state_file: Path) -> str:

@@ -17,12 +17,11 @@ from watcher.state import folders, outline
 from watcher.state.journal import Entry
 from watcher.state.mutes import Mutes
 from watcher.state.opening import open_state
-from watcher.state.stored import JobState, default_folder, file_for, job_id
+from watcher.state.stored import JobState, default_folder, file_for, job_id, state_files_in
 from watcher.support import isolate
 from watcher.support.errors import WatcherError
 from watcher.support.redact import redact
 
-_STATE_FILE = r".*-[0-9a-f]{16}\.json"  # sft-9f86d081884c7d65.json
 _LAUNCH_TIME = r"-\d{8}-\d{6}(-\d+)?$"  # sft-20261225-134917-2
 
 
@@ -93,10 +92,9 @@ def _read_folders(paths: list[Path]) -> list[KnownJob]:
 def _read_folder(folder: Path) -> list[KnownJob | str]:
     """Each job, or why its file cannot be used."""
     found: list[KnownJob | str] = []
-    for path in sorted(folder.iterdir()) if folder.is_dir() else []:
-        if re.fullmatch(_STATE_FILE, path.name):
-            with suppress(FileNotFoundError):
-                found.append(_read_file(path))
+    for path in state_files_in(folder):
+        with suppress(FileNotFoundError):
+            found.append(_read_file(path))
     return found
 
 
