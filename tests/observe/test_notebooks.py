@@ -108,7 +108,7 @@ def test_a_still_tracker_is_a_stall_only_while_a_cell_runs(user, clock):
     server, kernel = start_kernel(user)
     table = user.write("metrics.csv", "step,loss\n" + "".join(f"{n},{1 / n}\n" for n in range(1, 30)))
     user.edit(tracker=str(table))
-    assert (user.tick(), user.tick(under=clock(120)), user.last["progress"]["step"]) == ([], [], 29)
+    assert (user.tick(under=clock(0)), user.tick(under=clock(120)), user.last["progress"]["step"]) == ([], [], 29)
     server.stdin.close()
     until(lambda: not kernel_of(kernel).idle)
     assert user.tick(under=clock(125)) == []

@@ -103,10 +103,10 @@ def test_an_error_is_no_hang_while_the_job_prints_prose(user, clock):
     pane = in_shell(user)
     pane.start()
     pane.print(steps() + OTHER_ERROR)
-    user.tick()
+    user.tick(under=clock(0))
     pane.print("carrying on\n")
     os.utime(pane.job.terminal(), (time.time() + 300,) * 2)
-    assert user.tick(under=clock(5)) == []
+    assert kinds(user.tick(under=clock(5))) == []
     assert kinds(user.tick(under=clock(10))) == [("alert", {"error": "critical"})]
 
 
@@ -114,7 +114,7 @@ def test_typing_does_not_hide_a_stall_and_a_step_ends_it(user, clock):
     pane = in_shell(user)
     pane.start()
     pane.print(steps())
-    user.tick()
+    user.tick(under=clock(0))
     pane.type("hello\n")
     [message] = user.tick(under=clock(45))
     assert (rules(message), message["alerts"][0]["evidence"]) == ({"stall": "critical"}, [steps(30).strip()])
@@ -210,7 +210,7 @@ def test_a_bare_terminal_is_a_clock_and_is_never_read(user, clock):
     process = user.start(stdin=jobs, stdout=jobs, stderr=jobs, env=inherited, start_new_session=True)
     user.write("job.yaml", f"pid: {process.pid}\n")
     os.write(ours, b"keys\n")
-    assert user.tick() == []
+    assert user.tick(under=clock(0)) == []
     assert any("its errors and its finish are not seen" in note for note in user.last["notes"])
     os.utime(jobs, (time.time() + 300,) * 2)
     [message] = user.tick(under=clock(45))

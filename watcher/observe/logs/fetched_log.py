@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from watcher.model.log import Log
+from watcher.model.log import Cursor, Log
 from watcher.model.run import RunState
 from watcher.model.runner import Output
 from watcher.model.snapshot import Snapshot
@@ -17,17 +17,21 @@ _FRAME = rb" (\d{1,12})/(\d{1,12}) \["  # 41%|████  | 82/200 [00:09<00:1
 
 def read_fetched(output: Output, request: Request, snapshot: Snapshot) -> Log:
     before = snapshot.last_check or RunState()
-    cursor = next((cursor for cursor in before.cursors if cursor.path == output.name), None)
-    if cursor and output.transcript:  # a later time on the same text is no sign that a new run has written it
-        cursor = replace(cursor, modified=output.modified)
     kind = TranscriptText if output.transcript else FetchedText
     source = kind(output.name, output.text, output.modified, output.start)
-    log = read_source(source, request, cursor, has_state=snapshot.past is not None)
+    log = read_source(source, request, _cursor(output, before), has_state=snapshot.past is not None)
     if output.skips_frames:
         _forget_stale_steps(log, output.text)
     if output.start and not log.earlier and not log.rewritten:
         _restore_beginning(log, before, output.start)
     return log
+
+
+def _cursor(output: Output, before: RunState) -> Cursor | None:
+    cursor = next((cursor for cursor in before.cursors if cursor.path == output.name), None)
+    if cursor and output.transcript:  # a later time on the same text is no sign that a new run has written it
+        return replace(cursor, modified=output.modified)
+    return cursor
 
 
 def _forget_stale_steps(log: Log, text: bytes) -> None:

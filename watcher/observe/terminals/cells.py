@@ -40,11 +40,15 @@ def read_kernel(
         cells = read_notebook(Path(kernel.notebook)).cells
     except (OSError, WatcherError):
         return replace(state, saved=None)
-    failed = [(cell, cell.error) for cell in cells if cell.error and cell.error.ename not in _BY_THE_USER]
-    failed = failed[-_MOST_ERRORS:]
+    failed = _failed_cells(cells)
     error = _latest_error(failed, process, state.found_there, secrets) if saved > process.create_time() else None
     found_there = tuple(_checksum(*each) for each in failed) if state.found_there is None else state.found_there
     return KernelState(kernel, saved, error, found_there)
+
+
+def _failed_cells(cells: list[Cell]) -> list[tuple[Cell, CellOutput]]:
+    failed = [(cell, cell.error) for cell in cells if cell.error and cell.error.ename not in _BY_THE_USER]
+    return failed[-_MOST_ERRORS:]
 
 
 def _latest_error(

@@ -19,7 +19,8 @@ _TOP_LINES = 20
 
 class Visit:
     def __init__(self, job: Job, terminal: Terminal, pane: Pane, kept: Transcript) -> None:
-        self._job, self._terminal, self._pane, self._kept = job, terminal, pane, kept
+        self._job, self._terminal, self._pane = job, terminal, pane
+        self._kept = replace(kept, modified=kept.modified or terminal.printed)
 
     def read(self, top: psutil.Process | None) -> tuple[Terminal, Output]:
         """`top` is the job's process, while it lives."""
@@ -34,7 +35,7 @@ class Visit:
             return self._with_nothing_new()
         lines = self._of_live_job(capture, top, was_in_front) if top else self._of_ended_job(capture)
         new = sieve.sift(lines, self._kept.text.splitlines(), self._job)
-        printed = self._terminal.printed if lines or not self._kept.modified else self._kept.modified
+        printed = self._terminal.printed if lines else self._kept.modified
         return self._terminal, window.extended(
             self._pane.name, self._kept, capture.lines, new, printed, self._job.secrets
         )
