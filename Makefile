@@ -27,5 +27,5 @@ test-slurm: .venv/ready
 bench:
 	rm -rf build/lib && $(PYTHON) -m venv build/bench && build/bench/bin/pip install --quiet .
 	$(PYTHON) -m venv build/peer && build/peer/bin/pip install --quiet runmedic==0.1.1
-	build/bench/bin/python benchmarks/run.py --runmedic build/peer/bin/runmedic
-	build/bench/bin/python benchmarks/trackers.py
+	missed=0; for each in "run.py --runmedic build/peer/bin/runmedic" trackers.py auto.py burst.py; do \
+		build/bench/bin/python benchmarks/$$each || missed=1; done; exit $$missed
