@@ -18,7 +18,7 @@ from watcher.model.causes.catalogue import CAUSES
 from watcher.model.run import State
 from watcher.present.report import Report
 
-PAGES = {page.name: page for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
+PAGES = {page.name: page for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])}
 LINK = re.compile(r"\]\((?!http)([^)#]*)#?([^)]*)\)")  # [text](state.md#the-file)
 JOBS = [block for page in PAGES.values() for block in re.findall(r"(?s)```yaml\n(.*?)```", page.read_text())]
 JOBS += [file.read_text() for file in (*sorted(ROOT.glob("examples/jobs/*.yaml")), DATA / "every_key.yaml")]
@@ -97,4 +97,4 @@ def test_links_lead_somewhere():
 
 def test_the_readme_lists_every_page():
     linked = {path for path, _ in LINK.findall(PAGES["README.md"].read_text())}
-    assert {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} <= linked
+    assert {str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md")} <= linked
