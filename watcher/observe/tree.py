@@ -89,20 +89,21 @@ def writers(logs: list[Path]) -> list[psutil.Process]:
 
 def writes(process: psutil.Process, logs: list[Path]) -> bool:
     with suppress(psutil.Error, OSError):
-        return not {str(log) for log in logs}.isdisjoint(_written_files(process))
+        return any(_written_files(process, among={str(log) for log in logs}))
     return False
 
 
-def _written_files(process: psutil.Process) -> Iterator[str]:
+def _written_files(process: psutil.Process, among: set[str]) -> Iterator[str]:
     if not psutil.LINUX:  # there psutil gives no mode, and a reader such as `tail -f` must not count
-        yield from (file.path for file in process.open_files() if file.fd in _STDOUT_AND_STDERR)
+        yield from among.intersection(file.path for file in process.open_files() if file.fd in _STDOUT_AND_STDERR)
         return
     # psutil looks at every open file, which is slow, and can hang on an unrelated mount.
     for descriptor in os.listdir(f"/proc/{process.pid}/fd"):
         link = f"/proc/{process.pid}/fd/{descriptor}"
         with suppress(OSError):
-            if os.lstat(link).st_mode & stat.S_IWUSR:  # the link's mode is the descriptor's
-                yield os.readlink(link).removesuffix(" (deleted)")
+            path = os.readlink(link).removesuffix(" (deleted)")
+            if path in among and os.lstat(link).st_mode & stat.S_IWUSR:  # the link's mode is the descriptor's
+                yield path
 
 
 def helper_role(process: psutil.Process) -> str | None:

@@ -21,6 +21,7 @@ _FIRST_WITH_BF16 = (8, 0)  # the compute capability of Ampere
 _LONGEST_PATH = 120
 _PHASE_LINES = 200  # tracebacks may stand between the last ordinary line and the end
 _BEFORE_TRAINING = ("loading", "tokenising")
+_READING = r"\d[\d.:,]+(?:e[-+]\d+)?|[█▏▎▍▌▋▊▉]+ *"  # 0.4312, 2e-05, 12:30:01 or a bar, but not the 1 of [rank1]
 _SIZE = r"(\d{1,6}(?:\.\d{1,3})?) ([kmg])ib"
 _REQUESTED = rf"tried to allocate {_SIZE}"  # Tried to allocate 2.39 GiB
 _UNUSED = rf"{_SIZE} is reserved by pytorch but unallocated"  # and 6.10 GiB is reserved by PyTorch but unallocated
@@ -42,7 +43,7 @@ def facts_of(job: Job, snapshot: Snapshot, failure: Failure | None = None, onset
 def _text_of(snapshot: Snapshot, failure: Failure | None) -> str:
     """The names of its metrics are all that a job with only a tracker shows, beside its command line."""
     log = snapshot.log or Log()
-    parts = [*lines_of(log.opening), *lines_of(log.ending), " ".join(snapshot.numbers.names)]
+    parts = [*_without_repeats(lines_of(log.opening) + lines_of(log.ending)), " ".join(snapshot.numbers.names)]
     if failure:
         parts += failure.frames + failure.message
     if snapshot.process:
@@ -50,6 +51,17 @@ def _text_of(snapshot: Snapshot, failure: Failure | None) -> str:
     if snapshot.last_check:
         parts.append(snapshot.last_check.options)
     return "\n".join(dict.fromkeys(parts)).lower()
+
+
+def _without_repeats(lines: list[str]) -> list[str]:
+    """Of lines that differ only in their long numbers, the first and the last. Searching them all is slow."""
+    first: dict[str, int] = {}
+    last: dict[str, int] = {}
+    for index, line in enumerate(lines):
+        shape = re.sub(_READING, "0", line)
+        first.setdefault(shape, index)
+        last[shape] = index
+    return [lines[index] for index in sorted({*first.values(), *last.values()})]
 
 
 def _shown_in(text: str) -> Iterator[Fact]:

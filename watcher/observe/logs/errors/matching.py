@@ -7,6 +7,7 @@ from watcher.model.causes import ANY_TEXT, EXCEPTION, Cause
 from watcher.model.causes.catalogue import CAUSES
 
 _ALONE = tuple(cause for cause in CAUSES if cause.alone)
+_STARTS_ALONE = {fragment.partition(ANY_TEXT)[0] for cause in _ALONE for fragment in cause.fragments}
 
 
 def identify(lines: Sequence[str], frames: Sequence[str] = (), alone: bool = False) -> tuple[Cause, str]:
@@ -16,6 +17,8 @@ def identify(lines: Sequence[str], frames: Sequence[str] = (), alone: bool = Fal
     """
     lowered = {line: f"\n{line.strip().lower()}\n" for line in lines}
     message = "".join(lowered.values())
+    if alone and not any(start in message for start in _STARTS_ALONE):
+        return EXCEPTION, ""  # as for nearly every line
     traceback = "\n".join(frames).lower() + message
     for cause in _ALONE if alone else CAUSES:
         if cause.within and not any(word in traceback for word in cause.within):

@@ -116,6 +116,7 @@ class RankReader:
         self._prefix = ""  # what a logger puts before each line of the traceback
         self._lines_left = 0  # that may still continue the message; below 0 once it has ended
         self._above: list[str] = []
+        self._idle_shapes: set[bytes] = set()
 
     def feed(self, offset: int, line: str) -> None:
         if self._lines_left > -_CHAINING_LINES and any(words in line for words in _CHAINING):
@@ -196,8 +197,19 @@ class RankReader:
 
     def _read_outside(self, offset: int, line: str) -> None:
         self._lines_left -= 1
-        if _ORDINARY.search(line):
-            self._lines_left = min(self._lines_left, -1)
+        if not _ORDINARY.search(line):
+            self._look_for_error(offset, line)
+            return
+        self._lines_left = min(self._lines_left, -1)
+        # Most of the lines around an error show progress. One that told nothing stands for all of its shape.
+        shape, found = text.shape(line.encode()), len(self._found)
+        if shape in self._idle_shapes:
+            return
+        self._look_for_error(offset, line)
+        if len(self._found) == found and ("%|" in line or "loss" in line):
+            self._idle_shapes.add(shape)
+
+    def _look_for_error(self, offset: int, line: str) -> None:
         continues_message = self._lines_left >= 0
         line = phrases.plain(line)
         if _LAST_WORDS.search(line) and self._add_last_words(offset, line):

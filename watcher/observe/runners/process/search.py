@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import psutil
@@ -58,6 +59,11 @@ class _Search:
             self._require_proof_of_death()
             self._find_survivors()
         return self.result if self.named.pid or self.result.alive or self.names_known else None
+
+    @cached_property
+    def _writers(self) -> list[psutil.Process]:
+        """Asks every process on the machine, so only once."""
+        return tree.writers(list(self.logs()))
 
     def _require_same_machine(self) -> None:
         if not self.known or not self.names_known or self.past.ending:
@@ -116,7 +122,7 @@ class _Search:
         if self.names_known and self.named.pid:
             return None
         with suppress(psutil.Error):
-            writers = filter(self._may_lead, tree.writers(list(self.logs())))
+            writers = filter(self._may_lead, self._writers)
             top = min(writers, key=lambda process: (process.create_time(), process.pid), default=None)
             if not top or self.left_no_trainer(top.create_time()):
                 return None
@@ -130,7 +136,7 @@ class _Search:
 
     def _find_survivors(self) -> None:
         remembered = filter(None, map(tree.still_running, self.past.members[1:]))
-        survivors = {process.pid: process for process in (*remembered, *tree.writers(list(self.logs())))}
+        survivors = {process.pid: process for process in (*remembered, *self._writers)}
         self.result.survivors = tree.members_of(survivors)
 
 
