@@ -173,6 +173,12 @@ def test_an_installed_job_is_shown_before_its_first_check_and_without_state(user
     assert "keeps no state" in watcher("mute", "sft", code=3)
 
 
+def test_the_search_of_auto_is_shown_only_once_it_has_stopped(user, watcher, crontab):
+    user.run("install", "--auto", "--state", "elsewhere")
+    assert watcher("status").startswith("No job is live")
+    assert watcher("status", later=3600).splitlines()[1].split()[:2] == ["auto", "unwatched"]
+
+
 def test_the_state_files_of_the_first_release(user, watcher):
     user.state.mkdir(parents=True)
     for number, name in enumerate(("ended", "open_alerts")):
@@ -246,4 +252,4 @@ def test_old_state_files_are_deleted_unless_their_job_lives(user, watcher):
     keep(user, "recent", state="finished")
     pruning.prune(user.state)
     left = {file.name.partition("-")[0] for file in user.state.iterdir()}
-    assert left - {"gpu.lock"} == {"job", "recent", "mine.json"}
+    assert left - {"gpu"} == {"job", "recent", "mine.json"}

@@ -29,7 +29,12 @@ _PID_STAND_IN = "pid-{}"  # where the job file would be, which is what a job's s
 
 def in_place_of_unusable(jobs: list[Job], words: Sequence[str], config: Path | None, state: Path | None) -> list[Job]:
     """Where a word has no other meaning, its job stays, so that a broken or missing job file is reported."""
-    unusable = {job.path for job in jobs if job.errors}
+    meant = _meanings(words, {job.path for job in jobs if job.errors}, config, state)
+    return list({job.path: job for job in (meant.get(job.path, job) for job in jobs)}.values())
+
+
+def _meanings(words: Sequence[str], unusable: set[Path], config: Path | None, state: Path | None) -> dict[Path, Job]:
+    """By the path at which each was looked for as a job file."""
     files = {word: partial(_look_at_file, word, unusable, config) for word in words if not is_named_as_job_file(word)}
     meant: dict[Path, Job] = {}
     for word, result in isolate.calls(files):
@@ -37,7 +42,7 @@ def in_place_of_unusable(jobs: list[Job], words: Sequence[str], config: Path | N
             meant[result.path] = result
         elif isinstance(result, Path) and (job := _without_a_file(word, config, state)):
             meant[result] = job
-    return list({job.path: job for job in (meant.get(job.path, job) for job in jobs)}.values())
+    return meant
 
 
 def _look_at_file(word: str, unusable: set[Path], config: Path | None) -> Job | Path | None:

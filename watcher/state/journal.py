@@ -83,9 +83,14 @@ def _trimmed(report: Report) -> Report:
     return replace(with_less_of_many_runs(report), process=process, chart_url=None, delivery=[])
 
 
+def _has_lost_sight(report: Report, before: Report) -> bool:
+    """The log is gone, or the job file is, without which no run is listed."""
+    return bool(before.logs and not report.logs) or bool(before.runs and not report.runs)
+
+
 def _with_known_numbers(report: Report, before: Report) -> Report:
     """A check that finds the job's files gone knows what is wrong, but not how far the run had come."""
-    if report.logs or not before.logs:
+    if not _has_lost_sight(report, before):
         return report
     known = replace(before, status=report.status, state=report.state, summary=report.summary, alerts=report.alerts)
     return replace(
@@ -100,9 +105,11 @@ def _with_known_numbers(report: Report, before: Report) -> Report:
 
 def _corrects_the_end(report: Report, before: Report) -> bool:
     """What a check makes of an ended job whose files have gone is no news."""
-    could_read = all(alert.severity != "unknown" for alert in report.alerts) and bool(report.logs or not before.logs)
-    is_fuller = bool(report.runs and not before.runs)  # than what was made of an earlier release's state
-    return could_read and report.state in ENDED and (is_fuller or _findings(report) != _findings(before))
+    is_blind = any(alert.severity == "unknown" for alert in report.alerts)
+    was_emptied = before.progress.step is not None and report.progress.step is None
+    if report.state not in ENDED or is_blind or was_emptied or _has_lost_sight(report, before):
+        return False
+    return not before.runs or _findings(report) != _findings(before)  # an earlier release's state gives no runs
 
 
 def _findings(report: Report) -> object:

@@ -1,7 +1,6 @@
 """What `watcher mute` has silenced, and until when. Checks only read this file, so that none can undo a mute."""
 
 import os
-import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,7 +10,7 @@ import msgspec
 
 from watcher.deliver.decide import EVERY_RULE
 from watcher.state import lease
-from watcher.state.stored import default_folder, job_id
+from watcher.state.stored import command_line, job_id
 from watcher.support import files
 from watcher.support.errors import WatcherError
 
@@ -65,8 +64,5 @@ def describe(rule: str, until: float) -> str:
 
 def command(name: str, state_file: Path, rule: str) -> str | None:
     """What mutes the rule for this job alone. None if it cannot be written on one line."""
-    words = ["watcher", "mute", job_id(name, state_file), rule, "--for", "8h"]
-    if state_file.parent != default_folder():
-        words += ["--state", str(state_file.parent)]
-    text = shlex.join(words)
+    text = command_line(["mute", job_id(name, state_file), rule, "--for", "8h"], state_file)
     return text if text.isprintable() else None

@@ -18,7 +18,7 @@ from watcher.model.snapshot import Snapshot
 from watcher.present.report import Delivery, Report, masked
 from watcher.state import journal, lease, mutes, spare
 from watcher.state.opening import Opened, lease_file, open_state
-from watcher.state.stored import JobState, default_folder, encode, file_for, read
+from watcher.state.stored import JobState, command_line, default_folder, encode, file_for, job_id, read
 from watcher.support import files, isolate
 from watcher.support.errors import describe
 from watcher.support.redact import redact
@@ -96,6 +96,13 @@ class StateFile:
         if not self.path or not self.is_kept or self.trouble:
             return None
         return mutes.command(self._shown_name, self.path, rule)
+
+    def lookups(self) -> tuple[str, str] | None:
+        """The commands that show every job, and this one. None if `status` will not know of this check."""
+        if not self.path or not self.is_kept or self.trouble:
+            return None
+        this_job = job_id(self._shown_name, self.path)
+        return command_line(["status"], self.path), command_line(["status", this_job], self.path)
 
     @property
     def _shown_name(self) -> str:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 from pathlib import Path
 
 import msgspec
@@ -59,6 +60,12 @@ def job_id(name: str, state_file: Path) -> str:
     """`sft:3fa2c1` tells a job from others of its name. Only the digits count, and a shell needs no quotes for it."""
     word = re.sub(r"[^\w.-]+", "-", name)[:_LONGEST_STEM].strip("-") or "job"
     return f"{word}:{state_file.stem.rpartition('-')[2][:_ID_DIGITS]}"
+
+
+def command_line(words: list[str], state_file: Path) -> str:
+    """A command of ours that finds this state file, for a message."""
+    folder = [] if state_file.parent == default_folder() else ["--state", str(state_file.parent)]
+    return shlex.join(["watcher", *words, *folder])
 
 
 def encode(state: JobState) -> bytes:

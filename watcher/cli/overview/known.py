@@ -12,7 +12,8 @@ from watcher.cli.console import warn
 from watcher.jobfile import loader
 from watcher.jobfile.schema import Job
 from watcher.scheduling import cron
-from watcher.scheduling.cron_entry import CronEntry
+from watcher.scheduling.cron_entry import AUTO_JOB, CronEntry
+from watcher.scheduling.installed import state_path
 from watcher.state import folders, outline
 from watcher.state.journal import Entry
 from watcher.state.mutes import Mutes
@@ -39,6 +40,11 @@ class KnownJob(Struct, eq=False):
         return job_id(self.name, self.state_files[0] if self.state_files else file_for(Path(), self.file))
 
     @property
+    def is_the_search(self) -> bool:
+        """Of `install --auto`, which is checked like a job."""
+        return self.entry is not None and self.entry.job == AUTO_JOB and self.file == state_path(self.entry)
+
+    @property
     def latest(self) -> Entry:
         return self.state.journal.latest or outline.entry_of(self.state, self.name)
 
@@ -52,10 +58,9 @@ def known_jobs(only_in: Path | None = None, also_in: Path | None = None) -> list
     """`only_in` is one state folder. Without it, all that are known are read."""
     entries = [entry for entry in _cron_entries() if only_in in (None, entry.state)]
     by_file = _by_job_file(_read_folders([only_in] if only_in else _state_folders(entries, also_in)))
-    for entry in filter(lambda entry: entry.job.is_absolute(), entries):
-        kept_in = [file_for(entry.state, entry.job)] if entry.state else []
-        by_file.setdefault(entry.job, KnownJob(entry.job, state_files=kept_in)).entry = entry
-    jobs = [job for job in by_file.values() if not job.state.silent]
+    for entry in entries:
+        _add_entry(entry, by_file)
+    jobs = [job for job in by_file.values() if not job.state.silent or job.is_the_search]
     _name(jobs)
     return jobs
 
@@ -64,6 +69,19 @@ def load_each(jobs: list[KnownJob], config: Path | None) -> dict[KnownJob, Job]:
     """Those whose job file can be read in time."""
     results = isolate.steps([[partial(job.load, config)] for job in jobs])
     return {jobs[index]: job for index, _, job in results if isinstance(job, Job)}
+
+
+def _add_entry(entry: CronEntry, by_file: dict[Path, KnownJob]) -> None:
+    """That of `install --auto` also serves each job that it has found."""
+    file = state_path(entry)
+    if not file.is_absolute():
+        return
+    kept_in = [file_for(entry.state, file)] if entry.state else []
+    by_file.setdefault(file, KnownJob(file, state_files=kept_in)).entry = entry
+    if entry.job == AUTO_JOB:
+        for job in by_file.values():
+            if job.file.parent == file.parent:
+                job.entry = job.entry or entry
 
 
 def _cron_entries() -> list[CronEntry]:

@@ -17,13 +17,14 @@ _MOST_CANDIDATES = 12
 def matching(word: str, jobs: Sequence[KnownJob]) -> list[KnownJob]:
     """By its job file, its name or its id. Jobs of long ago count only if no other fits."""
     path = resolved(word)
-    digits = word.rpartition(":")[2] if ":" in word else None
-    found = (
-        [job for job in jobs if job.file == path]
-        or [job for job in jobs if job.name == word]
-        or [job for job in jobs if job.id.rpartition(":")[2] == digits]
-    )
+    found = [job for job in jobs if job.file == path] or _called(word, jobs)
     return list(filter(_is_recent, found)) or found
+
+
+def _called(word: str, jobs: Sequence[KnownJob]) -> list[KnownJob]:
+    _, colon, digits = word.rpartition(":")
+    by_id = [job for job in jobs if colon and job.id.endswith(f":{digits}")]
+    return [job for job in jobs if job.name == word] or by_id
 
 
 def the_one(word: str, found: Sequence[KnownJob], jobs: Sequence[KnownJob]) -> KnownJob:

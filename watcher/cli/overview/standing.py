@@ -34,6 +34,8 @@ class Standing(Struct):
 
     @property
     def is_listed(self) -> bool:
+        if self.job.is_the_search:
+            return self.overdue or bool(self.report.alerts)
         if self.ended_at:
             return _is_recent(self.ended_at)
         is_live = self.report.state != "unknown"
