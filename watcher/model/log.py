@@ -22,6 +22,7 @@ class Failure(Struct):
     frames: list[str] = []  # as `train.py in main`, with the code that is quoted
     library: str | None = None  # the installed package that raised it
     label: str | None = None  # of the run that it ended, where the log says so
+    step: int | None = None  # its rank's last, where other ranks have logged later ones
 
 
 class Finish(Struct):

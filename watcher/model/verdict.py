@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from watcher.model.results import Result
 from watcher.model.run import JobStatus
+from watcher.model.series import Numbers
 from watcher.model.severity import Severity, worst
 from watcher.model.sweep import Run
 
@@ -105,6 +106,7 @@ class Verdict(Struct):
     restarts: int = 0
     time_left: float | None = None
     revived: bool = False  # the run had been taken for over, and its process has turned up
+    trained: Numbers | None = None  # of the last run that trained, where a later stage did not
 
     @property
     def status(self) -> Severity:
