@@ -9,14 +9,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from watcher.deliver.grouping import Group, Item, groups
+from watcher.deliver.grouping import Group, Item, JobEvents, groups
 from watcher.deliver.message import LATE_SECONDS
-from watcher.deliver.outbox import Event
-from watcher.jobfile.schema import Job
-from watcher.model.severity import worst
+from watcher.model.severity import RANK, worst
 from watcher.notifiers import Message
 from watcher.present import layout, render
-from watcher.support.redact import clip, redact
+from watcher.present.report import Report
+from watcher.support.redact import clip, redact, shorten
 
 _LONGEST_BODY = 3900  # about four screens of a phone, however much a service takes
 _LONGEST_TITLE = 130
@@ -49,15 +48,15 @@ _DETAILS = (
 )
 
 
-def compose(news: Sequence[tuple[Job, Sequence[Event]]]) -> Message:
+def compose(news: Sequence[JobEvents]) -> Message:
     """Any events give a message, if only a plain one."""
-    events = [event for _, own in news for event in own]
+    events = [event for each in news for event in each.events]
     try:
         title, bodies = _worded(news)
     except Exception as error:
         title, bodies = _plain(news, error)
     # One job's log may hold what only another's file names as a secret.
-    secrets = sorted({secret for job, _ in news for secret in job.secrets}, key=len, reverse=True)
+    secrets = sorted({secret for each in news for secret in each.job.secrets}, key=len, reverse=True)
     body, *shorter = (redact(text, secrets) for text in bodies)
     return Message(
         title=redact(title, secrets),
@@ -69,23 +68,31 @@ def compose(news: Sequence[tuple[Job, Sequence[Event]]]) -> Message:
     )
 
 
-def _worded(news: Sequence[tuple[Job, Sequence[Event]]]) -> tuple[str, list[str]]:
+def _worded(news: Sequence[JobEvents]) -> tuple[str, list[str]]:
     found = groups(news)
-    earliest = min(event.at for _, events in news for event in events)
-    late_since = earliest if time.time() - earliest > LATE_SECONDS else None
-    bodies = dict.fromkeys(_body(found, detail, late_since) for detail in _DETAILS)
+    earliest = min(event.at for each in news for event in each.events)
+    frame = {
+        "late_since": earliest if time.time() - earliest > LATE_SECONDS else None,
+        "lookups": _lookups(news[found[0].example.job]),
+    }
+    bodies = dict.fromkeys(_body(found, detail, frame) for detail in _DETAILS)
     return _title(found, len(news)), [body for body in bodies if len(body) <= _LONGEST_BODY]
 
 
-def _plain(news: Sequence[tuple[Job, Sequence[Event]]], error: Exception) -> tuple[str, list[str]]:
-    status = worst(event.status for _, events in news for event in events)
+def _lookups(example: JobEvents) -> tuple[str | None, str]:
+    """What `status` knows nothing of can only be checked again."""
+    return example.lookups or (None, shlex.join(["watcher", "check", str(example.job.path), "--notify", "never"]))
+
+
+def _plain(news: Sequence[JobEvents], error: Exception) -> tuple[str, list[str]]:
+    """A line for each event, the worst first."""
+    told = [(event, each.job) for each in news for event in each.events]
+    told.sort(key=lambda pair: -RANK[pair[0].status])
     lines = [
-        clip(redact(render.title(event.status.upper(), job.name, event.summary), job.secrets), _LONGEST_PLAIN_LINE)
-        for job, events in news
-        for event in events
+        shorten(f"{event.status.upper()} {job.name}: {event.summary}", _LONGEST_PLAIN_LINE, job.secrets)
+        for event, job in told
     ]
-    lines.sort(key=lambda line: not line.startswith(status.upper()))
-    return f"{status.upper()} {len(news)} jobs have news", [render.plain_text("", lines, error).strip()]
+    return f"{told[0][0].status.upper()} {len(news)} jobs have news", [render.plain_text("", lines, error).strip()]
 
 
 def _title(found: Sequence[Group], jobs: int) -> str:
@@ -98,15 +105,14 @@ def _title(found: Sequence[Group], jobs: int) -> str:
     return start + "; ".join(shown if shown == parts else [*shown, "and more"])
 
 
-def _body(found: Sequence[Group], detail: Detail, late_since: float | None) -> str:
+def _body(found: Sequence[Group], detail: Detail, frame: dict[str, Any]) -> str:
     shown = [_section(group, detail, place < detail.examples) for place, group in enumerate(found[: detail.groups])]
     left_out = [item for group in found[detail.groups :] for item in group.items]
     text = render.template(
         "burst.j2",
         groups=shown,
         left_out=Counter(word for word, _ in dict.fromkeys((item.word, item.job) for item in left_out)),
-        late_since=late_since,
-        first_name=shlex.quote(found[0].example.name),
+        **frame,
     )
     return re.sub(r"\n{3,}", "\n\n", text).strip()
 
@@ -146,6 +152,11 @@ def _leading(texts: Sequence[str], room: int) -> list[str]:
     return kept
 
 
+def _leads(item: Item, report: Report) -> bool:
+    """A report's `mute_command` is for the alert that it begins with."""
+    return item.summary == report.summary and item.severity != "ok"
+
+
 def _example(item: Item, detail: Detail) -> dict[str, Any]:
     report = item.event.report
     sections = layout.sections(report, {"kind": item.event.kind}) if report else {}
@@ -156,4 +167,5 @@ def _example(item: Item, detail: Detail) -> dict[str, Any]:
         "advice": item.advice[: detail.lines],
         "paths": [(label, path) for label, path in sections.get("paths", []) if label in ("Resume", "Where")],
         "notes": sections.get("remarks", [])[: detail.lines - 1],
+        "mute_command": report.mute_command if report and _leads(item, report) and detail.lines > 1 else None,
     }

@@ -19,6 +19,8 @@ class OutboxStore(Protocol):
     @property
     def outboxes(self) -> dict[str, Outbox]: ...
 
+    def lookups(self) -> tuple[str, str] | None: ...
+
     def note_sending(self, target: Target, events: Sequence[Event], error: str | None) -> None: ...
 
     def save(self) -> None: ...
@@ -73,6 +75,8 @@ def _send_and_mark(queue: list[PendingMessages], sender: Sender) -> None:
 def _send_through_notifiers(queue: list[PendingMessages]) -> Iterator[tuple[PendingMessages, str | None]]:
     from watcher.deliver.sending import Shipment, ship  # loaded only when there is something to send
 
-    shipments = {Shipment(each.store.job, each.target, each.batches, each.dropped): each for each in queue}
+    shipments = {
+        Shipment(each.store.job, each.target, each.batches, each.dropped, each.store.lookups()): each for each in queue
+    }
     for shipment in ship(list(shipments)):
         yield shipments[shipment], shipment.error

@@ -23,6 +23,12 @@ _PLACE = re.compile(r"(?: at|,) (?:step|epoch) \d[\d,.]*(?<=\d)(?: of \d[\d,]*(?
 _PARTICULARS = re.compile(r"(?:(?<!\S)(?!\w+: )\S*[\d/'\"]\S* ?)+")  # 2h 14m, /data/7.tar or 'label', but not S3Error:
 
 
+class JobEvents(Struct, frozen=True):
+    job: Job
+    events: Sequence[Event]
+    lookups: tuple[str, str] | None = None  # the commands that show every job, and this one; None without state
+
+
 class Item(Struct, frozen=True):
     """One piece of one job's news. An event may hold several, such as two alerts and a notice."""
 
@@ -54,11 +60,11 @@ class Group(Struct, frozen=True):
         return re.sub(f"{_DIFFERS}(?: {_DIFFERS})+", _DIFFERS, words)
 
 
-def groups(news: Sequence[tuple[Job, Sequence[Event]]]) -> list[Group]:
+def groups(news: Sequence[JobEvents]) -> list[Group]:
     by_topic: dict[tuple[str, ...], dict[int, Item]] = defaultdict(dict)
-    for number, (job, events) in enumerate(news):
-        name = " ".join(shorten(job.name, _LONGEST_NAME, job.secrets).split())
-        for item in _items(events):
+    for number, each in enumerate(news):
+        name = " ".join(shorten(each.job.name, _LONGEST_NAME, each.job.secrets).split())
+        for item in _items(each.events):
             by_topic[(item.word, *item.topic)][number] = replace(item, job=number, name=name)
     found = [Group(sorted(items.values(), key=_natural_order)) for items in by_topic.values()]
     return sorted(found, key=_urgency, reverse=True)

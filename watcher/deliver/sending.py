@@ -41,6 +41,7 @@ class Shipment(Struct, eq=False):
     target: Target
     batches: Sequence[Sequence[Event]]
     dropped: int = 0
+    lookups: tuple[str, str] | None = None  # for a digest of many jobs
     sent: int = 0
     error: str | None = None
     picture_error: str | None = None  # the texts arrived, but a picture did not
@@ -112,8 +113,9 @@ def _is_chat(shipment: Shipment) -> bool:
 
 def _send_digest(parcel: Parcel) -> Iterator[None]:
     from watcher.deliver import burst
+    from watcher.deliver.grouping import JobEvents
 
-    message = burst.compose([(each.job, list(chain.from_iterable(each.batches))) for each in parcel])
+    message = burst.compose([JobEvents(each.job, list(chain(*each.batches)), each.lookups) for each in parcel])
     with extra_variables(parcel[0].job.environment):
         open_notifier(parcel[0].job, parcel[0].target).send(message)
     yield None
