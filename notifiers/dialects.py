@@ -42,7 +42,8 @@ def fitted(name: str, message: Message, limit: int) -> str:
         return render.template(name, title=clip(message.title, LONGEST_TITLE), paragraphs=paragraphs(body)).strip()
 
     def fits(body: str) -> bool:
-        return len(worded(body).encode()) <= limit  # bytes are the strictest way in which any service counts
+        # Bytes are the strictest way in which any service counts, and apprise may send a line break as two.
+        return len(worded(body).replace("\n", "\r\n").encode()) <= limit
 
     if message.shorter_bodies:
         bodies = (message.body, *message.shorter_bodies)

@@ -60,14 +60,17 @@ def test_a_chat_gets_one_digest_once_it_can_and_a_command_gets_each_report(user,
         user.run("check", "jobs", "--state", user.state)
         assert (len(chat.delivered()), len(user.inbox())) == (expected, 4)
 
-    text = chat.delivered()[0].text
+    text = chat.delivered()[0].text.replace("\r", "")
     assert text.startswith("CRITICAL 4 jobs: CUDA out of memory (2); ")
     assert "CRITICAL 2 jobs: CUDA out of memory\ntask-0, task-1\n" in text
     assert "CRITICAL task-3: ValueError: *** was refused" in text
     for part in ("at train.py:88", f"{user.folder}/0.log", "Try: ", "watcher mute task-2", "job: watcher status\n"):
         assert part in text
     shown = user.run(*text.rpartition("For one in full: watcher ")[2].split(), "--json").stdout
-    assert [(each["target"], each["sent"]) for each in json.loads(shown)["messages"]].count(("telegram", True)) == 1
+    assert sorted(each["target"] for each in json.loads(shown)["messages"] if each["sent_at"]) == [
+        "command",
+        "telegram",
+    ]
 
 
 @pytest.mark.parametrize("url", [TELEGRAM, DISCORD, SLACK_BOT, "ntfy://127.0.0.1:{port}/topic"])
@@ -116,8 +119,8 @@ def test_only_a_digest_of_notices_alone_is_silent(chat):
     ship(TELEGRAM, [notice(), notice(), notice()])
     ship(TELEGRAM, [notice(), notice(), alert()])
     quiet, loud = chat.delivered()
-    assert quiet.text.startswith("NOTICE 3 jobs: the loss has not moved\n")
-    assert loud.text.startswith("CRITICAL 3 jobs: nan is bad (1); the loss has not moved (2)\n")
+    assert quiet.text.splitlines()[:3] == ["NOTICE 3 jobs: the loss has not moved", "", "task-0, task-1, task-2"]
+    assert loud.text.splitlines()[0] == "CRITICAL 3 jobs: nan is bad (1); the loss has not moved (2)"
     assert [bool(request.fields["disable_notification"]) for request in (quiet, loud)] == [True, False]
 
 
