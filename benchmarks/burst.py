@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from run import WATCHER, Cost, Figure, append, trainer_line
+from run import FLOOR, WATCHER, Cost, Figure, append, trainer_line
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from helpers.chat_mock import ChatMock
@@ -98,6 +98,7 @@ def main() -> int:
         if options.show:
             print(chat.delivered()[0].text, end="\n\n")
     seconds, mib = statistics.median(cost.seconds for cost in costs), max(cost.mib for cost in costs)
+    print(f"floor {measure(FLOOR, dict(os.environ)).seconds * 1000:.0f} ms\n")
     figures = [
         Figure(f"{JOBS} deaths in one check (s of CPU)", seconds, MOST_SECONDS),
         Figure("  peak memory, children included (MiB)", mib, MOST_MIB),

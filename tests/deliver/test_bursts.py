@@ -148,6 +148,12 @@ def test_finishes_are_listed_with_their_results():
     assert "task-1: finished; best loss 0.2\n" in digest(*([end] for end in ends)).body
 
 
+def test_a_finish_with_an_alert_tells_of_both():
+    end = event("end", incident())
+    end.report.state = "finished"
+    assert digest([end], [end]).title == "CRITICAL 2 jobs: nan is bad (2); finished, with an alert (2)"
+
+
 def test_a_secret_that_only_another_job_names_is_masked():
     holder = JobEvents(Job(environment={"DB_PASSWORD": "hunter2hunter2"}), [alert()])
     message = burst.compose([JobEvents(Job(), [death("Error: hunter2hunter2")]), holder])

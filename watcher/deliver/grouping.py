@@ -56,6 +56,8 @@ class Group(Struct, frozen=True):
         """What all of its summaries say: `/data has … GiB free`."""
         summaries = [_PLACE.sub("", item.summary).split() for item in self.items]
         shared = set(summaries[0]).intersection(*summaries)
+        if not shared:
+            return f"such as {self.example.summary}"
         words = " ".join(word if word in shared else _DIFFERS for word in summaries[0])
         return re.sub(f"{_DIFFERS}(?: {_DIFFERS})+", _DIFFERS, words)
 
@@ -84,15 +86,11 @@ def _items(events: Sequence[Event]) -> Iterator[Item]:
     """After an outage, an alert may wait together with its recovery."""
     is_over = {incident.key: incident.resolved for event in events for incident in event.incidents}
     for event in events:
-        opened = [incident for incident in event.incidents if not incident.resolved]
-        for incident in opened:
-            yield _alert(event, incident, is_over[incident.key])
-        if event.recovered and all(is_over[each.key] for each in event.incidents if each.resolved):
-            yield _recovery(event)
-        if event.kind == "restart" or (not opened and event.kind not in ("recovery", "notice")):
-            yield _whole(event)
-        for notice in event.notices:
-            yield _notice(event, notice)
+        alerts = [_alert(event, each, is_over[each.key]) for each in event.incidents if not each.resolved]
+        yield from alerts
+        yield from _recovery(event, is_over)
+        yield from _about_the_job(event, has_alerts=bool(alerts))
+        yield from (_notice(event, notice) for notice in event.notices)
 
 
 def _alert(event: Event, incident: Incident, is_over: bool) -> Item:
@@ -104,7 +102,7 @@ def _alert(event: Event, incident: Incident, is_over: bool) -> Item:
     item = Item(event, word, incident.severity, alert.summary, topic, _evidence(event, alert), alert.advice, True)
     if is_over:
         return replace(item, word=f"WAS {word}", severity="ok")
-    if event.kind == "reminder":
+    if event.kind in ("reminder", "recovery"):
         return replace(item, word=f"STILL {word}")
     return item
 
@@ -126,20 +124,26 @@ def _evidence(event: Event, alert: AlertReport) -> list[str]:
     return quotes.tail(event.report)[-2:]
 
 
-def _recovery(event: Event) -> Item:
-    summary = f"{', '.join(paging.cleared(event))} cleared"
-    if event.kind == "recovery" and event.status != "ok":
-        summary += f"; still: {event.summary}"
-    return Item(event, "RECOVERED", "ok", summary, (_shape(summary),))
+def _recovery(event: Event, is_over: dict[str, bool]) -> Iterator[Item]:
+    """Not of an alert that has started again since."""
+    if event.recovered and all(is_over[each.key] for each in event.incidents if each.resolved):
+        summary = f"{', '.join(paging.cleared(event))} cleared"
+        yield Item(event, "RECOVERED", "ok", summary, (_shape(summary),))
 
 
-def _whole(event: Event) -> Item:
-    """A finish, a status or a restart, or an alert that the first release left pending."""
+def _about_the_job(event: Event, has_alerts: bool) -> Iterator[Item]:
+    """A finish, a status or a restart. An event that the first release left pending has no incidents either."""
+    state = event.report.state if event.report else ""
     if event.kind == "restart":
-        return Item(event, "REQUEUED", "ok", "it starts again", ())
-    if event.status != "ok":
-        return Item(event, event.status.upper(), event.status, event.summary, (_shape(event.summary),), is_fault=True)
-    return Item(event, "OK", "ok", event.summary, (event.kind, event.report.state if event.report else ""))
+        yield Item(event, "REQUEUED", "ok", "it starts again", ())
+    elif event.status != "ok":
+        if not has_alerts:
+            topic = (_shape(event.summary),)
+            yield Item(event, event.status.upper(), event.status, event.summary, topic, is_fault=True)
+        if state == "finished":
+            yield Item(event, "ENDED", "ok", "finished, with an alert", ())
+    elif event.kind not in ("recovery", "notice"):
+        yield Item(event, "OK", "ok", event.summary, (event.kind, state))
 
 
 def _notice(event: Event, notice: NoticeReport) -> Item:

@@ -1,4 +1,7 @@
-"""Hands messages to the notifiers, each target in a child of its own. A text never waits on an upload."""
+"""Hands messages to the notifiers, each target in a child of its own. A text never waits on an upload.
+
+A burst is many jobs with news for one chat. It gets one digest for all of them.
+"""
 
 import os
 from collections import Counter, defaultdict
@@ -62,17 +65,19 @@ def ship(shipments: Sequence[Shipment]) -> Iterator[Shipment]:
     tasks = {burst: partial(_send_digest, burst) for burst in bursts}
     tasks |= {(shipment,): partial(_send, shipment, pictures, silences) for shipment in singles}
     for parcel, failure in isolate.stream(tasks, SEND_SECONDS, overall=_ALL_SENDS_SECONDS):
-        first = parcel[0]
-        if failure is None:
-            yield from _count_as_sent(parcel)
-        elif first.sent == len(first.batches):
-            first.picture_error = _masked(failure.why, first.job, first.target)
-        else:
-            silences[first.target.key] += failure.hung or failure.why.startswith(NO_ANSWER)
-            error = _masked(failure.why, first.job, first.target)
-            for shipment in parcel:
-                shipment.error = error
-                yield shipment
+        yield from _count_as_failed(parcel, failure, silences) if failure else _count_as_sent(parcel)
+
+
+def _count_as_failed(parcel: Parcel, failure: isolate.Failed, silences: Counter[str]) -> Iterator[Shipment]:
+    first = parcel[0]
+    error = _masked(failure.why, first.job, first.target)
+    if first.sent == len(first.batches):
+        first.picture_error = error
+        return
+    silences[first.target.key] += failure.hung or failure.why.startswith(NO_ANSWER)
+    for shipment in parcel:
+        shipment.error = error
+        yield shipment
 
 
 def _count_as_sent(parcel: Parcel) -> Iterator[Shipment]:
