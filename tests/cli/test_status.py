@@ -15,7 +15,7 @@ from watcher.cli import main
 from watcher.jobfile.schema import Job
 from watcher.model.series import Progress
 from watcher.present.report import AlertReport, Report
-from watcher.present.runs import ResultReport
+from watcher.present.runs import ResultReport, RunReport
 from watcher.state import folders, pruning, store
 from watcher.state.journal import Journal
 
@@ -100,6 +100,19 @@ def test_last_nights_crash_outlives_the_start_of_the_next_run(user, watcher, is_
     assert (job["state"], [run["alerts"][0]["cause"] for run in job["earlier_runs"]]) == ("running", ["gpu_oom"])
     assert "CUDA out of memory" in watcher("status").splitlines()[-1]
     assert "at train.py:88" in watcher("status", "nightly")
+
+
+def test_a_live_sweep_shows_its_best_run_and_its_crash(user, watcher):
+    def run(label, state, best):
+        return RunReport(label=label, state=state, results=[ResultReport("val_loss", best, best, better="lower")])
+
+    crashed = RunReport(label="lr=2", state="failed", summary="CUDA out of memory")
+    runs = [run("lr=1", "finished", 0.5), crashed, run("lr=3", "finished", 0.7), run("lr=4", "running", 0.9)]
+    keep(user, "sweep", runs=runs, summary="running", progress=Progress(fraction=0.2))
+    assert watcher("status").splitlines()[1:] == [
+        "sweep  running  run 4, 20%  val_loss 0.5  -",
+        "  Earlier   one of its runs failed: lr=2: CUDA out of memory",
+    ]
 
 
 def test_of_many_runs_the_failures_are_kept_longest():
@@ -189,6 +202,7 @@ def test_the_state_files_of_the_first_release(user, watcher):
     live, ended = objects(watcher("status", "--json", later=later))
     assert (ended["job"], ended["state"], ended["progress"]["step"]) == ("ended", "failed", 30)
     assert (live["job"], live["status"], live["undelivered"]) == ("sft", "critical", 1)
+    assert "was sent before a record was kept" in watcher("status", "ended", later=later)
     assert "CRITICAL sft: loss is NaN" in watcher("status", "sft", later=later)
 
 
@@ -222,7 +236,7 @@ def test_the_command_in_a_message_mutes_its_alert_until_the_time_is_up(user, wat
 def test_a_mute_is_not_lost_to_a_check_that_is_under_way(user, watcher):
     keep(user, "sft")
     check = store.StateFile(Job(path=user.folder / "sft.yaml"), user.state)
-    watcher("mute", "sft", "overfit", "--for", "30m")
+    watcher("mute", "sft", "--for", "30m", "overfit")
     watcher("mute", "sft", "disk")
     check.save()
     check.close()

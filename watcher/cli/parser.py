@@ -76,7 +76,8 @@ def _status(parser: ArgumentParser) -> None:
 
 def _mute(parser: ArgumentParser) -> None:
     _unmute(parser)
-    parser.add_argument("rule", nargs="?", metavar="RULE", help="a rule's or a notice's id (default: all of them)")
+    rule = parser.add_argument("rule", metavar="[RULE]", help="a rule's or a notice's id (default: all of them)")
+    rule.required = False  # with nargs="?", older Pythons would refuse it after a flag
     duration, text = _argument_type(units.parse_duration), "how long (default: 8h)"
     parser.add_argument("--for", dest="duration", type=duration, default="8h", metavar="TIME", help=text)
 

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 from pathlib import Path
 
 import msgspec
@@ -64,6 +63,8 @@ def job_id(name: str, state_file: Path) -> str:
 
 def command_line(words: list[str], state_file: Path) -> str:
     """A command of ours that finds this state file, for a message."""
+    import shlex  # a healthy check does not load it
+
     folder = [] if state_file.parent == default_folder() else ["--state", str(state_file.parent)]
     return shlex.join(["watcher", *words, *folder])
 

@@ -15,6 +15,7 @@ from watcher.present import render
 from watcher.present.filters import clock
 from watcher.present.report import Report
 from watcher.state.journal import Receipt
+from watcher.state.stored import JobState
 
 _LABELLED = r"  (\w+|GPU \d+|α) {2,}"  # `  Progress  30 / 1,000`
 _INDENT = 4
@@ -67,12 +68,18 @@ def _message_lines(standing: Standing) -> list[str]:
     if not standing.job.state_files:
         return ["It keeps no state, so its messages are not recorded."]
     if not standing.messages:
-        return ["No message has been recorded."]
+        return [_without_a_record(standing.job.state)]
     text = ["Messages:"]
     for message in standing.messages:
         text += wrapped(f"  {clock(message.at)}  {_arrival(message)}", _INDENT)
         text += wrapped(" " * _INDENT + message.title, _INDENT)
     return text
+
+
+def _without_a_record(state: JobState) -> str:
+    if last := max((outbox.notified.alerted_at for outbox in state.outboxes.values()), default=0):
+        return f"Its last message, of {clock(last)}, was sent before a record was kept."
+    return "No message has been sent."
 
 
 def _arrival(message: Receipt) -> str:

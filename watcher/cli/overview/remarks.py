@@ -7,6 +7,7 @@ from msgspec import Struct
 from watcher.cli.overview.standing import Standing
 from watcher.model.severity import Severity
 from watcher.present import achieved
+from watcher.present.report import Report
 from watcher.state import mutes
 from watcher.state.journal import Entry
 from watcher.support import units
@@ -33,13 +34,18 @@ def of_the_run(standing: Standing) -> list[Remark]:
     remarks = [Remark(alert.severity.upper(), alert.summary, alert.severity) for alert in report.alerts[:_MOST_ALERTS]]
     if more := len(report.alerts) - len(remarks):
         remarks.append(Remark("", f"and {more} more"))
-    failed = [run for run in achieved.own_runs(report.runs[:-1]) if run.state in ("failed", "gone")]
-    if failed and not standing.ended_at:
-        count = f"{len(failed)} of its runs failed; the latest: " if len(failed) > 1 else "one of its runs failed: "
-        remarks.append(
-            Remark("Earlier", count + " ".join(filter(None, (failed[-1].label, failed[-1].summary))), "warning")
-        )
+    remarks += _of_failed_runs(report) if not standing.ended_at else []
     return remarks + [Remark("Notice", notice.summary) for notice in report.notices[:_MOST_ALERTS]]
+
+
+def _of_failed_runs(report: Report) -> list[Remark]:
+    """A sweep goes on after a crash, and the alert for it passes."""
+    failed = [run for run in achieved.own_runs(report.runs[:-1]) if run.state in ("failed", "gone")]
+    if all(run.summary in report.summary for run in failed):
+        return []
+    latest = ": ".join(filter(None, (failed[-1].label, failed[-1].summary)))
+    count = "one of its runs failed" if len(failed) == 1 else f"{len(failed)} of its runs failed; the latest"
+    return [Remark("Earlier", f"{count}: {latest}", "warning")]
 
 
 def of_the_watching(standing: Standing) -> list[Remark]:
