@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 
@@ -82,7 +83,10 @@ class Machine:
         self.await_end(self.pid(cue))
 
     def await_end(self, pid):
-        until(lambda: not os.path.exists(f"/proc/{self.init.pid}/root/proc/{pid}"))
+        until(lambda: not self.process(pid).exists())
+
+    def process(self, pid):
+        return Path(f"/proc/{self.init.pid}/root/proc/{pid}")
 
     def kill(self, pid):
         subprocess.run([*self.enter, "sh", "-c", f"kill {shlex.quote(str(pid))}"], check=True)

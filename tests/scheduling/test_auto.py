@@ -57,7 +57,7 @@ def test_a_silent_job_speaks_once_it_trains_or_dies_of_an_error(machine):
     assert machine.tick() == []
     machine.end("early", how="1 / 0")
     machine.end("stopped", how="raise KeyboardInterrupt")
-    machine.end("late", steps(1, 1000))
+    machine.end("late", "* Running on local URL:  http://127.0.0.1:7860\n" + steps(1, 1000))
     assert machine.tick() == [("early", "end", "exception"), ("late", "end", "finished")]
 
 
@@ -67,6 +67,28 @@ def test_a_tracker_is_enough_and_a_viewer_of_it_is_not(machine):
     machine.run("mlflow", "!held = open('mlflow.db', 'ab')\n" + steps(), cue="ui", gpu=None)
     machine.tick()
     assert list(machine.reports) == ["fit"]
+
+
+def test_a_kernel_that_has_gone_idle_ends_in_silence(machine):
+    machine.start(machine.puppet("ipykernel_launcher.py", "cell", "").replace(" cell", " -f cell") + " > /dev/null")
+    kernel = machine.ready("cell")
+    machine.say("cell", f"!sys.stdout = open('fit.log', 'w'); print({steps()!r}, flush=True)\n")
+    assert (machine.tick(), list(machine.reports)) == ([], ["notebook"])
+    with open("cell", "a") as cell:
+        cell.write("!import select; select.epoll().poll()\n")
+    until(lambda: "poll" in machine.process(kernel).joinpath("wchan").read_text())
+    assert (machine.tick(), machine.reports) == ([], {})
+    machine.kill(kernel)
+    assert machine.tick() == []
+
+
+def test_a_script_that_leaves_its_run_in_the_background_is_not_the_job(machine, user):
+    user.write("start.sh", f"{machine.puppet('fit.py', 'fit', steps())} 2>&1 | tee fit.out &\nsleep 600\nexit\n")
+    machine.start("bash start.sh > /dev/null 2>&1")
+    machine.ready("fit")
+    machine.tick()
+    machine.end("fit", steps(31, 1000))
+    assert machine.tick() == [("fit", "end", "finished")]
 
 
 def test_a_launcher_or_a_sweep_is_one_job_and_a_shell_is_none(machine, user):

@@ -72,15 +72,15 @@ def _open_entries(register: Register) -> list[Entry]:
 def _without_outer_jobs(sightings: list[Sighting], known: list[Entry]) -> list[Sighting]:
     """The last of a script's parallel runs stays a job of its own."""
     pids = {entry.key.pid for entry in known}
-    return [each for each in sightings if each.key.pid in pids or pids.isdisjoint(each.members)]
+    return [each for each in sightings if each.key.pid in pids or pids.isdisjoint(each.chain)]
 
 
 def _drop_split_scripts(sightings: list[Sighting], register: Register) -> None:
     """A script that has gone over to parallel runs, each with its log, gives way to them."""
     seen = {sighting.key for sighting in sightings}
+    above = {pid for sighting in sightings for pid in sighting.ancestors}
     for entry in _open_entries(register):
-        below = [each for each in sightings if entry.key.pid in each.ancestors]
-        if entry.key not in seen and len(below) > 1:
+        if entry.key not in seen and entry.key.pid in above and not register.has_pending(entry):
             register.forget(entry.key)
 
 
@@ -105,7 +105,7 @@ def _covered(sightings: list[Sighting], register: Register, state: Path | None) 
 def _leave_to_others(sighting: Sighting, register: Register) -> None:
     """It is found again if they stop watching it while it runs."""
     entry = register.entries.get(sighting.key)
-    if entry and entry.ended_at:
+    if entry and (entry.ended_at or register.has_pending(entry)):
         return
     register.forget(sighting.key)
     if not sighting.is_live:

@@ -13,7 +13,7 @@ _LAUNCHERS = ("torchrun", "torch", "accelerate", "deepspeed", "mpirun", "mpiexec
 # They run whatever the user gives them, for days, and are no part of it.
 _HOSTS = ("jupyter", "notebook", "ipykernel", "ipython", "colab", "marimo", "supervisor", "ray", "pytest", "watcher")
 # They may hold a tracker's files, which are other processes' runs.
-_VIEWERS = ("tensorboard", "mlflow", "trackio", "gunicorn", "uvicorn")
+_VIEWERS = ("tensorboard", "mlflow", "trackio", "gunicorn", "uvicorn", "watcher")
 _LOOP = r"(?:^|[;&\s])(?:for|while|until)\s"  # for lr in 1 2; do python train.py $lr; done
 
 
@@ -60,7 +60,7 @@ class Command:
 
     @property
     def is_viewer(self) -> bool:
-        return not self.is_shell and self.program in _VIEWERS
+        return not self.is_shell and self.program in _VIEWERS and "run" not in self.words  # `mlflow run` trains
 
     @property
     def name(self) -> str:

@@ -66,6 +66,12 @@ class Register:
         paths = [own_path(self._state), *map(self.path_of, self.entries.values())]
         return {store.file_for(self._state, path) for path in paths}
 
+    def has_pending(self, entry: Entry) -> bool:
+        if not self._state:
+            return False
+        stored, _ = store.read(store.file_for(self._state, self.path_of(entry)))
+        return bool(stored.undelivered)
+
     def slurm_since(self) -> float:
         """Slurm's jobs that ended before this have been dealt with, or are too old to be news."""
         asked = now = time.time()

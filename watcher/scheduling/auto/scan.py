@@ -7,26 +7,31 @@ from contextlib import suppress
 
 from watcher.model.gpu import Driver
 
-_COMPUTE_DEVICES = ("/dev/nvidia-uvm", "/dev/kfd")  # CUDA's and ROCm's; a desktop does without them
+# CUDA's and ROCm's. They tell where the driver does not: in a container, it lists the host's PIDs.
+_COMPUTE_DEVICES = {"/dev/nvidia-uvm", "/dev/kfd"}
 _TRACKER_CUES = (".tfevents", "wandb", "mlflow.db", "trackio", "metrics.csv", "results.csv")
 _STREAMS = ("0", "1", "2")
 _MOST_DESCRIPTORS = 256
 _MOST_DESCRIPTORS_OUTSIDE_PYTHON = 16  # a browser has thousands
-_THREADS = 17  # among the fields of /proc/PID/stat that follow the name
-_STAT_BYTES = 1024
+_LARGEST_MAPS = 2**21
 
 
-def candidates(driver: Driver) -> list[int]:
-    """Those that hold a GPU, or write a tracker's files."""
+def candidates(driver: Driver) -> Iterator[list[int]]:
+    """First those that hold a GPU, and then those that write a tracker's files, which may be on a disk that hangs."""
     users = [user for card in driver.gpus for part in (card, *card.slices) for user in part.processes or []]
     computing = {user.pid for user in users if not user.graphics}
     rendering = {user.pid for user in users if user.graphics}  # a simulator's trainer is listed as both
-    found = []
+    on_a_gpu, suspects = [], []
     for pid in own_pids():
         with suppress(OSError):
-            if pid in computing or _may_train(pid, pid in rendering):
-                found.append(pid)
-    return found
+            is_python = runs_python(pid)
+            files = _open_files(pid, _MOST_DESCRIPTORS if is_python else _MOST_DESCRIPTORS_OUTSIDE_PYTHON)
+            if pid in computing or (is_python and (pid in rendering or _COMPUTE_DEVICES.intersection(files))):
+                on_a_gpu.append(pid)
+            elif _names_a_tracker(files) or (is_python and _may_reopen_an_event_file(pid)):
+                suspects.append(pid)
+    yield on_a_gpu
+    yield list(filter(_writes_a_tracker, suspects))
 
 
 def own_pids() -> Iterator[int]:
@@ -42,15 +47,6 @@ def runs_python(pid: int) -> bool:
     with suppress(OSError):
         return "python" in os.readlink(f"/proc/{pid}/exe").rpartition("/")[2]
     return False
-
-
-def _may_train(pid: int, renders: bool) -> bool:
-    if not runs_python(pid):
-        return _names_a_tracker(_open_files(pid, _MOST_DESCRIPTORS_OUTSIDE_PYTHON)) and _writes_a_tracker(pid)
-    files = _open_files(pid, _MOST_DESCRIPTORS)
-    if renders or any(device in files for device in _COMPUTE_DEVICES):  # in a container, the driver lists other PIDs
-        return True
-    return (_names_a_tracker(files) or _may_reopen_an_event_file(pid)) and _writes_a_tracker(pid)
 
 
 def _open_files(pid: int, most: int) -> list[str]:
@@ -69,13 +65,11 @@ def _names_a_tracker(files: list[str]) -> bool:
 
 
 def _may_reopen_an_event_file(pid: int) -> bool:
-    """PyTorch's writer holds its file only while it writes, and does that in a thread."""
-    descriptor = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
-    try:
-        fields = os.read(descriptor, _STAT_BYTES).rpartition(b")")[2].split()
-    finally:
-        os.close(descriptor)
-    return len(fields) > _THREADS and int(fields[_THREADS]) > 1
+    """PyTorch's writer holds its file only while it writes. It does that in a thread, and it needs NumPy."""
+    if len(os.listdir(f"/proc/{pid}/task")) == 1:
+        return False
+    with open(f"/proc/{pid}/maps", "rb") as libraries:
+        return b"/numpy/" in libraries.read(_LARGEST_MAPS)
 
 
 def _writes_a_tracker(pid: int) -> bool:

@@ -43,12 +43,13 @@ def search(since: float, gpu_lock: Path | None) -> Search:
             failures[source] = result.why
         else:
             found[source] += result
-    local = _outside_batch_jobs(found[PROCESSES], found[CLUSTER], CLUSTER in failures)
+    distinct = list({sighting.key: sighting for sighting in found[PROCESSES]}.values())
+    local = _outside_batch_jobs(distinct, found[CLUSTER], CLUSTER in failures)
     return Search([*sorted(local, key=lambda sighting: sighting.started), *found[CLUSTER]], failures)
 
 
 def _local_jobs(driver: Driver) -> Iterator[list[Sighting]]:
-    if pids := scan.candidates(driver):
+    for pids in filter(None, scan.candidates(driver)):
         from watcher.scheduling.auto import trees  # a machine with no training does not load it
 
         yield trees.sightings(pids, this_host())

@@ -32,6 +32,7 @@ class Sighting(Struct):
     name: str  # of its script
     is_live: bool = True
     started: float = 0
+    chain: frozenset[int] = frozenset()  # the process that gave it away, and those that lead up to its own
     ancestors: frozenset[int] = frozenset()
     members: frozenset[int] = frozenset()  # its process, and those below it
     files: frozenset[str] = frozenset()  # that it writes

@@ -13,7 +13,7 @@ _TRAINER_NAME = r"(?<![a-z])(?:(?:pre)?train(?:er|ing)?|fine[_-]?tun(?:e|ing)|sf
 _TRAINER_OPTION = r"[\s.-](?:lr|learning[_-]rate|\w*epochs)[\s=]"  # --lr 3e-4, or trainer.max_epochs=3
 _SERVER_NAME = r"(?<![a-z])(?:serv(?:e|er|ing)|vllm|sglang|ollama|triton|webui|comfyui|gradio|streamlit|jupyter)"
 _SERVER_LINE = (
-    rb'"(?:GET|POST) /\S* HTTP/'  # 127.0.0.1:5012 - "POST /v1/completions HTTP/1.1" 200 OK
+    rb'[-\]] "(?:GET|POST) /\S* HTTP/'  # 127.0.0.1:5012 - "POST /v1/completions HTTP/1.1" 200 OK
     rb"|(?i:(?:running|listening|serving|gui go to)\b[^\n]{0,30}(?:https?://|port \d|\d:\d{4}))"  # Running on http://0.0.0.0
     rb"|Application startup complete"
 )
@@ -29,7 +29,7 @@ def is_worth_telling(job: Job, snapshot: Snapshot, verdict: Verdict, was_so: boo
     log = snapshot.log or Log()
     if job.slurm and re.search(_LAUNCHED_LINE, log.opening + log.ending):
         return False
-    if _is_a_server(job, log):  # its log may be a nohup.out that an earlier run has filled
+    if _is_a_server(job, log, snapshot.numbers):  # its log may be a nohup.out that an earlier run has filled
         return bool(snapshot.last_check and any(_has_grown(curve) for curve in _curves(snapshot.numbers)))
     return _has_trained(job, snapshot) or _died_of_an_error(snapshot, verdict)
 
@@ -40,8 +40,15 @@ def _is_an_idle_kernel(snapshot: Snapshot) -> bool:
     return bool(seen and seen.kernel.idle)
 
 
-def _is_a_server(job: Job, log: Log) -> bool:
-    return bool(re.search(_SERVER_NAME, job.name.lower()) or re.search(_SERVER_LINE, log.opening + log.ending))
+def _is_a_server(job: Job, log: Log, numbers: Numbers) -> bool:
+    """A trainer may start a dashboard too, but then its losses come later."""
+    serves, trains = (bool(re.search(pattern, job.name.lower())) for pattern in (_SERVER_NAME, _TRAINER_NAME))
+    if serves != trains:
+        return serves
+    lines = [curve.last.line.encode(errors="replace") for curve in _curves(numbers) if curve.last.line]
+    if not lines:
+        return bool(re.search(_SERVER_LINE, log.opening + log.ending))
+    return bool(re.search(_SERVER_LINE, log.ending[max(0, *map(log.ending.rfind, lines)) :]))
 
 
 def _curves(numbers: Numbers) -> list[Series]:

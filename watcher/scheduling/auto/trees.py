@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 from watcher.jobfile import held
+from watcher.jobfile.writer import script_name
 from watcher.observe import tree
 from watcher.observe.kernels import is_kernel, kernel_of
 from watcher.observe.logs.reading.held import held_files
@@ -16,6 +17,7 @@ from watcher.scheduling.auto.commands import Command
 from watcher.scheduling.auto.sighting import Key, Sighting
 
 _INIT_PID = 1
+_STDIN, _STDOUT = 0, 1
 _MOST_MEMBERS = 256
 _LAUNCH_WORD = held.announcement(Path(), {})[0]  # in the command line of a launched job's parent
 
@@ -25,25 +27,23 @@ def sightings(pids: Iterable[int], host: str) -> list[Sighting]:
     found: dict[int, Sighting] = {}
     for pid in pids:
         with suppress(psutil.Error, OSError):  # it has just ended
-            top, name = _job_of(psutil.Process(pid), own_ancestors)
-            if top.pid not in found and not _is_no_job(top):
-                found[top.pid] = _sighting(top, name, host)
+            chain = _chain(psutil.Process(pid), own_ancestors)
+            if chain[-1].pid not in found and _is_a_job(chain):
+                found[chain[-1].pid] = _sighting(chain, host)
     return list(found.values())
 
 
-def _job_of(process: psutil.Process, out_of_bounds: set[int]) -> tuple[psutil.Process, str]:
-    """The outermost script or launcher that runs it, and the job's name. What has started this check is none."""
-    top, name = process, _name(process)
+def _chain(process: psutil.Process, out_of_bounds: set[int]) -> list[psutil.Process]:
+    """The process, and each launcher and script that runs it. The last is the job. What runs this check is none."""
+    chain = [process]
     while (parent := process.parent()) and parent.pid not in out_of_bounds and _is_own(parent):
         command = Command(parent.cmdline())
-        if command.is_launcher:
-            top = parent
-        elif _works_for(process, parent, command) or _is_a_step_of(process, parent, command):
-            top, name = parent, _name(parent)
+        if command.is_launcher or _works_for(process, parent, command) or _is_a_step_of(process, parent, command):
+            chain.append(parent)
         elif not command.is_wrapper or not _shares_a_session(process, parent):
             break
         process = parent
-    return top, name
+    return chain
 
 
 def _is_own(process: psutil.Process) -> bool:
@@ -68,15 +68,27 @@ def _is_a_step_of(process: psutil.Process, parent: psutil.Process, command: Comm
     if command.is_wrapper or not _shares_a_session(process, parent):
         return False
     if command.is_shell_script:
-        return len({_output(child) for child in _working_children(parent)}) <= 1
-    output = _output(process)
-    return command.is_python_script and (output == _output(parent) or output.startswith("pipe:"))
+        return not _does_other_work(parent, process)
+    output = _stream(process, _STDOUT)
+    return command.is_python_script and (output == _stream(parent, _STDOUT) or output.startswith("pipe:"))
 
 
-def _working_children(script: psutil.Process) -> list[psutil.Process]:
-    """Those that run Python, themselves or further down, other than to filter or to help."""
-    children = (child for child, depth in islice(tree.descend(script), _MOST_MEMBERS) if depth == 1)
-    return [child for child in children if not tree.helper_role(child) and any(map(_is_python, _family(child)))]
+def _does_other_work(script: psutil.Process, run: psutil.Process) -> bool:
+    """It has another run with another log, or it has left this one in the background and gone on."""
+    for child, depth in islice(tree.descend(script), _MOST_MEMBERS):
+        if depth != 1 or child == run or _is_a_filter(child, script):
+            continue
+        if any(map(_is_python, _family(child))):
+            if _stream(child, _STDOUT) != _stream(run, _STDOUT):
+                return True
+        elif (child.create_time(), child.pid) > (run.create_time(), run.pid):
+            return True
+    return False
+
+
+def _is_a_filter(process: psutil.Process, script: psutil.Process) -> bool:
+    source = _stream(process, _STDIN)
+    return source.startswith("pipe:") and source != _stream(script, _STDIN)
 
 
 def _is_python(process: psutil.Process) -> bool:
@@ -89,33 +101,37 @@ def _family(process: psutil.Process) -> list[psutil.Process]:
     return [member for member, _ in islice(tree.descend(process), _MOST_MEMBERS)]
 
 
-def _output(process: psutil.Process) -> str:
+def _stream(process: psutil.Process, descriptor: int) -> str:
     with suppress(OSError):
-        return os.readlink(f"/proc/{process.pid}/fd/1")
+        return os.readlink(f"/proc/{process.pid}/fd/{descriptor}")
     return ""
 
 
-def _is_no_job(top: psutil.Process) -> bool:
+def _is_a_job(chain: list[psutil.Process]) -> bool:
+    top = chain[-1]
+    if not _is_own(top) or tree.is_zombie(top) or any(Command(each.cmdline()).is_viewer for each in chain):
+        return False
     if kernel := kernel_of(top):
-        return kernel.idle
-    command = Command(top.cmdline())
-    if command.is_viewer or command.program in ("jupyter", "watcher") or tree.is_zombie(top):
-        return True
-    is_a_leftover = tree.helper_role(top) or (not command.is_launcher and "TORCHELASTIC_RUN_ID" in top.environ())
-    return bool(is_a_leftover)
+        return not kernel.idle
+    is_a_leftover = tree.helper_role(top) or "TORCHELASTIC_RUN_ID" in top.environ()  # its job has ended
+    return not is_a_leftover
 
 
-def _name(process: psutil.Process) -> str:
-    if kernel := kernel_of(process):
-        return Path(kernel.notebook or "notebook").stem
-    return Command(process.cmdline()).name
+def _name(chain: list[psutil.Process]) -> str:
+    """That of the outermost script. A launcher is none."""
+    if kernel := kernel_of(chain[-1]):
+        return script_name([Path(kernel.notebook or "notebook").stem])
+    commands = [Command(process.cmdline()) for process in reversed(chain)]
+    return next((command for command in commands if not command.is_launcher), commands[0]).name
 
 
-def _sighting(top: psutil.Process, name: str, host: str) -> Sighting:
+def _sighting(chain: list[psutil.Process], host: str) -> Sighting:
+    top = chain[-1]
     members, parents = tuple(member.pid for member in _family(top)), top.parents()
     return Sighting(
         Key(host, str(top.pid), tree.identify(top).ticks),
-        name,
+        _name(chain),
+        chain=frozenset(process.pid for process in chain),
         started=top.create_time(),
         ancestors=frozenset(parent.pid for parent in parents),
         members=frozenset(members),
