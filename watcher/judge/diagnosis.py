@@ -87,7 +87,9 @@ def of_predecessor(predecessor: RunnerStatus) -> Diagnosis:
 def _without_module(line: str) -> str:
     """`requests.exceptions.HTTPError: 404` becomes `HTTPError: 404`."""
     name, colon, message = line.partition(":")
-    return line if " " in name else name.rpartition(".")[2] + colon + message
+    if " " in name or name.endswith(".py"):  # train.py: error: unrecognized arguments
+        return line
+    return name.rpartition(".")[2] + colon + message
 
 
 def _from_outside(snapshot: Snapshot, history: RunState, logged: Failure | None, ended_well: bool) -> Diagnosis | None:

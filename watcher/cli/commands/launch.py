@@ -28,7 +28,7 @@ from watcher.scheduling.launch import launch_files, signals, supervisor
 from watcher.scheduling.launch.launch_files import FileClaim, LaunchPaths, Naming
 from watcher.scheduling.launch.launcher import LaunchedJob
 from watcher.scheduling.own_program import own_command
-from watcher.state import store
+from watcher.state import pruning, store
 from watcher.support import files
 from watcher.support.errors import WatcherError, describe
 
@@ -54,6 +54,7 @@ def run(arguments: Namespace) -> int:
         _skip_older_runs(claim.paths)
         launched = LaunchedJob(plan, arguments.wait, warn)
     _announce(job, claim.paths, launched.pid)
+    pruning.prune(store.default_folder())
     if not arguments.wait:
         launched.await_entry()
         return 0
