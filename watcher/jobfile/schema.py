@@ -241,8 +241,8 @@ class Job(Struct, frozen=True, kw_only=True):
     def secrets(self) -> list[str]:
         """Longest first. Parts of the job's name are left out, since every message shows the name."""
         found = set(in_variables(self.environment))
-        for address in (self.heartbeat, *(target.url for target in self.notify)):
-            found.update(secrets_in(address or ""))
+        for address in filter(None, (self.heartbeat, *(target.url for target in self.notify))):
+            found.update(secrets_in(address))
         for target in self.notify:
             for name, value in target.options.items():
                 found.update(in_option(name, value, os.environ))

@@ -16,6 +16,7 @@ VALIDATION = word_set(
     "evaluated dev holdout heldout cv"
 )
 TEST = word_set("test testing tested tst")
+HELD_OUT = VALIDATION | TEST
 _SHORT_FOR_A_SPLIT = word_set("v va te")  # v_acc
 
 LOSSES = word_set("loss losses logloss mlogloss perte pérdida perdida verlust")
@@ -47,18 +48,21 @@ _NOT_A_RESULT = word_set(
     "improvement improving improved delta diff code mixed"
 )
 _COUNTERS = word_set("step epoch iter iteration batch it idx id fold episode set data dataset loader dataloader")
-_PLAIN = VALIDATION | TEST | _SHORT_FOR_A_SPLIT | TRAINING | word_set(
+_PLAIN = HELD_OUT | _SHORT_FOR_A_SPLIT | TRAINING | word_set(
     "avg average averaged mean total overall final epoch lm value metrics rollout ep episode episodic charts b set"
 )  # fmt: skip
 
-_KNOWN = METRICS | REWARDS | VALIDATION | TEST
+_KNOWN = METRICS | REWARDS | HELD_OUT
 _CAMEL_WORD = r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+"  # valLoss has val and Loss
 _GLUED = ("valid", "val", "eval", "test", "dev", "train")  # valacc
 _DIGITS = "0123456789"
 
 Rank = tuple[int, bool, bool, int]
 
+_remembered = lru_cache(maxsize=4096)  # a log prints the same few names on each line
 
+
+@_remembered
 def is_result(name: str) -> bool:
     """An evaluation metric or a reward: `eval/loss`, `val_acc`, `metrics/mAP50(B)` or `rollout/ep_rew_mean`."""
     words = words_of(name)
@@ -69,13 +73,14 @@ def is_result(name: str) -> bool:
     if words[-2:] == ("v", "loss"):  # it may be the loss of a value function
         return False
     if names_a_split(name):
-        return not (VALIDATION | TEST).issuperset(words)
+        return not HELD_OUT.issuperset(words)
     if not TRAINING.isdisjoint(words):
         return False
     is_filed_as_metric = words[:1] == ("metrics",) and "(" in name  # metrics/precision(B)
     return is_filed_as_metric or not (_EVALUATED_HIGHER | _EVALUATED_LOWER).isdisjoint(words)
 
 
+@_remembered
 def is_reward(name: str) -> bool:
     """Of reinforcement learning. DPO's `rewards/chosen` is not one, nor is `reward_std`."""
     words = words_of(name)
@@ -86,19 +91,22 @@ def is_loss(name: str) -> bool:
     return not LOSSES.isdisjoint(words_of(name))
 
 
+@_remembered
 def is_score(name: str) -> bool:
     """A metric that is no loss, and whose name means nothing else: an accuracy, but not an `error`."""
     return not is_loss(name) and not (METRICS - _AMBIGUOUS).isdisjoint(words_of(name))
 
 
+@_remembered
 def names_a_split(name: str) -> bool:
     """Does the name itself say that the value is from held-out data?"""
     words = words_of(name)
     if len(words) > 1 and words[0] in _SHORT_FOR_A_SPLIT:
         return True
-    return not (VALIDATION | TEST).isdisjoint(words)
+    return not HELD_OUT.isdisjoint(words)
 
 
+@_remembered
 def is_bookkeeping(name: str) -> bool:
     words = words_of(name)
     if not words or not _NOT_A_RESULT.isdisjoint(words):
@@ -118,6 +126,7 @@ def better(name: str) -> Better | None:
     return None if _HIGHER.isdisjoint(words) else "higher"
 
 
+@_remembered
 def rank(name: str) -> Rank:
     """Sorts results, the most important first. Validation comes before a test, and a whole before its parts."""
     words = words_of(name)
@@ -137,7 +146,7 @@ def _tier(name: str, is_whole: bool) -> int:
     return tiers.index(True)
 
 
-@lru_cache(maxsize=4096)
+@_remembered
 def words_of(name: str) -> tuple[str, ...]:
     """In lower case and without digits, but for those of `f1` and `r2`."""
     words = [word for piece in re.findall(r"[^\W_]+", name) for word in _words_in(piece)]

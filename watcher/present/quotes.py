@@ -5,6 +5,7 @@ import re
 from watcher.present.report import AlertReport, Report
 
 _BAR = r"\|[█▏▎▍▌▋▊▉#\d ]{3,}\||\[[=>.]{8,}\]|[━─╸╺]{4,}"  # |████▌  |, [====>....] or ━━━━╸━━
+_IN_ANY_BAR = "|[━─╸╺"  # one of these
 _RULER = "^~=-_*━─│╭╮╰╯ "  # a line of nothing else underlines or frames another
 _IN_A_DUMP = ('File "', "Traceback (", "traceback :", "error_file:", "frame #", "^^^")
 _RANK = r"rank \S+: "  # rank 1: ValueError: bad shard
@@ -43,7 +44,7 @@ def tail(report: Report) -> list[str]:
 
 
 def _with_one_bar(lines: list[str]) -> list[str]:
-    bars = [line for line in lines if re.search(_BAR, line)]
+    bars = [line for line in lines if _has_bar(line)]
     return [without_bar(line) for line in lines if line not in bars[:-1]]
 
 
@@ -53,7 +54,7 @@ def _after_the_error(lines: list[str], quoted: list[str]) -> list[str]:
     is_far_above = not end and re.search(_RAISED, "\n".join(quoted), re.MULTILINE)
     if is_far_above or any(cue in "\n".join(lines[end:]) for cue in _IN_A_DUMP):
         return []
-    return [line for line in lines[end:] if not re.search(_BAR, line)]
+    return [line for line in lines[end:] if not _has_bar(line)]
 
 
 def _is_among(line: str, quoted: list[str]) -> bool:
@@ -62,6 +63,12 @@ def _is_among(line: str, quoted: list[str]) -> bool:
     )
 
 
+def _has_bar(line: str) -> bool:
+    return any(mark in line for mark in _IN_ANY_BAR) and bool(re.search(_BAR, line))
+
+
 def without_bar(line: str) -> str:
     """Its numbers stay."""
-    return re.sub(f" *(?:{_BAR}) *", " ", line).strip()
+    if not _has_bar(line):
+        return line.strip()
+    return " ".join(piece.strip(" ") for piece in re.split(_BAR, line)).strip()

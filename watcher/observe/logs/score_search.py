@@ -5,7 +5,6 @@ A log repeats a few shapes. A few lines of each shape are parsed, and stand for 
 
 import re
 from collections import Counter
-from itertools import accumulate, compress, count
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -13,8 +12,7 @@ from msgspec import Struct
 from watcher.model import meanings
 from watcher.observe.logs.numbers.labels import has_cue
 from watcher.observe.logs.numbers.timeline import ProgressLine
-from watcher.observe.logs.reading import text
-from watcher.observe.logs.reading.block import Block
+from watcher.observe.logs.reading.block import Block, ShapedLines
 from watcher.observe.logs.reading.text import Line
 from watcher.observe.logs.sampler import LineSampler
 
@@ -68,15 +66,10 @@ class ScoreSearch:
 
     def search(self, block: Block) -> list[Line]:
         """The lines that have the shape of one with scores."""
-        shapes = text.shapes(block.lowered)
-        distinct = dict.fromkeys(shapes)
-        suspects = self._suspects([shape for shape in distinct if self._is_untried(shape)])
-        if not suspects and self._found.keys().isdisjoint(distinct):
-            return []
-        lines = _NumberedLines(block, shapes)
-        self._learn(suspects, lines)
+        lines = ShapedLines(block)
+        self._learn(lines)
         found: list[Line] = []
-        for shape, of_shape in lines.of_shapes(self._found.keys() & distinct).items():
+        for shape, of_shape in lines.of_shapes(self._found.keys() & lines.shapes).items():
             changed = _without_copies(of_shape)
             self._found[shape].update(changed)
             found += changed
@@ -85,8 +78,11 @@ class ScoreSearch:
     def _is_untried(self, shape: bytes) -> bool:
         return shape not in self._found and self._misses[shape] < _MOST_MISSES
 
-    def _learn(self, suspects: list[bytes], lines: "_NumberedLines") -> None:
+    def _learn(self, lines: ShapedLines) -> None:
         """Rows are tried once a header has been seen."""
+        suspects = self._suspects([shape for shape in lines.shapes if self._is_untried(shape)])
+        if not suspects:
+            return
         had_table = self._has_table()
         self._try(suspects, lines)
         if self._has_table() and not had_table:
@@ -98,6 +94,8 @@ class ScoreSearch:
         return bool(self._reader and self._reader.table)
 
     def _suspects(self, shapes: list[bytes]) -> list[bytes]:
+        if not shapes:
+            return []
         joined = b"\n".join(shapes)
         cues = [cue for cue in _CUES if cue in joined]
         rows = self._has_table()
@@ -109,59 +107,30 @@ class ScoreSearch:
             or (rows and _may_be_a_row(shape))
         ]
 
-    def _try(self, shapes: list[bytes], lines: "_NumberedLines") -> None:
+    def _try(self, shapes: list[bytes], lines: ShapedLines) -> None:
         """From both ends of the block, since a header is at the top, and the latest scores matter most."""
-        rows = self._has_table()
-        likely = [shape for shape in shapes if (rows and _may_be_a_row(shape)) or _names_a_score(lines.last(shape)[1])]
+        rows, by_shape = self._has_table(), lines.of_shapes(set(shapes))
+        likely = [shape for shape in shapes if (rows and _may_be_a_row(shape)) or _names_a_score(by_shape[shape][-1])]
         self._misses.update(dict.fromkeys(set(shapes) - set(likely), _MOST_MISSES))
         shapes = likely
         if len(shapes) > _MOST_TRIED:
             shapes = shapes[: _MOST_TRIED // 4] + shapes[-_MOST_TRIED:]
         for shape in shapes:
-            examples = lines.examples(shape)
+            examples = _examples(by_shape[shape])
             if any(map(self.reader.read, examples)):
                 self._found.setdefault(shape, {})
             else:
                 self._misses[shape] += len(examples)
 
 
-class _NumberedLines:
-    """A block's lines, which are found by their shapes."""
-
-    def __init__(self, block: Block, shapes: list[bytes]) -> None:
-        self._start, self._shapes = block.start, shapes
-        self._raw = block.data.replace(b"\r", b"\n").split(b"\n")
-        self._text_before = list(accumulate(map(len, self._raw), initial=0))
-        self._last = dict(zip(shapes, count()))
-
-    @property
-    def shapes(self) -> list[bytes]:
-        return list(self._last)
-
-    def last(self, shape: bytes) -> Line:
-        return self._line(self._last[shape])
-
-    def examples(self, shape: bytes) -> list[Line]:
-        """The last and the first two: under headings, the lines of training and of evaluations take turns."""
-        first, last = self._shapes.index(shape), self._last[shape]
-        second = self._shapes.index(shape, min(first + 1, last))
-        return [self._line(number) for number in dict.fromkeys((last, first, second))]
-
-    def of_shapes(self, wanted: set[bytes]) -> dict[bytes, list[Line]]:
-        lines: dict[bytes, list[Line]] = {}
-        for number in compress(count(), map(wanted.__contains__, self._shapes)):
-            lines.setdefault(self._shapes[number], []).append(self._line(number))
-        return lines
-
-    def _line(self, number: int) -> Line:
-        raw = self._raw[number]
-        if len(raw) > text.LONGEST:
-            raw = text.cut(raw, 0, text.LONGEST)
-        return self._start + self._text_before[number] + number, raw  # each line above has a break
+def _examples(lines: list[Line]) -> list[Line]:
+    """The last and the first two: under headings, the lines of training and of evaluations take turns."""
+    return list(dict.fromkeys((lines[-1], *lines[:2])))
 
 
-def _names_a_score(raw: bytes) -> bool:
+def _names_a_score(line: Line) -> bool:
     """A stricter test than that of the cues, and a slower one."""
+    _, raw = line
     words = re.findall(rb"f1|r2|[a-z]+", raw.lower())
     return not _NAMES.isdisjoint(words) or any(word.endswith(_ENDS_OF_NAMES) for word in words)
 

@@ -3,6 +3,7 @@
 import re
 
 from watcher.observe.logs.numbers.entries import Entry
+from watcher.observe.logs.numbers.labels import has_cue
 from watcher.observe.logs.numbers.timeline import ProgressLine
 
 NO_ACTIVITY = str((None, None, None))
@@ -10,7 +11,7 @@ NO_ACTIVITY = str((None, None, None))
 _COUNT_TO_AN_END = r"(?<![\w./])[\d.]{1,12}(?:[kMGT]i?B?)?(?:/\d|%|K \.)"  # 1.9G/10G, 19%, and wget's 1900K ....
 # These two go on changing while a job hangs.
 _GAUGE = r"(?i)\b(?:util\w{0,7}|usage|mem(?:ory)?|v?ram|power|fan)\b|\b[cg]pu\W{1,3}[\d.]{1,6}%"  # GPU util: 97%
-_RETRY = r"(?i)retr[yi]|attempt|wait"  # waiting for a lock, try 7/99
+_RETRY = ("retry", "retri", "attempt", "wait")  # waiting for a lock, try 7/99
 _LONGEST_ACTIVITY = 300  # characters
 
 
@@ -29,7 +30,7 @@ def _latest_losses(entries: list[Entry]) -> list[float] | None:
 
 def _latest_counts(entries: list[Entry]) -> tuple[float | None, int | None, list[str]] | None:
     for entry in reversed(entries):
-        if re.search(_RETRY, entry.text):
+        if has_cue(entry.text.lower(), _RETRY):
             continue
         counts = _counts_to_an_end(entry)
         if entry.has_count or counts:

@@ -15,11 +15,10 @@ from watcher.observe.logs.numbers.numerals import NUMBER, read_number
 
 TRAINING = "train"  # in place of a split
 _SPLIT_CUES = ("val", "test", "tst", "dev", "ldout", "cv", "tr", "fit")
-_SPLITS = meanings.VALIDATION | meanings.TEST
 
 # A name may hold digits: top-1, ROUGE-2, mAP50-95, Acc@5 and mAP@0.5:0.95.
 _NAME_OR_NUMBER = (
-    r"[A-Za-z](?:\d*-\d\d?(?![\d.])|(?:@|(?<=AP)_)[\d.]+(?:[:-]0?\.95)?)"
+    r"[A-Za-z](?=[-\d@_])(?:\d*-\d\d?(?![\d.])|(?:@|(?<=AP)_)[\d.]+(?:[:-]0?\.95)?)"
     rf"|(?<![\w.@])(?=[-+.\dnNiI])(?P<number>{NUMBER})"
 )
 # Each is tried where the line holds one of its cues, and puts a name next to its value.
@@ -51,7 +50,9 @@ _ACTOR = r"pg_|pi_|p_loss|policy|actor|entropy"  # beside these, v_loss is the l
 _MEAN_SO_FAR = r" *\( *$"  # Loss 0.51 (0.92)
 
 _MEASURES = meanings.METRICS | meanings.REWARDS | {"score"}
-_AFTER_A_NAME = _SPLITS | word_set("value score rate mean avg average set data coefficient sum total per episode ema")
+_AFTER_A_NAME = meanings.HELD_OUT | word_set(
+    "value score rate mean avg average set data coefficient sum total per episode ema"
+)
 _LINKS = word_set("is was of reached")  # the accuracy is 0.9
 _NOT_IN_A_NAME = PROSE | word_set(
     "on at for with and in to end final best highest lowest results result info current finished done"
@@ -97,6 +98,7 @@ def _first_of_each_name(scores: Iterator[Score]) -> list[Score]:
     return list(by_name.values()) if any(map(_names_a_measure, by_name)) else []
 
 
+@lru_cache(maxsize=4096)
 def _names_a_measure(name: str) -> bool:
     return not _MEASURES.isdisjoint(meanings.words_of(name))
 

@@ -1,6 +1,8 @@
 """A part of a log, which can be searched without being split into lines."""
 
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate, chain, compress, count
 
 from watcher.observe.logs.reading import text
 from watcher.observe.logs.reading.source import Source
@@ -45,6 +47,43 @@ class Block:
     def _line_at(self, at: int) -> tuple[int, bytes]:
         start = _line_start(self.data, at)
         return start, text.cut(self.data, start, _line_end(self.data, at))
+
+
+class ShapedLines:
+    """A block's lines, which are found by their shapes.
+
+    It works on rows, which end in a newline and hold all the frames of a bar. They are far fewer than the lines.
+    """
+
+    def __init__(self, block: Block) -> None:
+        self._block = block
+        self._row_shapes = text.shapes_of_rows(block.lowered)
+        self._in_row = {row: row.split(b"\r") for row in dict.fromkeys(self._row_shapes)}
+        self.shapes = list(dict.fromkeys(chain.from_iterable(self._in_row.values())))  # each once, in order
+
+    def of_shapes(self, wanted: set[bytes]) -> dict[bytes, list[Line]]:
+        """A very long line is cut."""
+        lines: dict[bytes, list[Line]] = {}
+        for offset, row, shapes in self._rows_with(wanted) if wanted else ():
+            for shape, raw in zip(shapes, row.split(b"\r"), strict=True):
+                if shape in wanted:
+                    shown = text.cut(raw, 0, text.LONGEST) if len(raw) > text.LONGEST else raw
+                    lines.setdefault(shape, []).append((offset, shown))
+                offset += len(raw) + 1
+        return lines
+
+    def _rows_with(self, wanted: set[bytes]) -> Iterator[tuple[int, bytes, list[bytes]]]:
+        """Each with its offset, and the shapes of its lines. No Python code runs for the other rows."""
+        holding = {row for row, shapes in self._in_row.items() if not wanted.isdisjoint(shapes)}
+        rows, text_before = self._rows
+        for number in compress(count(), map(holding.__contains__, self._row_shapes)):
+            offset = self._block.start + text_before[number] + number  # each row above has a newline
+            yield offset, rows[number], self._in_row[self._row_shapes[number]]
+
+    @cached_property
+    def _rows(self) -> tuple[list[bytes], list[int]]:
+        rows = self._block.data.split(b"\n")
+        return rows, list(accumulate(map(len, rows), initial=0))
 
 
 def read_masked(source: Source, start: int, end: int, secrets: list[bytes]) -> bytes:

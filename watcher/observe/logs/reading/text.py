@@ -22,7 +22,6 @@ _PREFIX = (
 )
 _BAR_GLYPHS = b"\xe2\x94\x95\x96\xb8\xba" + bytes(range(0x80, 0x90))  # the bytes of █, ▎, ━ and the like in UTF-8
 _VARYING = b"0123456789 .-+#=>" + _BAR_GLYPHS
-_ONE_KIND_OF_BREAK = bytes.maketrans(b"\r", b"\n")
 _GAPS = (b", ", b" - ", b" | ", b" ", b",")  # where a long line is cut, best first: a key should keep its value
 _BLANK = b"\x7f"  # takes the place of text without moving what follows, and `clean` drops it
 _VISIBLE = range(ord("!"), ord("~") + 1)
@@ -148,9 +147,9 @@ def unglue(text: str) -> list[str]:
     return [text]
 
 
-def shapes(data: bytes) -> list[bytes]:
-    """Of each line, the empty ones included."""
-    return data.translate(_ONE_KIND_OF_BREAK, _VARYING).split(b"\n")
+def shapes_of_rows(data: bytes) -> list[bytes]:
+    """Of the text between each two newlines, be it empty. The carriage returns stay."""
+    return data.translate(None, _VARYING).split(b"\n")
 
 
 def shape(raw: bytes) -> bytes:
