@@ -82,6 +82,25 @@ def test_a_kernel_that_has_gone_idle_ends_in_silence(machine):
     assert machine.tick() == []
 
 
+def test_a_sweeps_crashed_run_is_reported_though_the_next_has_begun(machine, user):
+    runs = [machine.puppet("fit.py", cue, steps()) for cue in ("lr1", "lr2")]
+    user.write("sweep.sh", f"{runs[0]} > lr1.out 2>&1\n{runs[1]} > lr2.out 2>&1\n")
+    machine.start("bash sweep.sh > /dev/null 2>&1")
+    machine.ready("lr1")
+    machine.tick()
+    machine.end("lr1", OOM)
+    machine.ready("lr2")
+    assert machine.tick() == [("sweep", "alert", "gpu_oom")]
+    assert machine.tick() == []
+    machine.end("lr2", steps(31, 1000))
+    until(lambda: not machine.process(machine.reports["sweep"]["process"]["pid"]).exists())
+    machine.tick()
+    assert [(run["label"], run["state"]) for run in user.inbox()[-1]["runs"]] == [
+        ("lr1", "failed"),
+        ("lr2", "finished"),
+    ]
+
+
 def test_a_script_that_leaves_its_run_in_the_background_is_not_the_job(machine, user):
     user.write("start.sh", f"{machine.puppet('fit.py', 'fit', steps())} 2>&1 | tee fit.out &\nsleep 600\nexit\n")
     machine.start("bash start.sh > /dev/null 2>&1")

@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from watcher.jobfile.schema import Job
+from watcher.model.log import Log
 from watcher.model.process import START_SLACK_SECONDS
 from watcher.model.run import Clock
 from watcher.model.runner import Output, RunnerStatus
@@ -144,7 +145,16 @@ def _log(job: Job, snapshot: Snapshot) -> Fields:
     else:
         started = snapshot.started if snapshot.live else None
         log = read_logs(where, request, cursors, started, _read_only_an_older_run(snapshot))
+        _add_left_log(log, job, snapshot)
     return {**fields, "log": log, "same_run": runners.is_same_run(job, replace(snapshot, log=log))}
+
+
+def _add_left_log(log: Log, job: Job, snapshot: Snapshot) -> None:
+    before, paths = snapshot.last_check, snapshot.found.logs if snapshot.found else ()
+    if before and paths and (before.runs or before.found.logs != paths):
+        from watcher.observe.logs.left_log import add_left_log  # most jobs keep their log
+
+        add_left_log(log, job, paths, before)
 
 
 def _log_patterns(job: Job, snapshot: Snapshot, trackers: list[str]) -> list[str]:
