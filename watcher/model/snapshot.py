@@ -6,7 +6,7 @@ from watcher.model.checkpoints import Checkpoints, Trail
 from watcher.model.found import Found
 from watcher.model.gpu import Driver, Gpu
 from watcher.model.host import Artifact, Ram, Volume
-from watcher.model.log import Log
+from watcher.model.log import EarlierRun, Log
 from watcher.model.process import Process
 from watcher.model.run import Clock, RunState
 from watcher.model.runner import RunnerStatus
@@ -52,6 +52,11 @@ class Snapshot(Struct):
     def last_check(self) -> RunState | None:
         """What was known of this run before this check."""
         return self.past if self.same_run else None
+
+    @property
+    def earlier(self) -> list[EarlierRun]:
+        """The runs before the latest that this check has read."""
+        return [*(self.log.earlier if self.log else []), *(self.tracker.earlier if self.tracker else [])]
 
     @property
     def process(self) -> Process | None:

@@ -2,6 +2,7 @@
 
 from msgspec import Struct, field
 
+from watcher.model.log import EarlierRun
 from watcher.model.series import Reading
 
 
@@ -12,6 +13,12 @@ class RecordedEnd(Struct, frozen=True):
     failed: bool = False
     exit_code: int | None = None
     hint: bool = False  # the tracker says the same after a crash
+
+
+class EarlierTrackerRun(EarlierRun):
+    """One of the job's own. Its `log` holds the tracker's numbers."""
+
+    end: RecordedEnd | None = None
 
 
 class TrackerReading(Reading):
@@ -25,3 +32,7 @@ class TrackerReading(Reading):
     leads: bool = False  # the job's log is only the tracker's copy of its output, whose numbers are rounded
     end: RecordedEnd | None = None
     notes: list[str] = field(default_factory=list)
+    earlier: list[EarlierRun] = field(default_factory=list)  # a sweep's runs that no check has kept yet, in order
+    label: str | None = None  # of the latest run, in a sweep
+    resumes: bool = False  # it did not start from the first step
+    ids: list[str] = field(default_factory=list)  # any that the latest run may have had as an earlier one
