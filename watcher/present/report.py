@@ -140,7 +140,7 @@ def build(job: Job, snapshot: Snapshot, verdict: Verdict) -> tuple[Report, chart
         setattr(report, job.runner, snapshot.runner.details)
     if snapshot.log:
         report.tail = snapshot.log.tail
-    _add_numbers(report, snapshot.numbers, verdict)
+    _add_numbers(report, verdict.trained or snapshot.numbers, verdict)
     report.results = list(map(result_report, verdict.results))
     report.runs = list(map(run_report, verdict.runs))
     if report.state == "finished" and not report.alerts:
