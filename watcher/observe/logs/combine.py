@@ -98,6 +98,8 @@ def _numbers(parts: list[Numbers]) -> Numbers:
         combined.series.update(part.series)
         combined.evaluations.update(part.evaluations)
         combined.names += part.names
+        if part.pacing.began or not leading.pacing.began:  # in a log without the steps, a rare one seems constant
+            combined.complaints += part.complaints
         combined.other_losses += part.other_losses
         if part is not main and "loss" in part.series:
             combined.other_losses.append(part.series["loss"])
