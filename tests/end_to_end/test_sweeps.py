@@ -116,3 +116,25 @@ def test_a_later_job_in_the_same_log_does_not_change_how_this_one_ended(user, jo
     assert summaries(user.tick()) == ["CUDA out of memory at step 5 of 30"]
     user.append(DONE)
     assert (user.tick(), user.last["summary"]) == ([], "CUDA out of memory at step 5 of 30")
+
+
+def test_a_crash_before_a_pause_is_sent_once_and_its_repeats_are_counted(user, job):
+    sent = []
+    for _ in range(3):
+        user.append(f"{OOM}It crashed, retrying in 300 seconds\n")
+        backdate(user.log, 90)
+        sent += user.tick()
+        user.append(steps(1, 5, 30))
+        sent += user.tick()
+    assert summaries(sent) == [
+        "CUDA out of memory at step 5 of 30; the job goes on",
+        "it has crashed 3 times in a row: CUDA out of memory at step 5 of 30",
+    ]
+
+
+def test_later_checks_sum_up_a_sweep_that_is_gone_in_the_same_words(user, job):
+    user.append(steps(6, 30, 30) + "=== lr=2\n" + steps(1, 9, 30))
+    user.end(job)
+    sent = summaries(user.tick())
+    assert (user.tick(), [user.last["summary"]]) == ([], sent)
+    assert user.last["runs"][1]["summary"] == "stopped at step 9 of 30"

@@ -1,9 +1,13 @@
 """A log's runs are told apart, labelled and summed up. The logs in data/sweeps are from real runs."""
 
+import os
+import time
+
 import pytest
 from helpers.judging import fired, look, read
 from helpers.user import DATA, OOM, steps
 
+from watcher.model.process import Identity, Member, Process
 from watcher.observe.logs import earlier_runs
 from watcher.observe.logs.reader import Request, read_source
 from watcher.observe.logs.reading.fetched import FetchedText
@@ -192,6 +196,124 @@ def test_runs_that_a_check_had_no_time_to_search_are_left_to_the_next():
     later = read_source(source, Request(), hurried.cursors[0], has_state=True, seconds=60)
     assert (hurried.numbers.progress.step, hurried.earlier) == (9, [])
     assert [(run.log.label, bool(run.log.failure)) for run in later.earlier] == [("lr=1", True), ("lr=2", False)]
+
+
+def crash_in(code):
+    return OOM.replace("training_step", "main").replace("loss.backward()", code).replace("in backward", "in to")
+
+
+def epochs(last):
+    return "".join(f"Epoch {n}/5 train_loss: {2 / n:.4f}\n" for n in range(1, last + 1))
+
+
+LOADING = "Loading checkpoint shards: 100%|####| 2/2 [00:01<00:00,  1.2it/s]\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (DONE + crash_in("model = build()") + DONE, [30, None, 30]),
+        (DONE + DONE + crash_in("model = build()"), [30, 30, None]),
+        (DONE + OOM, [30, None]),
+        (LOADING + DONE + LOADING + crash_in("model = build()"), [30, None]),
+        (DONE + crash_in("trainer.save_model(out)") + DONE, [30, 30]),
+        (f"lr=1\n{DONE}{crash_in('print(scores[1])')}lr=2\n{DONE}", [30, 30]),
+        (DONE + crash_in("print(scores[1])"), [30]),
+    ],
+    ids=["between", "last", "in a step", "opens again", "saving", "labelled", "only run"],
+)
+def test_a_run_that_dies_before_its_first_step_is_not_taken_for_the_one_before(text, expected):
+    assert [run.step for run in ended(text).runs] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (epochs(5) + epochs(2) + OOM + epochs(5), "finished failed finished"),
+        (epochs(1) + OOM + epochs(1) + OOM + epochs(5), "failed failed finished"),
+        (DONE + steps(1, 1, 30) + OOM + DONE, "finished failed finished"),
+    ],
+)
+def test_a_run_that_dies_within_its_first_lines_is_a_run(text, expected):
+    assert states(ended(text)) == expected
+
+
+def test_a_wrappers_words_after_the_last_crash_are_no_run():
+    report = ended("".join(f"{CRASH}attempt {n} failed\n" for n in (1, 2, 3)) + "Training finished\n")
+    assert (report.state, states(report)) == ("failed", "failed failed failed")
+
+
+def test_a_script_that_trains_nothing_is_no_retry():
+    opening = "Loading the config\nBuilding the model\n"
+    report = ended(f"{opening}{CRASH}{opening}accuracy: 0.1\n")
+    assert (states(report), fired(report)) == ("failed finished", {"alive": "warning"})
+
+
+def study(ending):
+    trial = "Using the GPU\n[I 2026-01-01 12:00:00,000] Trial {} finished with value: 0.5 and parameters: {{}}.\n"
+    return trial.format(0) + trial.format(1) + ending
+
+
+@pytest.mark.parametrize(
+    ("text", "state"),
+    [
+        (study(""), "gone"),
+        (study("Using the GPU\n"), "gone"),
+        (study("{'lr': 0.1}\n"), "finished"),
+        (f"=== Stage 1: pretrain ===\n{DONE}Training complete\n=== Stage 2: finetune ===\n", "gone"),
+    ],
+    ids=["a trial's end", "the next trial", "the study's result", "the next stage"],
+)
+def test_the_end_of_a_run_is_not_that_of_the_job(text, state):
+    assert ended(text, exit_code=None).state == state
+
+
+def test_a_small_log_is_read_whole_however_late_it_is(monkeypatch):
+    monkeypatch.setattr(earlier_runs, "_OVERTIME_SECONDS", -1)
+    log = read_source(FetchedText("train.log", (DONE * 4).encode(), 0), Request(over=True), seconds=0)
+    assert (len(log.earlier), log.has_unread_runs) == (3, False)
+
+
+@pytest.mark.parametrize(
+    ("last_line", "children", "severity"),
+    [
+        ("", {"python train.py": 0}, "critical"),
+        ("", {"python train.py": 0, "sleep 5": 590}, "critical"),
+        ("wandb: Network error, retrying in 5s\n", {"python train.py": 0}, "critical"),
+        ("", {"tee train.log": 0, "sleep 300": 500}, "warning"),
+        ("", {"python train.py --resume": 530}, "warning"),
+        ("It crashed, retrying in 300 seconds\n", {}, "warning"),
+    ],
+)
+def test_a_wrapper_that_has_outlived_a_crash_does_not_hang(last_line, children, severity):
+    """Each child began so many seconds after the wrapper. The crash came after 500."""
+    began = {"bash retry.sh": 0, **children}
+    members = [Member(Identity(7, at * os.sysconf("SC_CLK_TCK")), "job", command) for command, at in began.items()]
+    wrapper = Process(7, "7", members=members, started=time.time() - 500)
+    assert fired(look(CRASH + last_line, quiet_for=100, process=wrapper)) == {"error": severity}
+
+
+def test_an_error_after_the_end_of_training_is_at_no_step():
+    report = ended(f"{DONE}Training complete\n{NO_MODULE}", exit_code=1)
+    assert report.summary.endswith("'sacrebleu', after training had ended")
+
+
+def test_a_ranks_crash_is_placed_at_its_own_last_step():
+    def logged(rank, text):
+        return "".join(f"[rank{rank}]: {line}\n" for line in text.splitlines())
+
+    both = "".join(logged(rank, steps(n, n, 30)) for n in range(1, 8) for rank in (0, 1))
+    report = ended(both + logged(1, OOM) + logged(0, steps(8, 12, 30)), exit_code=1)
+    assert report.summary == "CUDA out of memory at step 7 of 30"
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "shown"), [("Stage 1", "Stage 2", (30, ["val_loss"])), ("lr=1", "lr=2", (None, []))]
+)
+def test_a_last_stage_that_trains_nothing_leaves_the_numbers_of_the_training(first, last, shown):
+    report = ended(f"=== {first}\n{DONE}val_loss=0.7\n=== {last}\n{NO_MODULE}", exit_code=1)
+    assert (report.progress.step, [result.name for result in report.results]) == shown
+    assert (report.runs[1].step, report.runs[1].results) == (None, [])
 
 
 def test_an_error_is_placed_in_its_own_stage():

@@ -1,5 +1,7 @@
 """Where in its run an error is placed. Pure."""
 
+from msgspec.structs import replace
+
 from watcher.judge.context import where
 from watcher.model.log import Log
 from watcher.model.series import Numbers
@@ -12,4 +14,6 @@ def where_it_failed(log: Log | None, numbers: Numbers) -> str:
         return where(numbers)
     if log.finish and not log.finish.hint and log.finish.offset < failure.offset:
         return ", after training had ended"
+    if failure.step is not None:
+        return where(replace(numbers, progress=replace(numbers.progress, step=failure.step)))
     return where(numbers)

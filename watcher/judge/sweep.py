@@ -22,12 +22,13 @@ def judge(job: Job, snapshot: Snapshot, history: RunState, status: JobStatus) ->
     if history.ending and any(run.is_after_the_end for run in runs):
         return history.ending, runs
     culprit = _blame_by_label(job, snapshot, runs) or _blame_for_exit_status(job, snapshot, runs, status)
-    runs.append(_latest(job, snapshot, status, is_blamed=not culprit))
+    is_summed_up = status is history.ending  # by an earlier check, so it speaks of the job and not of its latest run
+    runs.append(_latest(job, snapshot, status, is_blamed=not culprit and not (is_summed_up and status.state == "gone")))
     _number(runs)
     _pass_on_labels(runs)
     _settle_unknown_lengths(runs)
     _mark_retried(runs)
-    if status.state not in ENDED:
+    if status.state not in ENDED or is_summed_up:
         return status, runs
     if status.state == "finished":
         return replace(status, summary=_finish_summary(status, runs, history)), runs
@@ -108,7 +109,14 @@ def _mark_retried(runs: list[KeptRun]) -> None:
         later_finishes[following.label] += following.status.state == "finished"
         is_sole_finish = finishes[run.label] == later_finishes[run.label] == 1
         is_repeated = is_sole_finish or (following.label == run.label and not finishes[run.label])
-        run.is_retried = not run.went_well and (_resumes(following, run) or (is_repeated and _is_alike(run, following)))
+        is_retry = _resumes(following, run) or (is_repeated and _is_alike(run, following))
+        run.is_retried = is_retry and not run.went_well and not _is_left_undone(run, following)
+
+
+def _is_left_undone(run: KeptRun, following: KeptRun) -> bool:
+    """What ends well with no step, such as an evaluation or a wrapper's last words, has not made up for the rest."""
+    has_steps_left = bool(run.place) and (run.step is None or run.step != run.total)
+    return has_steps_left and following.status.state == "finished" and not following.place
 
 
 def _resumes(following: KeptRun, run: KeptRun) -> bool:

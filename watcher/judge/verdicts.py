@@ -44,6 +44,8 @@ def judge(job: Job, snapshot: Snapshot, history: RunState) -> Verdict:
     verdict = _apply([rule for rule in RULES if rule.id not in job.mute], context)
     verdict.results = results_of(snapshot.numbers)
     verdict.runs = _listed_runs(context, verdict.results)
+    if context.runs:
+        _fall_back_to_training(verdict, context)
     verdict.notes = list(notes.notes(context))
     verdict.time_left = deadlines.time_left(context) if context.running else None
     verdict.revived = bool(snapshot.last_check and snapshot.last_check.ending and snapshot.live)
@@ -63,6 +65,15 @@ def _context(job: Job, snapshot: Snapshot, history: RunState) -> RuleContext:
 
     status, runs = sweep.judge(job, snapshot, history, status)
     return RuleContext(job, snapshot, status, history, runs)
+
+
+def _fall_back_to_training(verdict: Verdict, context: RuleContext) -> None:
+    from watcher.judge import last_trained  # most jobs are one run
+
+    if run := last_trained.stand_in(context.job, context.runs):
+        own = {result.name for result in verdict.results}
+        verdict.results = [result for result in run.results if result.name not in own] + verdict.results
+        verdict.trained = last_trained.numbers_of(run)
 
 
 def _listed_runs(context: RuleContext, results: list[Result]) -> list[Run]:

@@ -5,6 +5,7 @@ from watcher.judge.context import RuleContext
 from watcher.judge.diagnosis import from_log, of_predecessor
 from watcher.judge.job_status import ended_by
 from watcher.judge.rule import Findings, rule, setting
+from watcher.model.log import Failure
 from watcher.model.run import JobStatus
 from watcher.model.runner import Obstacle
 from watcher.model.severity import Severity
@@ -65,7 +66,9 @@ def error(context: RuleContext) -> Findings:
 
         yield from failed_cell(context, context.history.kernel)
     failure = context.log.failure
-    if failure and is_stuck_on_error(context):
+    if failure and _is_still_after_an_error(context) and _has_moved_on(context):
+        yield from _crash_before_a_pause(context, failure)
+    elif failure and is_stuck_on_error(context):
         diagnosis = from_log(context.job, failure)
         since = "the process hangs on" if context.snapshot.live else "nothing since"
         advice = advise(context.job, context.snapshot, diagnosis)
@@ -76,10 +79,33 @@ def error(context: RuleContext) -> Findings:
         yield Cleared(subject=context.turn)
 
 
+def _crash_before_a_pause(context: RuleContext, failure: Failure) -> Findings:
+    """The next run may be long in coming. A crash that repeats the one before is left to be counted."""
+    crash = from_log(context.job, failure)
+    if any(run.is_own and run.status.cause == crash.cause.id for run in context.runs[-2:-1]):
+        return
+    summary = f"{crash.summary}{context.where()}; the job goes on"
+    advice = advise(context.job, context.snapshot, crash)
+    yield Alert("warning", summary, crash.cause.id, crash.evidence, advice, subject=context.turn)
+
+
 def is_stuck_on_error(context: RuleContext) -> bool:
+    return _is_still_after_an_error(context) and not _has_moved_on(context)
+
+
+def _has_moved_on(context: RuleContext) -> bool:
+    from watcher.judge.wrappers import has_moved_on  # a healthy check does not load it
+
+    return has_moved_on(context.log, context.snapshot.process, _last_write(context))
+
+
+def _last_write(context: RuleContext) -> float:
+    return context.history.written_at or context.log.modified
+
+
+def _is_still_after_an_error(context: RuleContext) -> bool:
     failure = context.log.failure
     if not failure or not context.running:
         return False
     unhandled = failure.last_word and not failure.handled and (failure.traceback or failure.cause.id == "gpu_oom")
-    last_write = context.history.written_at or context.log.modified
-    return (failure.certain or unhandled) and context.snapshot.now - last_write >= _STILL_SECONDS
+    return (failure.certain or unhandled) and context.snapshot.now - _last_write(context) >= _STILL_SECONDS

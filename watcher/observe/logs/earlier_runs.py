@@ -13,14 +13,18 @@ from watcher.model.log import EarlierRun, Failure, Finish, Log
 from watcher.observe.logs import boundaries, headings, openings
 from watcher.observe.logs.creation import created_at
 from watcher.observe.logs.excerpt import Excerpt, Request, log_of, take_excerpt
+from watcher.observe.logs.false_starts import at_a_false_start
+from watcher.observe.logs.numbers.ranks import last_step_of
 from watcher.observe.logs.reading import text
 from watcher.observe.logs.reading.source import Source
 from watcher.observe.logs.runs import job_banners
 
 _USUAL_RUNS = 24  # so many are read even in overtime, and no more by a check of a live job that keeps no state
 _OVERTIME_SECONDS = 2.0
+_SMALL_LOG = 1024 * 1024  # bytes; its usual runs are read however busy the machine is
 _SECONDS_FOR_FAULTS = 1.0
 _LEAST_SECONDS = 0.3  # for one excerpt, however late it is
+_SECONDS_IN_A_SMALL_LOG = 4.0
 _GUESSES = (1.3, 5, 30)  # a run's start is looked for within so many times the length of the run after it
 _KEPT_TEXT = 8 * 1024  # of a run's opening and ending
 _ABOVE_AN_ERROR = 512
@@ -47,6 +51,7 @@ class RunReader:
         self._banners = job_banners(self._source, whole.origin)
         self._deadline = deadline  # after it, only the runs with an error or a NaN are read
         self._has_skipped = False
+        self._is_small = whole.end - whole.start <= _SMALL_LOG
         self.latest = self._narrowed(whole, request)
         # The next check reads runs from the first offset on, and scans from the second.
         self.open_from, self.scanned_to = self.latest.start, self.latest.scanned_to
@@ -92,7 +97,7 @@ class RunReader:
 
     def _may_go_on(self, runs_read: int) -> bool:
         if runs_read < _USUAL_RUNS:
-            return time.monotonic() < self._deadline + _OVERTIME_SECONDS
+            return self._is_small or time.monotonic() < self._deadline + _OVERTIME_SECONDS
         is_a_glance = self._read_to is None and not self._request.over
         return not is_a_glance and time.monotonic() < self._deadline
 
@@ -127,14 +132,22 @@ class RunReader:
 
     def _narrowed(self, excerpt: Excerpt, request: Request) -> Excerpt:
         """To its last run."""
-        while boundary := boundaries.find_boundary(excerpt, self._banners, begins_a_run=True):
+        while boundary := self._boundary_in(excerpt):
             excerpt = self._excerpt(excerpt.sampler.source, boundary, request)
         return excerpt
+
+    def _boundary_in(self, excerpt: Excerpt) -> int | None:
+        boundary = boundaries.find_boundary(excerpt, self._banners, begins_a_run=True)
+        if boundary or boundaries.trial_ends(excerpt):
+            return boundary
+        return at_a_false_start(excerpt, self._banners, is_followed=excerpt.end < self._source.size)
 
     def _excerpt(self, source: Source, start: int, request: Request) -> Excerpt:
         return take_excerpt(source, request, self._whole.origin, start, self._read_to, self._seconds())
 
     def _seconds(self) -> float:
+        if self._is_small:
+            return _SECONDS_IN_A_SMALL_LOG
         return max(_LEAST_SECONDS, (self._deadline - time.monotonic()) / 2)
 
     def _earlier_run(self, excerpt: Excerpt, watched_from: int) -> EarlierRun:
@@ -159,6 +172,8 @@ class RunReader:
         if log.failure:
             above = excerpt.sampler.block(log.failure.offset - _ABOVE_AN_ERROR, log.failure.offset + text.LONGEST)
             log.failure.label = headings.label_in_error(above.lines())
+        if (failure := log.failure or log.outlived) and failure.rank:
+            failure.step = last_step_of(failure.rank, excerpt.run.progress_lines)
         _add_label(log, excerpt)
         return log
 

@@ -42,7 +42,10 @@ _REPORTS = re.compile(
     r"|status|restored|loaded)(?![a-z_])"
     r"|^\W*\d+\.\d+\W*$"
 )
-_SECTIONS = re.compile(r"(?i)config|setting|argument|param|environment|start|^train(?:ing)?$")  # === Arguments ===
+_SECTIONS = re.compile(  # === Arguments ===
+    r"(?i)config|setting|argument|option|param|environment|start|\bstat(?:istic)?s?\b|^(?:train|training|end)$"
+)
+_SIZE_OF_THE_DATA = re.compile(r"(?i)(?:images|samples|examples|size|batches|files)=\d+")  # training images = 309
 _MENTION = re.compile(r"(?i)\b(fold|trial|seed)[ #:=]*(\d{1,6})\b")  # [fold 2] epoch 3 loss=0.5
 _RETRY_WORDS = ("attempt", "try", "retry")
 _STAGE_WORDS = ("stage", "phase")
@@ -140,6 +143,8 @@ def _numbered(offset: int, found: re.Match[str]) -> Heading | None:
 def _settings(offset: int, found: re.Match[str], is_ruled: bool) -> Heading | None:
     label, is_announced = _pairs(found["settings"]), bool(_STARTS.match(found["words"]))
     if (found["words"] and not is_announced and not is_ruled) or label.count("=") > _MOST_SETTINGS:
+        return None
+    if _SIZE_OF_THE_DATA.fullmatch(label) and not is_ruled:
         return None
     return Heading(offset, label, found["words"] + re.sub(r"=\S*", "", label), certain=is_ruled or is_announced)
 

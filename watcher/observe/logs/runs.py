@@ -13,6 +13,7 @@ from watcher.observe.logs.sampler import LineSampler
 
 # A banner is a line that a job prints only as it starts, such as `Loading config from sft.yaml`.
 _RECURRING = (b"loss", b"epoch", b"step", b"iter", b"warn", b"traceback", b"file", b"error", b"its")
+_AFTER_A_CRASH = (b"failed", b"crashed", b"exited", b"retrying")  # a wrapper says so after its last attempt too
 _PAST_THE_OPENING = (b"loss", b"traceback")
 _NOT_LETTERS = bytes(range(ord("A"))) + b"[]_|"
 _SHORTEST_BANNER = 6  # letters
@@ -152,4 +153,4 @@ def _last_opening(lines: list[text.Line], banners: list[bytes], died: bool) -> i
 
 def _is_banner(raw: bytes) -> bool:
     letters = raw.lower().translate(None, _NOT_LETTERS)
-    return len(letters) >= _SHORTEST_BANNER and not any(word in letters for word in _RECURRING)
+    return len(letters) >= _SHORTEST_BANNER and not any(word in letters for word in _RECURRING + _AFTER_A_CRASH)

@@ -22,7 +22,11 @@ _HYDRA_JOB = rb"\[hydra\]\s{1,4}#(\d{1,6}) :"  # [HYDRA]  #0 : lr=0.5
 _NEW_START = (
     rb"\b(?:start|begin)(?:ing|ning)? (?:the |to )?(?:train|fine-?tun|fold|stage|phase)\w*\b(?! time)"  # Start fold 2
     rb"|(?m:^[^\w\n]{0,80}(?:fold|trial|stage|phase) #?\d{1,4}[^\w\n]{0,80}$)"  # === Fold 2 ===
+    # === Stage 2: fine-tuning ===
+    rb"|(?m:^[^\w\n]{0,80}(?:stage|phase) #?\d{1,4}\W{1,4}(?:(?:pre-?)?train|fine-?tun)(?:e|ing)?[^\w\n]{0,80}$)"
 )
+_TRIAL_END = rb"\] trial \d{1,6} (?:finished with value|pruned|failed with)[^\n]*"  # [I 12:00:00] Trial 4 pruned.
+_FULL_STUDY_BAR = rb"best value: [^\r\n]{0,40}100%"  # Best trial: 3. Best value: 0.5: 100%|##########| 20/20
 _REACH = 1024 * 1024
 _NEARLY_FULL = 0.9
 
@@ -36,7 +40,7 @@ def withdraw_early_end(log: Log, source: Source, origin: int, run: LatestRun, pa
     if log.finish and pattern and re.search(pattern, log.finish.line):
         return
     lowered = _read_outline(source, origin, run.begins)
-    if _loop_is_unfinished(lowered, run) or _starts_again(log, source, run):
+    if _loop_is_unfinished(lowered, run) or _study_goes_on(lowered) or _starts_again(log, source, run):
         log.finish, pacing.complete = None, False
     elif pacing.complete and not _is_announced(log, run) and _count_recurs(lowered, run.progress_lines):
         pacing.complete = False
@@ -130,6 +134,17 @@ def _stops_short(counts: list[tuple[int, int]]) -> bool:
     count, total = counts[-1]
     counts_from_zero = (0, total) in counts
     return count + counts_from_zero < total
+
+
+def _study_goes_on(lowered: bytes) -> bool:
+    """Optuna marks the end of each trial, but not that of the study. So the script must say something new after it."""
+    trials = list(re.finditer(_TRIAL_END, lowered))
+    if not trials:
+        return False
+    before, after = lowered[: trials[-1].end()], lowered[trials[-1].end() :]
+    new_shapes = set(map(text.shape, after.splitlines())).difference(map(text.shape, before.splitlines()))
+    says_more = any(shape.strip() and b"warn" not in shape for shape in new_shapes)
+    return not says_more and not re.search(_FULL_STUDY_BAR, after)
 
 
 def _starts_again(log: Log, source: Source, run: LatestRun) -> bool:

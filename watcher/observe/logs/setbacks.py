@@ -76,8 +76,17 @@ def _counts_anew(excerpt: Excerpt, setback: Setback, between: list[text.Line], b
         return True
     if _hints_at_a_start(between, banners):
         return True
-    later = [line for line in excerpt.steps() if line.offset >= after.offset]
-    return len(later) >= LINES_TO_BE_SURE and not (_may_end_an_epoch(before, after) and _learns_on(excerpt, after))
+    return _is_no_slow_rank(excerpt, after) and not (_may_end_an_epoch(before, after) and _learns_on(excerpt, after))
+
+
+def _is_no_slow_rank(excerpt: Excerpt, after: ProgressLine) -> bool:
+    """The count stays back for some lines, or it is back at its very start and the run then dies."""
+    steps = excerpt.steps()
+    later = [line for line in steps if line.offset >= after.offset]
+    if len(later) >= LINES_TO_BE_SURE:
+        return True
+    is_at_the_start = after.place == steps[0].place and len(steps) - len(later) >= LINES_TO_BE_SURE
+    return is_at_the_start and any(death.offset > after.offset and not death.rank for death in excerpt.deaths)
 
 
 def _is_a_later_epoch(line: ProgressLine, other: ProgressLine) -> bool:

@@ -106,6 +106,11 @@ def last_attempt(errors: list[Error]) -> list[Error]:
     return errors
 
 
+def has_launcher(errors: list[Error]) -> bool:
+    """Has a launcher of several ranks summed up their errors?"""
+    return any(error.cause.depth == Depth.WRAPPER for error in errors)
+
+
 def _is_death(error: Error) -> bool:
     return error.uncaught and bool(error.frames) and _is_primary(error)
 

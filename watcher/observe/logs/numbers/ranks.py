@@ -48,6 +48,12 @@ def rank_of(text: str) -> str | None:
     return None
 
 
+def last_step_of(rank: str, lines: list[ProgressLine]) -> int | None:
+    """Within the latest epoch, and only if the lines name their ranks."""
+    own = (line for line in reversed(lines) if line.epoch == lines[-1].epoch and rank_of(line.entry.text) == rank)
+    return next((line.step for line in own), None)
+
+
 class Seams:
     """Distinguishes a seam from a restart, in lines that name no rank.
 
