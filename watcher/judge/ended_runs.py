@@ -15,6 +15,7 @@ from watcher.model.run import JobStatus, KeptRun, RunState
 from watcher.model.runner import RunnerStatus
 from watcher.model.series import KeptPoint, KeptSeries, Numbers, Series
 from watcher.model.snapshot import Snapshot
+from watcher.model.tracker import EarlierTrackerRun, TrackerReading
 from watcher.support import units
 from watcher.support.redact import redact, shorten
 
@@ -30,9 +31,10 @@ _LONGEST_EVIDENCE = 300
 def note(history: RunState, job: Job, snapshot: Snapshot) -> None:
     """Adds the runs that this check has seen end."""
     log = snapshot.log or Log()
-    runs = [replace(run, is_news=False) for run in history.runs]
+    going_on = snapshot.tracker.ids if snapshot.tracker else []  # one that had only seemed to end
+    runs = [replace(run, is_news=False) for run in history.runs if run.id not in going_on]
     known = {run.id for run in runs}
-    ended = [run for run in log.earlier if run.id not in known]
+    ended = [run for run in snapshot.earlier if run.id not in known]
     runs += [_kept(run, job, snapshot, history) for run in ended]
     history.has_unread_runs |= log.has_unread_runs
     if snapshot.last_check:
@@ -43,16 +45,17 @@ def note(history: RunState, job: Job, snapshot: Snapshot) -> None:
 def describe(job: Job, snapshot: Snapshot, status: JobStatus) -> KeptRun:
     """The run whose log and numbers the snapshot holds."""
     log, numbers = snapshot.log or Log(), snapshot.numbers
+    tracker = snapshot.tracker or TrackerReading(Numbers())
     progress, loss = numbers.progress, numbers.series.get("loss")
     run = KeptRun(
         status=status,
-        label=label(job, log.label),
+        label=label(job, log.label or tracker.label),
         step=progress.step,
         total=progress.total,
         epoch=progress.epoch,
         place=_place(numbers),
         has_length=progress.fraction is not None,
-        resumes=log.resumes or numbers.pacing.fraction_at_start > _LATE_START,
+        resumes=log.resumes or tracker.resumes or numbers.pacing.fraction_at_start > _LATE_START,
         seen_at=snapshot.now,
         results=[result for result in results_of(numbers) if math.isfinite(result.last)][:_MOST_RESULTS],
         loss=_thinned(loss),
@@ -106,6 +109,8 @@ def _has_a_last_word(numbers: Numbers) -> bool:
 
 def _kept(earlier: EarlierRun, job: Job, snapshot: Snapshot, history: RunState) -> KeptRun:
     ended = as_ended(snapshot, earlier.log)
+    if isinstance(earlier, EarlierTrackerRun):
+        ended.tracker = TrackerReading(Numbers(), end=earlier.end)
     run = describe(job, ended, status_of(job, ended))
     run.id, run.is_after_the_end = earlier.id, bool(history.ending)
     run.is_before_a_gap = earlier.is_before_a_gap
@@ -120,6 +125,8 @@ def _kept(earlier: EarlierRun, job: Job, snapshot: Snapshot, history: RunState) 
 
 def _is_own(run: EarlierRun, job: Job, snapshot: Snapshot) -> bool:
     past = snapshot.past
+    if isinstance(run, EarlierTrackerRun):
+        return job.launched or past is not None
     if job.launched:
         return run.watched or run.offset >= job.log_start
     if not past:

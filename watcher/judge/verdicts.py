@@ -28,7 +28,7 @@ def judge_safely(job: Job, snapshot: Snapshot, before: RunState) -> tuple[Verdic
     except Exception as error:  # it costs only this job
         return _unjudged(job, before, describe(error)), before
     run.limits = run.limits | {alert.key: alert.limit for alert in verdict.alerts if alert.limit}
-    if verdict.judged and snapshot.log:
+    if verdict.judged and (snapshot.log or snapshot.tracker):
         run.open_faults = sorted({alert.rule for alert in verdict.alerts if not alert.transient})
     if verdict.job_status.state in ENDED:
         run.ending = verdict.job_status
@@ -58,8 +58,7 @@ def has_finished(job: Job, snapshot: Snapshot) -> bool:
 
 def _context(job: Job, snapshot: Snapshot, history: RunState) -> RuleContext:
     status = job_status.decide(job, snapshot, history)
-    log = snapshot.log
-    if not history.runs and not (log and log.earlier):
+    if not history.runs and not snapshot.earlier:
         return RuleContext(job, snapshot, status, history)
     from watcher.judge import sweep  # most jobs are one run
 
