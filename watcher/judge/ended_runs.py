@@ -31,8 +31,7 @@ _LONGEST_EVIDENCE = 300
 def note(history: RunState, job: Job, snapshot: Snapshot) -> None:
     """Adds the runs that this check has seen end."""
     log = snapshot.log or Log()
-    going_on = snapshot.tracker.ids if snapshot.tracker else []  # one that had only seemed to end
-    runs = [replace(run, is_news=False) for run in history.runs if run.id not in going_on]
+    runs = _still_ended(history.runs, snapshot)
     known = {run.id for run in runs}
     ended = [run for run in snapshot.earlier if run.id not in known]
     runs += [_kept(run, job, snapshot, history) for run in ended]
@@ -40,6 +39,12 @@ def note(history: RunState, job: Job, snapshot: Snapshot) -> None:
     if snapshot.last_check:
         history.turns += sum(run.was_latest or run.new for run in ended)
     history.runs = _bounded(runs, history)
+
+
+def _still_ended(runs: list[KeptRun], snapshot: Snapshot) -> list[KeptRun]:
+    """A tracker's run that had only seemed to end may go on."""
+    going_on = snapshot.tracker.ids if snapshot.tracker else []
+    return [replace(run, is_news=False) for run in runs if run.id not in going_on]
 
 
 def describe(job: Job, snapshot: Snapshot, status: JobStatus) -> KeptRun:
@@ -129,8 +134,10 @@ def _is_own(run: EarlierRun, job: Job, snapshot: Snapshot) -> bool:
         return job.launched or past is not None
     if job.launched:
         return run.watched or run.offset >= job.log_start
-    if not past:
-        return False
+    return past is not None and _is_own_by_state(run, past, snapshot)
+
+
+def _is_own_by_state(run: EarlierRun, past: RunState, snapshot: Snapshot) -> bool:
     if past.run and not snapshot.same_run:
         return run.new and not _may_be_of_the_job_before(run, past, snapshot.log or Log())
     return run.watched or (bool(past.run) and run.new) or _log_began_with_the_job(snapshot)

@@ -23,17 +23,21 @@ def judge(job: Job, snapshot: Snapshot, history: RunState, status: JobStatus) ->
         return history.ending, runs
     culprit = _blame_by_label(job, snapshot, runs) or _blame_for_exit_status(job, snapshot, runs, status)
     is_summed_up = status is history.ending  # by an earlier check, so it speaks of the job and not of its latest run
-    runs.append(_latest(job, snapshot, status, is_blamed=not culprit and not (is_summed_up and status.state == "gone")))
+    is_unexplained = is_summed_up and status.state == "gone"
+    runs.append(_latest(job, snapshot, status, is_blamed=not culprit and not is_unexplained))
     _number(runs)
     _pass_on_labels(runs)
     _settle_unknown_lengths(runs)
     _mark_retried(runs)
     if status.state not in ENDED or is_summed_up:
         return status, runs
+    return _summed_up(status, culprit or runs[-1], runs, history), runs
+
+
+def _summed_up(status: JobStatus, culprit: KeptRun, runs: list[KeptRun], history: RunState) -> JobStatus:
     if status.state == "finished":
-        return replace(status, summary=_finish_summary(status, runs, history)), runs
-    culprit = culprit or runs[-1]
-    return replace(culprit.status, summary=_death_summary(culprit, runs, history)), runs
+        return replace(status, summary=_finish_summary(status, runs, history))
+    return replace(culprit.status, summary=_death_summary(culprit, runs, history))
 
 
 def _number(runs: list[KeptRun]) -> None:

@@ -23,12 +23,10 @@ _SHORTEST_OPENING_LINE = 12  # bytes of its shape
 
 def at_a_false_start(excerpt: Excerpt, banners: list[bytes], is_followed: bool) -> int | None:
     """`is_followed` says that another run comes after the excerpt."""
+    death = _death_after_the_steps(excerpt)
+    if not death or _does(death, _CLOSING_WORK):
+        return None
     steps = excerpt.run.progress_lines
-    if not steps or not excerpt.deaths:
-        return None
-    death = excerpt.deaths[0]
-    if death.offset <= steps[-1].offset or death.cause.depth != Depth.ROOT or _does(death, _CLOSING_WORK):
-        return None
     opening = lines_between(excerpt, excerpt.start, min(steps[0].offset, excerpt.start + REACH))
     between = lines_between(excerpt, steps[-1].offset + 1, death.offset)
     if not _has_ended_well(excerpt, opening, between):
@@ -38,6 +36,14 @@ def at_a_false_start(excerpt: Excerpt, banners: list[bytes], is_followed: bool) 
     is_one_of_several = is_followed or excerpt.start > excerpt.origin
     if _does(death, _OPENING_WORK) or (is_one_of_several and not _is_announced(excerpt, opening, banners)):
         return death.offset
+    return None
+
+
+def _death_after_the_steps(excerpt: Excerpt) -> Error | None:
+    """Not by a signal, which says nothing of what the process was doing."""
+    steps, deaths = excerpt.run.progress_lines, excerpt.deaths
+    if steps and deaths and deaths[0].offset > steps[-1].offset and deaths[0].cause.depth == Depth.ROOT:
+        return deaths[0]
     return None
 
 
