@@ -2,7 +2,7 @@
 
     python benchmarks/run.py [--runmedic PATH] [--rounds 31]
 
-It writes about 1.3 GB to a temporary folder, and exits 1 if a figure misses its target.
+It writes about 2.3 GB to a temporary folder, and exits 1 if a figure misses its target.
 """
 
 import argparse
@@ -17,12 +17,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import parse_qs, urlsplit
 
 WATCHER = str(Path(sys.executable).with_name("watcher"))
 FLOOR = [sys.executable, "-c", "import yaml, psutil, jinja2, pynvml"]
 TOTAL = 10_000_000
 MB = 10**6
 LINES_PER_WRITE = 1000
+STEPS_PER_EVALUATION = 200
 FLEET_SIZE = 100
 CROWD, CROWDED_SUBFOLDERS = 100_000, 1000
 KEEPS_ITS_LOG_FRESH = "import os, time\nwhile True: os.utime(1); time.sleep(1)"
@@ -49,7 +51,7 @@ class Figure(NamedTuple):
 
     def __str__(self) -> str:
         bound = "at least" if self.higher_is_better else "at most"
-        return f"{self.what:50} {self.value:8.2f}   {bound} {self.target}{'' if self.is_met else '  MISSED'}"
+        return f"{self.what:52} {self.value:8.2f}   {bound} {self.target}{'' if self.is_met else '  MISSED'}"
 
 
 def trainer_line(step: int) -> str:
@@ -61,6 +63,16 @@ def trainer_line(step: int) -> str:
         f"\r{bar} [{hours}:{seconds // 60:02}:{seconds % 60:02}<99:00:00, 20.00it/s]\r{' ' * 20}\r"
         f"{{'loss': {loss:.4f}, 'grad_norm': {1 + step % 97 / 100}, "
         f"'learning_rate': 2e-05, 'epoch': {step / 4e6:.4f}}}\n"
+    )
+
+
+def evaluating_line(step: int) -> str:
+    """The same, and now and then an evaluation's dict."""
+    if step % STEPS_PER_EVALUATION:
+        return trainer_line(step)
+    return trainer_line(step) + (
+        f"{{'eval_loss': {0.6 + 2 * math.exp(-step / 2e6):.4f}, 'eval_runtime': 3.2, "
+        f"'eval_mean_token_accuracy': 0.7, 'epoch': {step / 4e6:.4f}}}\n"
     )
 
 
@@ -130,22 +142,29 @@ class Bench:
         return size / MB / seconds, memory
 
 
-def one_job(bench: Bench, rounds: int) -> Iterator[Figure]:
-    append(bench.folder / "small.log", trainer_line, 1, MB)
-    last_step = append(bench.folder / "large.log", trainer_line, 1, 1000 * MB) - 1
-    small, large = bench.check("small", "small.log"), bench.check("large", "large.log")
-    report = json.loads(subprocess.check_output([*large, "--json"], env=bench.env))
-    if "labels%22:%5B1," not in report["chart_url"] or f",{last_step}%5D" not in report["chart_url"]:
-        sys.exit("the chart does not cover the whole run")
+def charted_steps(report: dict) -> dict[str, list[float]]:
+    """By the curve's name."""
+    [chart] = parse_qs(urlsplit(report["chart_url"]).query)["c"]
+    return {curve["label"]: [dot["x"] for dot in curve["data"]] for curve in json.loads(chart)["data"]["datasets"]}
+
+
+def one_job(bench: Bench, rounds: int, kind: str, line, curves: list[str]) -> Iterator[Figure]:
+    append(bench.folder / f"small {kind}", line, 1, MB)
+    last_step = append(bench.folder / f"large {kind}", line, 1, 1000 * MB) - 1
+    small, large = (bench.check(f"{size} {kind}", f"{size} {kind}") for size in ("small", "large"))
+    charted = charted_steps(json.loads(subprocess.check_output([*large, "--json"], env=bench.env)))
+    for name in curves:
+        if name not in charted or charted[name][0] > last_step / 100 or charted[name][-1] != last_step:
+            sys.exit(f"the chart does not show {name} over the whole run")
 
     from_cron = [*large, "--state", str(bench.folder / "state"), "--quiet"]
     cost = bench.compare({"small": small, "large": large, "cron": from_cron, "floor": FLOOR}, rounds)
     floor, seconds = cost["floor"].seconds, cost["large"].seconds
     print(f"floor {floor * 1000:.0f} ms, a check on 1 GB {seconds * 1000:.0f} ms\n")
-    yield Figure("1 GB log, against the floor (×)", seconds / floor, MOST_TIMES_THE_FLOOR)
+    yield Figure(f"1 GB {kind}, against the floor (×)", seconds / floor, MOST_TIMES_THE_FLOOR)
     yield Figure("  with --state --quiet, as from cron (×)", cost["cron"].seconds / floor, MOST_TIMES_THE_FLOOR)
-    yield Figure("1 GB log, against a 1 MB log (×)", seconds / cost["small"].seconds, target=1.15)
-    yield Figure("peak memory (MiB)", cost["large"].mib, MOST_MIB)
+    yield Figure("  against 1 MB of it (×)", seconds / cost["small"].seconds, target=1.15)
+    yield Figure("  peak memory (MiB)", cost["large"].mib, MOST_MIB)
 
 
 def crowded_folder(bench: Bench, rounds: int) -> Iterator[Figure]:
@@ -175,10 +194,10 @@ def crowded_folder(bench: Bench, rounds: int) -> Iterator[Figure]:
 
 
 def many_jobs(bench: Bench) -> Figure:
-    """They all read the large log of `one_job`."""
+    """They all read the first large log of `one_job`."""
     for index in range(FLEET_SIZE):
-        bench.check(f"fleet/{index}", "large.log")
-    commands = {"one": bench.check("large", "large.log"), "all": [WATCHER, "check", str(bench.folder / "fleet")]}
+        bench.check(f"fleet/{index}", "large log")
+    commands = {"one": bench.check("one", "large log"), "all": [WATCHER, "check", str(bench.folder / "fleet")]}
     cost = bench.compare(commands, rounds=5)
     return Figure(f"{FLEET_SIZE} jobs, against one (×)", cost["all"].seconds / cost["one"].seconds, target=15)
 
@@ -198,7 +217,8 @@ def catching_up(bench: Bench, name: str, line, size: int, target: float) -> Iter
 
 
 def figures(bench: Bench, runmedic: str | None, rounds: int) -> Iterator[Figure]:
-    yield from one_job(bench, rounds)
+    yield from one_job(bench, rounds, "log", trainer_line, curves=["loss"])
+    yield from one_job(bench, rounds, "log with evaluations", evaluating_line, curves=["loss", "eval_loss"])
     yield from crowded_folder(bench, rounds)
     yield many_jobs(bench)
     if runmedic:
