@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,8 +18,6 @@ from watcher.model.runner import Output, RunnerStatus
 from watcher.model.snapshot import SERIES_PROBE, Snapshot
 from watcher.observe import checkpoints, exit_file, finding, host, runners, series, terminals, tracker_paths
 from watcher.observe.gpu import assign
-from watcher.observe.logs.merge import read_logs
-from watcher.observe.logs.reader import Request
 from watcher.observe.tree import this_machine
 from watcher.support import isolate
 from watcher.support.environment import extra_variables
@@ -88,6 +87,8 @@ def _with_runner(job: Job, snapshot: Snapshot, status: RunnerStatus) -> Fields:
 
 
 def _run_probes(probes: dict[str, Probe], watched: Batch, seconds: float) -> None:
+    if len(watched) > 1:
+        import_module("watcher.observe.logs.merge")  # once, and not in each child
     names, boot = list(probes), this_machine().boot
     tasks = [[partial(_probe_in_child, probe, *each) for probe in probes.values()] for each in watched]
     for index, step, result in isolate.steps(tasks, overall=seconds):
@@ -131,22 +132,28 @@ def _may_use_gpus(job: Job, snapshot: Snapshot) -> bool:
 
 
 def _log(job: Job, snapshot: Snapshot) -> Fields:
-    request = Request.for_job(job, over=not snapshot.live, pids=tuple(sorted(snapshot.pids)))
-    cursors = snapshot.past.cursors if snapshot.past else None
     named = tracker_paths.among_logs(list(job.log))
     fields: Fields = {"trackers": named} if named else {}
     where = _log_patterns(job, snapshot, named) or _output_in_no_log(job, snapshot, named)
     if not where:
         return fields
+    log = _read_log(where, job, snapshot)
+    return {**fields, "log": log, "same_run": runners.is_same_run(job, replace(snapshot, log=log))}
+
+
+def _read_log(where: Output | list[str], job: Job, snapshot: Snapshot) -> Log:
+    from watcher.observe.logs.merge import Request, read_logs  # a job with only a tracker does not load it
+
+    request = Request.for_job(job, over=not snapshot.live, pids=tuple(sorted(snapshot.pids)))
     if isinstance(where, Output):
         from watcher.observe.logs.fetched_log import read_fetched
 
-        log = read_fetched(where, request, snapshot)
-    else:
-        started = snapshot.started if snapshot.live else None
-        log = read_logs(where, request, cursors, started, _read_only_an_older_run(snapshot))
-        _add_left_log(log, job, snapshot)
-    return {**fields, "log": log, "same_run": runners.is_same_run(job, replace(snapshot, log=log))}
+        return read_fetched(where, request, snapshot)
+    cursors = snapshot.past.cursors if snapshot.past else None
+    started = snapshot.started if snapshot.live else None
+    log = read_logs(where, request, cursors, started, _read_only_an_older_run(snapshot))
+    _add_left_log(log, job, snapshot)
+    return log
 
 
 def _add_left_log(log: Log, job: Job, snapshot: Snapshot) -> None:

@@ -1,5 +1,7 @@
 """Reads the machine's GPUs under a deadline."""
 
+import string  # noqa: F401
+import tempfile  # noqa: F401 (pynvml and Jinja both load these two, which the child and its parent would each do)
 import time
 from collections.abc import Iterator
 from functools import partial

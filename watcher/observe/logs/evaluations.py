@@ -28,6 +28,7 @@ __all__ = ["Stretch", "read_evaluations"]
 # Bytes.
 _CHUNK = 128 * 1024
 _WINDOW = 128 * 1024  # in which one sample is looked for
+_STRIDE = 16 * 1024  # of a window, read at a time
 _DEEPEST = 4 * 1024 * 1024  # how far above the tail the latest scores are looked for
 _AROUND = 1024
 _TOO_LONG_TO_COUNT_ON = 32 * 1024 * 1024  # the time may run out before so much is searched for every score
@@ -147,8 +148,14 @@ class _Reading:
             return
         gap = (end - start) // _SAMPLES + 1
         for at in range(start, end, gap):
-            if (found := self._sampler.source.read(at, at + min(gap, _WINDOW)).find(cue)) >= 0:
-                self._search_between(at + found - _AROUND, at + found)
+            if (found := self._first_offset_of(cue, at, at + min(gap, _WINDOW))) is not None:
+                self._search_between(found - _AROUND, found)
+
+    def _first_offset_of(self, cue: bytes, start: int, end: int) -> int | None:
+        for at in range(start, end, _STRIDE):
+            if (found := self._sampler.source.read(at, min(end, at + _STRIDE + len(cue))).find(cue)) >= 0:
+                return at + found
+        return None
 
     def _last_offsets_of(self, cue: bytes, start: int, end: int) -> Iterator[int]:
         for top in range(end, start, -_CHUNK):

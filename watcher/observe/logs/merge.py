@@ -13,6 +13,8 @@ from watcher.observe.logs.reading.source import FileSource, gap_note
 from watcher.observe.logs.reading.text import LONGEST
 from watcher.support.errors import WatcherError, describe
 
+__all__ = ["Request", "read_logs"]
+
 _CLOCK_SLACK = 10  # seconds by which a file's date may be behind this machine's clock
 
 
