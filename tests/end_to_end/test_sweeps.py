@@ -48,7 +48,7 @@ def test_a_nan_that_was_sent_is_not_sent_again_and_the_next_run_is_no_recovery(u
     user.append(nans(10, 30) + "=== lr=2\n" + steps(1, 9, 30))
     assert user.tick() == []
     user.append(nans(10, 12))
-    assert summaries(user.tick()) == ["loss is NaN at step 10 of 30"]
+    assert summaries(user.tick()) == ["lr=2: loss is NaN at step 10 of 30"]
 
 
 def test_a_trial_that_fails_on_a_nan_that_was_sent_is_not_sent_again(user, job):
@@ -137,4 +137,4 @@ def test_later_checks_sum_up_a_sweep_that_is_gone_in_the_same_words(user, job):
     user.end(job)
     sent = summaries(user.tick())
     assert (user.tick(), [user.last["summary"]]) == ([], sent)
-    assert user.last["runs"][1]["summary"] == "stopped at step 9 of 30"
+    assert user.last["runs"][1]["summary"] == "cut off at step 9 of 30, with no error"

@@ -316,6 +316,41 @@ def test_a_last_stage_that_trains_nothing_leaves_the_numbers_of_the_training(fir
     assert (report.runs[1].step, report.runs[1].results) == (None, [])
 
 
+SHORT = steps(1, 9, 30)
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "summary"),
+    [
+        (f"lr=1\n{SHORT}lr=2\n{DONE}", "warning", "1 of 2 runs finished; lr=1: cut off at step 9 of 30, with no error"),
+        (f"lr=1\n{DONE}lr=2\n{SHORT}", "warning", "1 of 2 runs finished; lr=2: cut off at step 9 of 30, with no error"),
+        (
+            f"lr=1\n{SHORT}exit code: 1\nlr=2\n{DONE}",
+            "warning",
+            "1 of 2 runs finished; lr=1: it failed at step 9 of 30",
+        ),
+        (
+            f"lr=1\n{DONE}lr=2\n{SHORT}lr=2 FAILED\n",
+            "critical",
+            "1 of 2 runs finished; lr=2: it failed at step 9 of 30",
+        ),
+        (SHORT * 3, "critical", "cut off at step 9 of 30, with no error"),
+        (SHORT + DONE, "ok", "finished at step 30 of 30"),
+        (f"lr=1\n{SHORT}val_loss=0.7\nlr=2\n{DONE}", "ok", "1 of 2 runs finished"),
+        (f"lr=1\n{DONE}lr=2\n{SHORT}exit code: 0\n", "ok", "2 of 2 runs finished"),
+    ],
+    ids=["first", "last", "a status", "a word", "each attempt", "retried", "evaluated", "a good status"],
+)
+def test_a_run_that_dies_with_no_error_is_no_success(text, status, summary):
+    report = ended(text)
+    assert (report.status, report.summary.partition("; best")[0]) == (status, summary)
+
+
+def test_a_last_run_that_went_nan_is_named_in_the_summary():
+    report = ended(f"lr=1\n{DONE}lr=2\n{steps(1, 29, 30)}step 30/30 loss=nan\n")
+    assert report.summary == "1 of 2 runs finished; lr=2: loss is NaN at step 30 of 30"
+
+
 def test_an_error_is_placed_in_its_own_stage():
     report = ended(f"=== Stage 1: train ===\n{DONE}=== Stage 2: score ===\n{NO_MODULE}", exit_code=1)
     assert (states(report), report.alerts[0].cause, report.runs[1].step) == ("finished failed", "import_error", None)

@@ -5,7 +5,7 @@ import math
 from msgspec.structs import replace
 
 from watcher.jobfile.schema import Job
-from watcher.judge import job_status
+from watcher.judge import job_status, silent_deaths
 from watcher.judge.context import RuleContext, where
 from watcher.judge.results import leading_evaluation, results_of
 from watcher.judge.rules import nans
@@ -92,7 +92,8 @@ def status_of(job: Job, ended: Snapshot) -> JobStatus:
         return status
     if status.state == "finished" or _has_a_last_word(ended.numbers):
         return JobStatus("finished", "pruned" if log.pruned else "")
-    return JobStatus("gone", f"stopped{where(ended.numbers)}")
+    last_line = shorten("".join(log.tail[-1:]), _LONGEST_EVIDENCE, job.secrets)
+    return silent_deaths.status_of(log, last_line) or JobStatus("gone", f"stopped{where(ended.numbers)}")
 
 
 def _place(numbers: Numbers) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from watcher.judge.context import RuleContext
 from watcher.judge.run_wording import name_of, what_befell
+from watcher.judge.silent_deaths import was_cut_off
 from watcher.model.run import ENDED, JobStatus, KeptRun
 from watcher.model.severity import Severity
 from watcher.model.verdict import Alert
@@ -22,7 +23,7 @@ def crashes(context: RuleContext) -> Iterator[Alert]:
     state, failed = context.job_status.state, _unretried(context)
     if state not in ENDED:
         yield from _news([streak for streak in _streaks(context) if not _is_nan(streak[0])], told="error")
-    elif state == "finished" and failed and failed[0].status.state == "failed":
+    elif state == "finished" and failed and _has_died(failed[0]):
         yield _summing_up(context, failed)
 
 
@@ -31,8 +32,19 @@ def nans(context: RuleContext) -> Iterator[Alert]:
     state, failed = context.job_status.state, [run for run in _unretried(context) if run.id]
     if state not in ENDED:
         yield from _news([streak for streak in _streaks(context) if _is_nan(streak[0])], told="nan")
-    elif state == "finished" and failed and failed[0].status.state != "failed":
+    elif state == "finished" and failed and not _has_died(failed[0]):
         yield _summing_up(context, failed)
+
+
+def name_the_latest(alerts: list[Alert], context: RuleContext) -> None:
+    """The alert about the latest run's NaN says which run that is, and at the end how the others went."""
+    latest, own = context.runs[-1], [run for run in context.runs if run.is_own and not run.is_retried]
+    if not latest.nan or len(own) <= 1:
+        return
+    tally = f"{context.job_status.summary}; " if context.job_status.state == "finished" else ""
+    for alert in alerts:
+        if alert.summary == latest.nan.summary:
+            alert.summary = f"{tally}{name_of(latest)}: {alert.summary}"
 
 
 def _is_nan(run: KeptRun) -> bool:
@@ -45,8 +57,12 @@ def _fault(run: KeptRun) -> JobStatus:
 
 def _unretried(context: RuleContext) -> list[KeptRun]:
     """Those that failed first, and then those that went NaN and ran on to their end."""
-    runs = [run for run in context.runs if run.is_own and run.fault and not run.is_retried]
-    return sorted(runs, key=lambda run: run.status.state != "failed")
+    runs = [run for run in context.runs if run.is_own and (run.fault or _has_died(run)) and not run.is_retried]
+    return sorted(runs, key=lambda run: (run.status.state != "failed", not _has_died(run)))
+
+
+def _has_died(run: KeptRun) -> bool:
+    return run.status.state == "failed" or was_cut_off(run)
 
 
 def _summing_up(context: RuleContext, failed: list[KeptRun]) -> Alert:

@@ -25,6 +25,7 @@ def judge(job: Job, snapshot: Snapshot, history: RunState, status: JobStatus) ->
     is_summed_up = status is history.ending  # by an earlier check, so it speaks of the job and not of its latest run
     is_unexplained = is_summed_up and status.state == "gone"
     runs.append(_latest(job, snapshot, status, is_blamed=not culprit and not is_unexplained))
+    status = _despite_the_wrapper(job, snapshot, runs, status)
     _number(runs)
     _pass_on_labels(runs)
     _settle_unknown_lengths(runs)
@@ -38,6 +39,20 @@ def _summed_up(status: JobStatus, culprit: KeptRun, runs: list[KeptRun], history
     if status.state == "finished":
         return replace(status, summary=_finish_summary(status, runs, history))
     return replace(culprit.status, summary=_death_summary(culprit, runs, history))
+
+
+def _despite_the_wrapper(job: Job, snapshot: Snapshot, runs: list[KeptRun], status: JobStatus) -> JobStatus:
+    """A loop exits with 0 whatever became of its last run. So that run is judged by its log, as the others were."""
+    own, latest = [run for run in runs if run.is_own], runs[-1]
+    if latest.status.state != "finished" or not snapshot.log or len(own) <= 1 or status.state != "finished":
+        return status
+    by_its_log = ended_runs.status_of(job, ended_runs.as_ended(snapshot, snapshot.log))
+    if snapshot.log.failure or not by_its_log.evidence:
+        return status
+    latest.status = by_its_log
+    if by_its_log.state == "failed" or not any(run.went_well for run in own):
+        return by_its_log
+    return status
 
 
 def _number(runs: list[KeptRun]) -> None:

@@ -45,7 +45,7 @@ def judge(job: Job, snapshot: Snapshot, history: RunState) -> Verdict:
     verdict.results = results_of(snapshot.numbers)
     verdict.runs = _listed_runs(context, verdict.results)
     if context.runs:
-        _fall_back_to_training(verdict, context)
+        _add_what_other_runs_show(verdict, context)
     verdict.notes = list(notes.notes(context))
     verdict.time_left = deadlines.time_left(context) if context.running else None
     verdict.revived = bool(snapshot.last_check and snapshot.last_check.ending and snapshot.live)
@@ -66,9 +66,10 @@ def _context(job: Job, snapshot: Snapshot, history: RunState) -> RuleContext:
     return RuleContext(job, snapshot, status, history, runs)
 
 
-def _fall_back_to_training(verdict: Verdict, context: RuleContext) -> None:
-    from watcher.judge import last_trained  # most jobs are one run
+def _add_what_other_runs_show(verdict: Verdict, context: RuleContext) -> None:
+    from watcher.judge import last_trained, run_alerts  # most jobs are one run
 
+    run_alerts.name_the_latest(verdict.alerts, context)
     if run := last_trained.stand_in(context.job, context.runs):
         own = {result.name for result in verdict.results}
         verdict.results = [result for result in run.results if result.name not in own] + verdict.results

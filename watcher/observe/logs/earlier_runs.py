@@ -152,7 +152,7 @@ class RunReader:
 
     def _earlier_run(self, excerpt: Excerpt, watched_from: int) -> EarlierRun:
         log = self._log_of(excerpt, self._ended)
-        log.opening, log.tail = log.opening[-_KEPT_TEXT:], []
+        log.opening, log.tail = log.opening[-_KEPT_TEXT:], log.tail[-1:]
         log.ending = log.ending[-_KEPT_TEXT:] if log.failure else b""
         last_signs = [line.offset for line in excerpt.run.progress_lines[-1:]] + [
             error.end for error in excerpt.deaths[-1:]
