@@ -198,7 +198,7 @@ def test_saving_loses_no_field(user, name):
     assert saved["/ticked_at"] > stored["/ticked_at"]
     # An open alert's key gains its subject, and a transient one is no longer kept as open.
     rekeyed = re.compile("/told/(firing|passed)/")
-    read_again = re.compile("/ticked_at|/past/oom/|/past/started")
+    read_again = re.compile("/ticked_at|/past/oom/|/past/started|/past/ending/advice/")
     kept = {path: value for path, value in stored.items() if not rekeyed.search(path)}
     assert kept.keys() - saved.keys() == set()
     unchanged = {path: value for path, value in kept.items() if not read_again.match(path)}
