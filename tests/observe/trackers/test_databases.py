@@ -12,7 +12,7 @@ import pytest
 from helpers.user import DATA, rules
 
 from watcher.jobfile.schema import Job
-from watcher.observe.trackers import formats
+from watcher.observe.trackers import database, formats
 from watcher.observe.trackers.runs import Owner
 from watcher.observe.trackers.streams import Query
 
@@ -60,6 +60,24 @@ def test_a_large_database_is_read_in_place(user, trackio):
     before = contents(user.folder / "store")
     assert subprocess.check_output([sys.executable, "-c", script, user.folder / "store"], text=True) == "sft\n"
     assert contents(user.folder / "store") == before
+
+
+def test_a_writer_that_closes_as_a_large_database_is_opened_leaves_it_readable(user, monkeypatch):
+    path, connect = user.write("store/demo.db", ""), sqlite3.connect
+    script = f"import sqlite3; c = sqlite3.connect('{path}'); c.executescript('PRAGMA journal_mode=WAL; {TABLE}'); "
+    script += "print(flush=True); input(); c.close()"
+    writer = user.start(sys.executable, "-c", script, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    writer.stdout.readline()
+    files = {file: file.stat().st_size for file in path.parent.iterdir()}
+
+    def connect_once_it_has_closed(*arguments, **options):
+        writer.communicate(b"\n")
+        return connect(*arguments, **options)
+
+    monkeypatch.setattr(database, "_LARGEST_COPY", 0)
+    monkeypatch.setattr(sqlite3, "connect", connect_once_it_has_closed)
+    assert database.has_metrics(path)
+    assert (writer.returncode, {file: file.stat().st_size for file in path.parent.iterdir()}) == (0, files)
 
 
 def test_a_writers_lock_is_neither_met_nor_waited_for(user):

@@ -1,5 +1,6 @@
 """Reads a tracker's SQLite database with no lock that its writer could meet, and with no new file beside it."""
 
+import fcntl
 import os
 import sqlite3
 import time
@@ -12,10 +13,12 @@ from typing import Any, TypeVar
 from watcher.observe.tracker_files import format_of
 from watcher.observe.trackers.streams import Row, Stream
 from watcher.support.errors import WatcherError
+from watcher.support.files import open_regular
 
 _TRIES = 5
 _PAUSE_SECONDS = 0.05
 _LARGEST_COPY = 64 * 2**20
+_READERS_BYTES = (510, 2**30 + 2)  # the length and the start of what each of SQLite's own readers shares
 _ROW_BYTES = 64  # what a row counts for, where the sampling speaks of bytes
 _ROWS_AT_ONCE = 128
 
@@ -30,7 +33,7 @@ def consult(path: Path, ask: Callable[[sqlite3.Connection], T]) -> T:
                 connection = sqlite3.connect(_address(path.resolve(), stack), uri=True, timeout=0)
                 connection.text_factory = lambda data: data.decode(errors="replace")
                 return ask(stack.enter_context(closing(connection)))
-        except (sqlite3.Error, FileNotFoundError, UnicodeDecodeError) as error:
+        except (sqlite3.Error, FileNotFoundError, BlockingIOError, UnicodeDecodeError) as error:
             problem = error
         time.sleep(_PAUSE_SECONDS)
     raise WatcherError(f"{path}: {problem}")
@@ -53,9 +56,16 @@ def _address(path: Path, stack: ExitStack) -> str:
     log = Path(f"{path}-wal")
     if not log.is_file() or not log.stat().st_size:
         return f"{path.as_uri()}?immutable=1"
-    if path.stat().st_size > _LARGEST_COPY and os.path.exists(f"{path}-shm"):
+    if path.stat().st_size + log.stat().st_size > _LARGEST_COPY and os.path.exists(f"{path}-shm"):
+        _keep_log(path, log, stack)
         return f"{path.as_uri()}?mode=ro&readonly_shm=1"  # beside such a log, a reader never holds up a writer
     return _private_copy(path, log, stack).as_uri()
+
+
+def _keep_log(path: Path, log: Path, stack: ExitStack) -> None:
+    """A writer that closes now would remove its log, and SQLite would make a new one. So we count as a reader first."""
+    fcntl.lockf(stack.enter_context(open_regular(path)), fcntl.LOCK_SH | fcntl.LOCK_NB, *_READERS_BYTES)
+    log.stat()
 
 
 def _private_copy(path: Path, log: Path, stack: ExitStack) -> Path:
@@ -100,7 +110,7 @@ class RunTable(Stream):
     def hits(self, needle: bytes, start: int, end: int) -> Iterator[int]:
         holds_needle = f"instr(CAST({self.SEARCHED} AS BLOB), ?)"
         query = f"SELECT rowid {self._rows_between} AND {holds_needle} ORDER BY rowid DESC LIMIT {_ROWS_AT_ONCE}"
-        for (row_id,) in self._connection.execute(query, (*self._bounds(start, end), needle)):
+        for (row_id,) in self._connection.execute(query, (*self._bounds(start, end), needle)).fetchall():
             yield self._offset(row_id)
 
     def _bounds(self, start: int, end: int) -> tuple[str, int, int]:
