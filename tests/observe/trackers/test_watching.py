@@ -172,7 +172,9 @@ def test_the_latest_checkpoint_that_is_whole_gives_trainers_state(user):
     assert (report["metrics"]["loss"], report["progress"]["step"], report["progress"]["total"]) == (2.0, 20, 50)
 
 
-@pytest.mark.parametrize("name", ["a.tfevents", "a.wandb", "trainer_state.json", "mlflow.db", "notes.txt"])
+@pytest.mark.parametrize(
+    "name", ["a.tfevents", "a.wandb", "trainer_state.json", "mlflow.db", "metrics.csv", "notes.txt"]
+)
 def test_junk_is_blind(user, name):
     user.write(name, b"\x01junk\xff" * 500)
     user.write("job.yaml", f"tracker: {name}")

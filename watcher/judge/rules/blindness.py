@@ -1,9 +1,10 @@
 """What could not be read. Blind is not healthy."""
 
+from watcher.jobfile.schema import AUTO
 from watcher.judge.context import RuleContext
 from watcher.judge.rule import Findings, rule
 from watcher.model.snapshot import SERIES_PROBE
-from watcher.model.verdict import Alert, Cleared, Traits
+from watcher.model.verdict import Alert, Cleared, Notice, Traits
 
 _SUBJECTS = {
     "job": "the job",
@@ -19,6 +20,8 @@ _SUBJECTS = {
     "artifacts": "the expected output",
     "gpus": "the GPU",
 }
+_IN_DOUBT = "it is not clear which run of a tracker is this job's, so NaN and stalls are not watched"
+_LISTED_RUNS = 3
 
 
 @rule(traits=Traits(means_unwatched=True))
@@ -40,6 +43,14 @@ def blind(context: RuleContext) -> Findings:
     for probe in subjects.keys() - failures.keys():
         if _has_read(context, probe):
             yield Cleared(subject=subjects[probe])
+    yield from _run_in_doubt(context)
+
+
+def _run_in_doubt(context: RuleContext) -> Findings:
+    """Only a notice, since the run may well be another job's."""
+    found = context.snapshot.found
+    if found and found.doubtful and context.running and not context.numbers.series and context.job.tracker == AUTO:
+        yield Notice(_IN_DOUBT, list(found.doubtful[:_LISTED_RUNS]), ["set `tracker` to the path of the job's own run"])
 
 
 def _has_read(context: RuleContext, probe: str) -> bool:

@@ -44,6 +44,7 @@ class JobFacts(Struct, kw_only=True):
     exit_file: str | None = None  # if it was launched
     is_remote: bool = False
     known: tuple[str, ...] = ()  # what earlier checks took for its trackers
+    contested: dict[str, float] = {}  # as in `Found`
 
     @property
     def cwds(self) -> list[str]:
@@ -74,6 +75,7 @@ def _from_records(job: Job, snapshot: Snapshot) -> JobFacts:
         hosts=[this_machine().host],
         pids={member.pid for member in before.members},
         known=found.trackers,
+        contested=found.contested,
     )
     if job.launched:
         facts.exit_file = job.exit_file

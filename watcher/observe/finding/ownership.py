@@ -2,19 +2,21 @@
 
 import os
 import re
+import time
 from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+import psutil
 from msgspec import Struct
 
 from watcher.model.process import START_SLACK_SECONDS
 from watcher.observe.finding.facts import JobFacts
 from watcher.observe.finding.rivals import Rival, rivals_of
 from watcher.observe.trackers import formats, tensorboard
-from watcher.observe.trackers.runs import TrackerRun, latest
+from watcher.observe.trackers.runs import TrackerRun, in_turn_before, latest, start_of
 from watcher.observe.trackers.streams import head_of
 from watcher.support.errors import WatcherError
 
@@ -25,14 +27,16 @@ _MOST_EVENT_FILES = 16
 _TABLE_HEADER = rb"(?:.*,)?\s*(?:epoch|step)\s*(?:,|\r?\n)"  # epoch,step,train_loss
 
 # `own` is proved. `known`: an earlier check took it. `likely`: it began during the job, and no other job could have
-# written it. `doubtful`: another could.
-Claim = Literal["own", "known", "likely", "doubtful", "foreign"]
+# written it. `doubtful`: another could. `unseen`: its process came and went between two checks.
+Claim = Literal["own", "known", "likely", "doubtful", "unseen", "foreign"]
 Claimed = dict[Claim, list[TrackerRun]]
 
 
 class Selection(Struct):
     paths: list[str] = []
     doubtful: list[str] = []
+    earlier: list[list[str]] = []  # as `paths`, for each of a sweep's runs before the latest
+    contested: dict[str, float] = {}  # as in `Found`
 
 
 def select(files: list[Path], facts: JobFacts) -> Selection:
@@ -40,13 +44,54 @@ def select(files: list[Path], facts: JobFacts) -> Selection:
     judge, whole = _Judge(facts), Selection()
     by_format = {name: judge.claims(runs) for name, runs in _runs_among(files).items()}
     proved = [run for claimed in by_format.values() for run in claimed["own"]]
+    earlier = {}
     for name, claimed in by_format.items():
         if name == "trainer_state" and whole.paths:
             continue
         part = _in_one_tracker(claimed, proved)
         whole.paths += part.paths
         whole.doubtful += part.doubtful
+        if part.paths:
+            earlier[name] = _earlier(claimed, part.paths, facts)
+    whole.earlier, whole.contested = earlier.get(formats.best_for_a_sweep(earlier) or "", []), judge.contested
     return whole
+
+
+def _earlier(claimed: Claimed, current: list[str], facts: JobFacts) -> list[list[str]]:
+    proved = claimed["own"] + claimed["known"]
+    first = min((run for run in proved + claimed["likely"] if run.path in current), key=start_of)
+    runs = [_joined(parts) for parts in _grouped(proved + _alike(first, claimed, facts), current)]
+    own = [run for run in runs if any(each.parts[0] in run.parts for each in proved)]
+    return [run.parts for run in in_turn_before(first, runs, own)]
+
+
+def _alike(current: TrackerRun, claimed: Claimed, facts: JobFacts) -> list[TrackerRun]:
+    """The unproved runs that may have come before this one. A sweep keeps to one kind of writer."""
+    alike = [run for run in claimed["likely"] if bool(run.pids) == bool(current.pids)]
+    if facts.live_pid in current.pids:
+        return alike
+    born = _birth_of_writer(current)
+    return alike + [run for run in claimed["unseen"] if run.modified <= born + START_SLACK_SECONDS]
+
+
+def _birth_of_writer(run: TrackerRun) -> float:
+    """A script starts the process of its next run only when the one before has ended."""
+    with suppress(psutil.Error):
+        return min((psutil.Process(pid).create_time() for pid in run.pids), default=0)
+    return 0
+
+
+def _grouped(runs: list[TrackerRun], current: list[str]) -> list[list[TrackerRun]]:
+    """Those before the current one, each with the event files that belong to it."""
+    groups, left = [], [run for run in runs if run.path not in current]
+    while paths := _current(left):
+        groups.append([run for run in left if run.path in paths])
+        left = [run for run in left if run.path not in paths]
+    return groups
+
+
+def _joined(parts: list[TrackerRun]) -> TrackerRun:
+    return tensorboard.run_of([part.files[0] for part in parts]) if parts[1:] else parts[0]
 
 
 def _in_one_tracker(claimed: Claimed, proved: list[TrackerRun]) -> Selection:
@@ -58,12 +103,12 @@ def _in_one_tracker(claimed: Claimed, proved: list[TrackerRun]) -> Selection:
 def _fits_in(run: TrackerRun, proved: list[TrackerRun]) -> bool:
     """A job that logs to several trackers starts them together."""
     others = [each for each in proved if each.format != run.format]
-    return not others or any(abs(_start(each) - _start(run)) < _TOGETHER_SECONDS for each in others)
+    return not others or any(abs(start_of(each) - start_of(run)) < _TOGETHER_SECONDS for each in others)
 
 
 def _is_outlasted(run: TrackerRun, others: list[TrackerRun]) -> bool:
     """It looked like a sweep's next run, but the one before it goes on."""
-    return any(_start(each) < _start(run) and each.modified > run.modified + START_SLACK_SECONDS for each in others)
+    return any(start_of(each) < start_of(run) and each.modified > run.modified + START_SLACK_SECONDS for each in others)
 
 
 def _runs_among(files: list[Path]) -> dict[str, list[TrackerRun]]:
@@ -85,7 +130,7 @@ def _latest(own: list[TrackerRun], likely: list[TrackerRun], doubtful: list[Trac
     later = [run for run in likely + doubtful if not any(_goes_on_after(each, run) for each in own)]
     if not later:
         return Selection(_current(own))
-    last = max(later, key=_start)
+    last = max(later, key=start_of)
     beside = [run for run in later if _is_beside(run, last)]
     if last in likely and not beside:
         return Selection(_current(own + list(filter(later.__contains__, likely))))
@@ -100,7 +145,7 @@ def _current(runs: list[TrackerRun]) -> list[str]:
     """The latest, with the event files that belong to it."""
     if not runs:
         return []
-    last = max(runs, key=lambda run: (_start(run), run.modified))
+    last = max(runs, key=lambda run: (start_of(run), run.modified))
     if last.format != "tensorboard":
         return [last.path]
     parts = [run for run in runs if _is_one_run(run, last) or (run.pids == last.pids and _goes_on_after(run, last))]
@@ -112,11 +157,7 @@ def _is_one_run(first: TrackerRun, second: TrackerRun) -> bool:
 
 
 def _goes_on_after(run: TrackerRun, other: TrackerRun) -> bool:
-    return run.modified > _start(other) + START_SLACK_SECONDS
-
-
-def _start(run: TrackerRun) -> float:
-    return run.started or run.modified
+    return run.modified > start_of(other) + START_SLACK_SECONDS
 
 
 def _is_under(run: TrackerRun, folders: list[str]) -> bool:
@@ -137,20 +178,28 @@ def _could_have_run(command: str, run: TrackerRun) -> bool:
 class _Judge:
     def __init__(self, facts: JobFacts) -> None:
         self._facts = facts
+        self.contested: dict[str, float] = {}
 
     def claims(self, runs: list[TrackerRun]) -> Claimed:
         claimed: Claimed = defaultdict(list)
         for run in runs:
             claimed[self._claim(run, runs)].append(run)
+        if any(run.path in self._facts.contested for run in claimed["likely"]):  # it alone has outlived the other job
+            claimed["doubtful"] = [run for run in claimed["doubtful"] if not self.contested.get(run.path)]
         return claimed
 
     def _claim(self, run: TrackerRun, others: list[TrackerRun]) -> Claim:
-        if self._is_written_by_it(run):
+        if self._is_written_by_it(run) or self._is_resumed_by_it(run, others):
             return "own"
         if run.path in self._facts.known:
             return "known"
         if not self._facts.started or not self._is_in_time(run) or self._names_another_writer(run):
             return "foreign"
+        return self._without_proof(run, others)
+
+    def _without_proof(self, run: TrackerRun, others: list[TrackerRun]) -> Claim:
+        if run.pids and not self._facts.has_unseen_processes:
+            return "unseen" if self._by_elimination(run, others) == "likely" else "foreign"
         if self._is_named_in_log(run):
             return "own"
         return self._by_elimination(run, others)
@@ -160,9 +209,19 @@ class _Judge:
             return True
         return bool(run.pids & self._facts.pids) and self._is_in_time(run) and self._is_from_its_host(run)
 
+    def _is_resumed_by_it(self, run: TrackerRun, others: list[TrackerRun]) -> bool:
+        """It is the only run that goes on in a database which the job holds open, and no other job could write it."""
+        facts, store = self._facts, run.files[0]
+        if not _is_shared(run) or store not in facts.held or self._is_in_time(run):
+            return False
+        going_on = [
+            each for each in others if store in each.files and each.modified > facts.since + START_SLACK_SECONDS
+        ]
+        return going_on == [run] and not any(rival.shares_cwd or store in rival.held for rival in self._rivals)
+
     def _is_in_time(self, run: TrackerRun) -> bool:
         facts, slack = self._facts, START_SLACK_SECONDS
-        began_in_time = (facts.started or 0) - slack <= _start(run) <= facts.ended + slack
+        began_in_time = (facts.started or 0) - slack <= start_of(run) <= facts.ended + slack
         return began_in_time and run.modified >= facts.since - slack
 
     def _is_from_its_host(self, run: TrackerRun) -> bool:
@@ -177,8 +236,7 @@ class _Judge:
             return False
         if not self._is_from_its_host(run):
             return True
-        is_alive = any(os.path.exists(f"/proc/{pid}") for pid in run.pids)
-        return bool(run.pids) and (is_alive or not facts.has_unseen_processes)
+        return any(os.path.exists(f"/proc/{pid}") for pid in run.pids)
 
     def _is_named_in_log(self, run: TrackerRun) -> bool:
         """As in `Run data is saved locally in wandb/run-…-ab12cd34`, or `Logging results to runs/detect/train3`."""
@@ -196,8 +254,17 @@ class _Judge:
         rivals = [rival for rival in self._rivals if self._may_be_theirs(run, rival)]
         if not self._is_from_its_host(run):
             return "foreign" if rivals else "doubtful"
-        is_contested = any(not self._is_busy_with_another(rival, run, others) for rival in rivals)
-        return "doubtful" if is_contested else "likely"
+        if any(not self._is_busy_with_another(rival, run, others) for rival in rivals):
+            self.contested[run.path] = 0
+            return "doubtful"
+        return self._uncontested(run)
+
+    def _uncontested(self, run: TrackerRun) -> Claim:
+        """Where another job has ended, the run is this one's only if it is written after that."""
+        if run.path not in self._facts.contested:
+            return "likely"
+        alone_since = self.contested[run.path] = self._facts.contested[run.path] or max(run.modified, time.time())
+        return "likely" if run.modified > alone_since else "doubtful"
 
     def _is_within_reach(self, run: TrackerRun) -> bool:
         """One that stopped long before the job's last loss is some other, shorter job's."""
@@ -213,7 +280,7 @@ class _Judge:
         return is_told_to or bool(rival.held.intersection(run.files))
 
     def _may_be_theirs(self, run: TrackerRun, rival: Rival) -> bool:
-        if not rival.started - START_SLACK_SECONDS <= _start(run) <= rival.ended + START_SLACK_SECONDS:
+        if not rival.started - START_SLACK_SECONDS <= start_of(run) <= rival.ended + START_SLACK_SECONDS:
             return False
         if rival.command is None:
             return not _is_under(run, self._facts.folders)
@@ -226,7 +293,7 @@ class _Judge:
     def _is_busy_with_another(self, rival: Rival, run: TrackerRun, others: list[TrackerRun]) -> bool:
         """It has a run that began before this job did, and that goes on."""
         earliest = rival.started - START_SLACK_SECONDS
-        theirs = [other for other in others if earliest <= _start(other) < self._facts.since - START_SLACK_SECONDS]
+        theirs = [other for other in others if earliest <= start_of(other) < self._facts.since - START_SLACK_SECONDS]
         return bool(rival.started) and any(_goes_on_after(other, run) for other in theirs)
 
     @cached_property

@@ -1,6 +1,7 @@
 """One search for a job's trackers."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -28,20 +29,36 @@ def search(job: Job, snapshot: Snapshot) -> tuple[Found, list[str]]:
             return found, []
     facts = facts_of(job, snapshot)
     has_a_loss = "loss" in (snapshot.log or Log()).numbers.series
-    paths, doubtful = _select(facts, has_a_loss)
-    return _to_remember(job, found, facts, paths), [] if has_a_loss else _notes(doubtful)
+    files = _candidates(facts, has_a_loss)
+    found = _with_places(job, replace(found, doubtful=()), facts)
+    if files:
+        found = _with_runs(job, found, files, facts)
+    return found, [] if has_a_loss else _notes(found.doubtful)
 
 
-def _to_remember(job: Job, before: Found, facts: JobFacts, trackers: list[str]) -> Found:
-    def safe(paths: list[str]) -> tuple[str, ...]:
-        return tuple(path for path in paths if is_safe(path, job))
-
-    innermost_cwd = next(iter(safe(facts.other_cwds + facts.cwds)), None)
-    return Found(before.logs, safe(trackers) or before.trackers, innermost_cwd, safe(facts.folders))
+def _with_places(job: Job, found: Found, facts: JobFacts) -> Found:
+    innermost_cwd = next(iter(_safe(job, facts.other_cwds + facts.cwds)), None)
+    return replace(found, cwd=innermost_cwd, folders=_safe(job, facts.folders))
 
 
-def _select(facts: JobFacts, has_a_loss: bool) -> tuple[list[str], list[str]]:
-    """The paths of the job's runs, and of those that are in doubt."""
+def _with_runs(job: Job, found: Found, files: list[Path], facts: JobFacts) -> Found:
+    from watcher.observe.finding.ownership import select  # and with it the decoders
+
+    selection = select(files, facts)
+    return replace(
+        found,
+        trackers=_safe(job, selection.paths) or found.trackers,
+        earlier=tuple(filter(None, (_safe(job, paths) for paths in selection.earlier))),
+        doubtful=_safe(job, selection.doubtful),
+        contested={path: selection.contested[path] for path in _safe(job, selection.contested)},
+    )
+
+
+def _safe(job: Job, paths: Iterable[str]) -> tuple[str, ...]:
+    return tuple(path for path in paths if is_safe(path, job))
+
+
+def _candidates(facts: JobFacts, has_a_loss: bool) -> list[Path]:
     reach = walk.GLANCE if facts.known or has_a_loss else walk.THOROUGH
     known = [_file_of(path) for path in facts.known]
     beside_known = [os.fspath(folder) for file in known for folder in file.parents[:2]]  # where a sweep goes on
@@ -49,12 +66,7 @@ def _select(facts: JobFacts, has_a_loss: bool) -> tuple[list[str], list[str]]:
     roots = [*announced, *facts.folders, *facts.cwds, *beside_known]
     held = [file for file in facts.held if walk.may_be_a_trackers(file.name)]
     files = dict.fromkeys([*held, *known, *walk.recent_files(roots, facts.since - START_SLACK_SECONDS, reach)])
-    if not (existing := list(filter(os.path.isfile, files))):
-        return [], []
-    from watcher.observe.finding.ownership import select  # and with it the decoders
-
-    selection = select(existing, facts)
-    return selection.paths, selection.doubtful
+    return list(filter(os.path.isfile, files))
 
 
 def _file_of(run: str) -> Path:
@@ -68,7 +80,7 @@ def _exists(run: str) -> bool:
     return os.path.exists(run) or os.path.exists(_file_of(run))
 
 
-def _notes(doubtful: list[str]) -> list[str]:
+def _notes(doubtful: tuple[str, ...]) -> list[str]:
     if not doubtful:
         return []
     note = _ONE_OF_SEVERAL if doubtful[1:] else _IN_DOUBT

@@ -12,11 +12,14 @@ from watcher.observe.logs.reader import Request, read_source
 from watcher.observe.logs.reading.source import opened
 from watcher.observe.trackers.runs import TrackerRun, last_write, latest
 from watcher.observe.trackers.streams import Query, head_of
+from watcher.support.errors import WatcherError
 
 TITLE = "a table of metrics"
 
 _SETTINGS_FILES = ("args.yaml", "opt.yaml", "hparams.yaml")  # each is written as its run starts
 _LIGHTNINGS_STEPS_A_SAVE = 100
+_SNIFFED = 64  # bytes
+_CONTROL_CHARACTER = rb"[\x00-\x08\x0e-\x1f]"
 _EPOCHS = rb"(?m)^epochs: (\d{1,6})\r?$"  # epochs: 100
 
 
@@ -29,6 +32,8 @@ def runs(files: list[Path]) -> list[TrackerRun]:
 
 def read(run: TrackerRun, query: Query) -> TrackerReading:
     [file] = run.files
+    if _is_junk(head_of(file)):
+        raise WatcherError(f"{file}: it is not a table")
     stored = query.cursors.get(run.path)
     cursor = msgspec.json.decode(stored, type=Cursor) if stored else None
     with opened(file) as source:
@@ -36,6 +41,11 @@ def read(run: TrackerRun, query: Query) -> TrackerReading:
     _add_epochs(log.numbers.progress, file)
     cursors = {run.path: msgspec.json.encode(log.cursors[0]).decode()}
     return TrackerReading(log.numbers, cursors=cursors, modified=log.modified, lag=_lag(run, log, query))
+
+
+def _is_junk(head: bytes) -> bool:
+    """Damage further on is skipped, as in a log."""
+    return bool(re.search(_CONTROL_CHARACTER, head[:_SNIFFED]))
 
 
 def _lag(run: TrackerRun, log: Log, query: Query) -> float:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib import import_module
 from itertools import islice
@@ -19,6 +19,7 @@ from watcher.support.errors import WatcherError
 # Each is a module of this package. Where a job has several, a later one fills in what the earlier ones lack.
 FORMATS = ("tensorboard", "wandb", "mlflow_database", "mlflow_files", "trackio", "csv_table", "trainer_state")
 
+_RECORD_AN_END = ("wandb", "mlflow_database", "mlflow_files")
 _DATABASES = ("mlflow_database", "trackio")
 _DATABASE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
 _TABLES = ("metrics.csv", "results.csv")  # Lightning's and Ultralytics'
@@ -38,6 +39,11 @@ class Format(Protocol):
 
 def load(name: str) -> Format:
     return cast(Format, import_module(f"{__package__}.{name}"))
+
+
+def best_for_a_sweep(names: Iterable[str]) -> str | None:
+    """Of a job's trackers, the one that tells the most about its earlier runs."""
+    return min(names, key=lambda name: (name not in _RECORD_AN_END, FORMATS.index(name)), default=None)
 
 
 def runs_in(path: str) -> dict[str, list[TrackerRun]]:

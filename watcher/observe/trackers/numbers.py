@@ -11,6 +11,7 @@ from watcher.model.series import Numbers, Point, Series
 from watcher.model.tracker import TrackerReading
 from watcher.observe.trackers import progress
 from watcher.observe.trackers.choice import Choice, Chosen
+from watcher.observe.trackers.runs import Owner
 from watcher.observe.trackers.sampling import WORK_OF_A_WHOLE_READ, Sampler
 from watcher.observe.trackers.streams import Logged, Query, Row, Stream
 from watcher.support.redact import shorten
@@ -42,7 +43,8 @@ def read_streams(
 ) -> TrackerReading:
     """`settings` are the numbers in the run's configuration. `all_names` are needed where not all are in streams."""
     choice = Choice(query.job)
-    parts = [_read(stream, query, choice, WORK_OF_A_WHOLE_READ // len(streams)) for stream in streams]
+    earlier, work = _of_earlier_jobs(streams, query.owner), WORK_OF_A_WHOLE_READ // max(1, len(streams))
+    parts = [_read(stream, query, choice, work, stream in earlier) for stream in streams]
     cursors = {part.stream.name: part.cursor for part in parts}
     parts = _of_this_job(parts, choice)
     metrics = _merged(parts)
@@ -72,11 +74,18 @@ def _goes_back(before: Stepped, after: Stepped) -> bool:
     return before.step is not None and after.step is not None and after.step < before.step
 
 
-def _read(stream: Stream, query: Query, choice: Choice, most_work: int) -> Part:
+def _of_earlier_jobs(streams: Sequence[Stream], owner: Owner) -> list[Stream]:
+    """Those last written before the job began. Where that is all of them, they may be copies that kept their dates."""
+    old = [stream for stream in streams if stream.modified and not owner.may_have_written(stream.modified)]
+    if len(old) < len(streams):
+        return old
+    return [stream for stream in old if not owner.may_have_written(stream.changed or 0)]
+
+
+def _read(stream: Stream, query: Query, choice: Choice, most_work: int, is_earlier: bool) -> Part:
     read_to = _read_to(stream, query)
     sampler = Sampler(stream, choice)
     sampler.read(read_to, most_work)
-    is_earlier = stream.changed is not None and not query.owner.may_have_written(stream.changed)
     new_from = stream.size if is_earlier else read_to or 0
     rows = sampler.rows
     return Part(stream, rows, _metrics_in(rows, new_from), sampler.is_whole, is_earlier)
@@ -159,7 +168,7 @@ def _shown(name: str) -> str:
 
 def _last_write(part: Part, moving: list[str]) -> float | None:
     """The file's own time, less the time for which only other rows, such as system metrics, have followed."""
-    lasts = [part.metrics[name][-1] for name in moving if name in part.metrics]
+    lasts = [progress.last_news(part.metrics[name]) for name in moving if name in part.metrics]
     if not lasts:
         return None
     logged = max(each.time or 0 for each in lasts)

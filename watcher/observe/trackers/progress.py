@@ -62,12 +62,27 @@ def read_progress(
         progress.step = as_step(settings.get("global_step")) or _greatest_step(metrics)
     if not _add_total(progress, settings):
         _add_epochs(progress, settings, [each.value for each in epochs])
-    latest = max((metrics[name][-1] for name in names), key=lambda each: each.position)
-    pacing = Pacing(began=True, active=True, activity=f"step {latest.step}, value {latest.value}, at {latest.time}")
+    latest = max((last_news(metrics[name]) for name in names), key=lambda each: each.position)
+    pacing = Pacing(began=True, active=True, activity=_activity(latest))
     pacing.complete = is_complete or _is_at_last_step(progress)
     pacing.done = progress.step
     _add_times(progress, pacing, leading)
     return progress, pacing
+
+
+def last_news(values: list[Logged]) -> Logged:
+    """To log one value again for the same step is no progress. A run that gives no steps has 0 for each."""
+    latest = values[-1]
+    for each in reversed(values):
+        if not each.step or (each.step, repr(each.value)) != (latest.step, repr(latest.value)):
+            break
+        latest = each
+    return latest
+
+
+def _activity(latest: Logged) -> str:
+    place = f"step {latest.step}" if latest.step else f"at {latest.time}"
+    return f"{place}, value {latest.value}"
 
 
 def _is_of_training(name: str) -> bool:

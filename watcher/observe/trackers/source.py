@@ -3,12 +3,14 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from watcher.jobfile.schema import Job
+from watcher.model.found import Found
 from watcher.model.run import RunState
 from watcher.model.runner import Output
 from watcher.model.series import Numbers, Series
@@ -17,7 +19,7 @@ from watcher.model.tracker import TrackerReading
 from watcher.observe.filling import filled_in
 from watcher.observe.trackers import formats
 from watcher.observe.trackers.numbers import without_superseded
-from watcher.observe.trackers.runs import Owner, TrackerRun, choose
+from watcher.observe.trackers.runs import Owner, TrackerRun, choose, is_a_neighbours
 from watcher.observe.trackers.streams import Query
 from watcher.support.errors import WatcherError, describe
 
@@ -28,6 +30,7 @@ _MOST_READ = 3  # runs, each of another tracker
 class TrackerCursor(Struct):
     runs: list[str] = []  # their paths
     streams: dict[str, str] = {}
+    passed: list[str] = []  # the ids of earlier runs that were read, and are not listed
 
 
 class TrackerSource:
@@ -40,10 +43,12 @@ class TrackerSource:
             pids.add(snapshot.process.pid)
         self._owner = Owner(snapshot.started, snapshot.ended, frozenset(pids), frozenset(self._cursor.runs))
         self._problems: list[str] = []
+        self._earlier: dict[str, list[TrackerRun]] = {}  # by format; those in the paths that the job file names
 
     def read(self, wanted: Sequence[str], cursor: str | None) -> TrackerReading:
         """The job gives the names, and the snapshot the cursor, since `output` needs that too."""
-        readings = list(filter(None, map(self._read_run, self._runs(self._paths)[:_MOST_READ])))
+        runs = self._runs(self._paths)[:_MOST_READ]
+        readings = list(filter(None, map(self._read_run, runs)))
         if self._problems and not readings:
             raise WatcherError("; ".join(self._problems))
         whole = _as_one(readings)
@@ -54,7 +59,8 @@ class TrackerSource:
             whole.notes.append(f"the numbers come from {whole.title}")
         if whole.cursors.keys() & self._cursor.streams.keys():
             self._add_kept_evaluations(whole.numbers)
-        whole.cursor = msgspec.json.encode(TrackerCursor(whole.paths, whole.cursors)).decode()
+        passed = self._add_earlier_runs(whole, runs)
+        whole.cursor = msgspec.json.encode(TrackerCursor(whole.paths, whole.cursors, passed)).decode()
         return whole
 
     def output(self) -> list[str] | Output:
@@ -84,7 +90,34 @@ class TrackerSource:
         known = [run for runs in found.values() for run in runs if run.path in self._owner.chosen]
         if known and self._before.ending and self._snapshot.live is False:  # a run that begins now is another job's
             return known
-        return [run for runs in found.values() if (run := choose(runs, self._owner))]
+        return list(filter(None, (self._latest_of(path, runs) for runs in found.values())))
+
+    def _latest_of(self, path: str, runs: list[TrackerRun]) -> TrackerRun | None:
+        if self._is_foreign(path, runs) or not (own := choose(runs, self._owner)):
+            return None
+        *earlier, last = own
+        if earlier:
+            self._earlier[last.format] = earlier
+        return last
+
+    def _is_foreign(self, path: str, runs: list[TrackerRun]) -> bool:
+        """The only run so far in a folder for many may be a neighbour's."""
+        if len(runs) != 1 or not is_a_neighbours(runs[0], self._owner):
+            return False
+        return os.path.isdir(path) and not os.path.samefile(path, runs[0].files[0].parent)
+
+    def _add_earlier_runs(self, whole: TrackerReading, latest: list[TrackerRun]) -> list[str]:
+        """Gives the ids of those that need not be read again, though they are not listed."""
+        by_format = {run.format: run for run in latest}
+        name = formats.best_for_a_sweep(by_format)
+        found = () if self._job.named_tracker else (self._snapshot.found or Found()).earlier
+        if not name or not (found or self._earlier or self._before.runs):
+            return []
+        from watcher.observe.trackers.earlier import Sweep  # most jobs are one run
+
+        sweep = Sweep(self._job, self._snapshot, self._read_run, self._cursor.runs, self._cursor.passed)
+        unread = chain.from_iterable(map(self._runs, sweep.unread_among(found)))
+        return sweep.add_to(whole, by_format[name], chain(self._earlier.get(name, []), unread))
 
     def _read_run(self, run: TrackerRun) -> TrackerReading | None:
         module = formats.load(run.format)
