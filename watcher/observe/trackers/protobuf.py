@@ -1,6 +1,7 @@
 """Protobuf's wire format, which both binary formats use. Damaged data raises ValueError."""
 
 import struct
+from functools import lru_cache
 
 _VARINT, _EIGHT_BYTES, _SIZED, _FOUR_BYTES = 0, 1, 2, 5
 _LONGEST_VARINT = 10
@@ -12,11 +13,23 @@ def parse(data: bytes) -> Message:
     message: Message = {}
     offset, size = 0, len(data)
     while offset < size:
-        number, start, offset = field_at(data, offset)
+        if short := _short_field(data[offset : offset + 2]):
+            number, start, offset = short[0], offset + short[1], offset + short[2]
+        else:
+            number, start, offset = field_at(data, offset)
         message.setdefault(number, []).append(data[start:offset])
     if offset > size:
         raise ValueError("a field is longer than its message")
     return message
+
+
+@lru_cache(maxsize=4096)
+def _short_field(first_bytes: bytes) -> tuple[int, int, int] | None:
+    """Two bytes say where most fields end, and the same ones come again in each record."""
+    try:
+        return field_at(first_bytes, 0)
+    except ValueError:
+        return None
 
 
 def field_at(data: bytes, offset: int) -> tuple[int, int, int]:

@@ -11,9 +11,7 @@ from watcher.model.process import Process
 from watcher.model.run import RunState
 from watcher.model.runner import CronNeeds, RunnerStatus
 from watcher.observe import exit_file
-from watcher.observe.logs.merge import read_logs
 from watcher.observe.logs.paths import log_paths
-from watcher.observe.logs.reader import Request
 from watcher.observe.runners import Watched
 from watcher.observe.runners.process.search import LogTimes, read_process
 from watcher.support import isolate
@@ -84,6 +82,8 @@ def _left_no_trainer(job: Job, past: RunState | None, started: float | None) -> 
     code = exit_file.read(job, past, past, started)
     if code != 0:
         return code is not None
+    from watcher.observe.logs.merge import Request, read_logs  # a job with only a tracker does not load it
+
     return read_logs(list(job.log), Request.for_job(job, over=True), None, None, False).shows_an_end
 
 
