@@ -338,12 +338,21 @@ SHORT = steps(1, 9, 30)
         (SHORT + DONE, "ok", "finished at step 30 of 30"),
         (f"lr=1\n{SHORT}val_loss=0.7\nlr=2\n{DONE}", "ok", "1 of 2 runs finished"),
         (f"lr=1\n{DONE}lr=2\n{SHORT}exit code: 0\n", "ok", "2 of 2 runs finished"),
+        (f"lr=1\n{DONE}lr=2\n{SHORT}upload failed\n", "ok", "2 of 2 runs finished"),
     ],
-    ids=["first", "last", "a status", "a word", "each attempt", "retried", "evaluated", "a good status"],
+    ids=["first", "last", "a status", "a word", "each attempt", "retried", "evaluated", "a good status", "an upload"],
 )
 def test_a_run_that_dies_with_no_error_is_no_success(text, status, summary):
     report = ended(text)
     assert (report.status, report.summary.partition("; best")[0]) == (status, summary)
+
+
+def test_runs_that_print_only_the_last_frame_of_their_bar_are_told_apart_and_resume_nothing():
+    opening = "GPU available: False, used: False\nTPU available: False, using: 0 TPU cores\n"
+    frame = "Epoch {}/2  ━━━━━━━━ {}/110 0:01:52 • 0:00:00 0.98it/s v_num: 1.000 train_loss: 0.3\n"
+    done = f"{opening}`Trainer.fit` stopped: `max_epochs=3` reached.\n{frame.format(2, 110)}"
+    report = ended(done + opening + frame.format(1, 40) + OOM + done + done)
+    assert (states(report), report.status) == ("finished failed finished finished", "warning")
 
 
 def test_a_last_run_that_went_nan_is_named_in_the_summary():

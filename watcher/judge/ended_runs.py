@@ -13,7 +13,7 @@ from watcher.model.log import EarlierRun, Log
 from watcher.model.process import START_SLACK_SECONDS
 from watcher.model.run import JobStatus, KeptRun, RunState
 from watcher.model.runner import RunnerStatus
-from watcher.model.series import KeptPoint, KeptSeries, Numbers, Series
+from watcher.model.series import KeptPoint, KeptSeries, Numbers, Pacing, Series
 from watcher.model.snapshot import Snapshot
 from watcher.model.tracker import EarlierTrackerRun, TrackerReading
 from watcher.support import units
@@ -60,7 +60,7 @@ def describe(job: Job, snapshot: Snapshot, status: JobStatus) -> KeptRun:
         epoch=progress.epoch,
         place=_place(numbers),
         has_length=progress.fraction is not None,
-        resumes=log.resumes or tracker.resumes or numbers.pacing.fraction_at_start > _LATE_START,
+        resumes=log.resumes or tracker.resumes or _starts_late(numbers.pacing),
         seen_at=snapshot.now,
         results=[result for result in results_of(numbers) if math.isfinite(result.last)][:_MOST_RESULTS],
         loss=_thinned(loss),
@@ -94,6 +94,11 @@ def status_of(job: Job, ended: Snapshot) -> JobStatus:
         return JobStatus("finished", "pruned" if log.pruned else "")
     last_line = shorten("".join(log.tail[-1:]), _LONGEST_EVIDENCE, job.secrets)
     return silent_deaths.status_of(log, last_line) or JobStatus("gone", f"stopped{where(ended.numbers)}")
+
+
+def _starts_late(pacing: Pacing) -> bool:
+    """One line does not show where a run began: Lightning prints only its bar's last frame to a file."""
+    return bool(pacing.lines) and pacing.fraction_at_start > _LATE_START
 
 
 def _place(numbers: Numbers) -> str:

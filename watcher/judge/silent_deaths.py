@@ -9,10 +9,10 @@ from watcher.model.log import Log
 from watcher.model.run import JobStatus, KeptRun
 from watcher.model.series import Numbers
 
-# lr=2 FAILED, or: exit code: 1
 _WRAPPER_SAYS_IT_FAILED = (
-    r"(?i)(?<!\bno )(?<!\b0 )\b(?:failed|crashed|died|aborting)\W*$"
-    r"|\b(?:exit(?:ed with)?|return)[ _]?(?:code|status)\W{1,3}[1-9]"
+    # lr=2 FAILED, or: Attempt 3 crashed. But neither `upload failed` nor `0 failed`.
+    r"(?i)(?:^|=\S+|\b(?:run|attempt|trial|fold|training|job|script)(?: #?\d+)?)\W*(?:failed|crashed|died)\W*$"
+    r"|\b(?:exit(?:ed with)?|return)[ _]?(?:code|status)\W{1,3}[1-9]"  # exit code: 1
 )
 _LINES_LEFT = 2  # more than so many progress lines were still to come
 _CUT_OFF = "cut off"

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from watcher.observe.logs.errors import blame
 from watcher.observe.logs.errors.tracebacks import Error
 from watcher.observe.logs.excerpt import Excerpt
+from watcher.observe.logs.farewells import read_farewell
 from watcher.observe.logs.headings import Heading, TrialEnd, headings_in, trial_ends_in
 from watcher.observe.logs.numbers.ranks import rank_of
 from watcher.observe.logs.numbers.timeline import ProgressLine, advanced_after, is_before, steps_restart
@@ -18,10 +19,12 @@ from watcher.observe.logs.openings import (
     own_heading,
     says_it_resumes,
 )
+from watcher.observe.logs.reading import text
 from watcher.observe.logs.runs import LINES_TO_BE_SURE
 from watcher.observe.logs.setbacks import at_a_setback
 
 _LAST_DEATHS = 3  # after which a start is looked for
+_CLOSING_LINES = 5  # above a run's last step
 
 _Finder = Callable[[Excerpt, list[bytes]], int | None]
 
@@ -34,7 +37,7 @@ def find_boundary(excerpt: Excerpt, banners: list[bytes], begins_a_run: bool) ->
             return boundary  # a trial is one run, whatever it does
     finders: list[_Finder] = [at_a_setback, _after_a_death]
     if begins_a_run:
-        finders += [_at_a_second_opening, _at_a_second_heading]
+        finders += [_at_a_second_opening, _at_a_second_heading, _between_last_steps]
     boundaries = (find(excerpt, banners) for find in finders)
     return next((at for at in boundaries if at and excerpt.start < at < excerpt.end), None)
 
@@ -135,6 +138,17 @@ def _at_a_second_opening(excerpt: Excerpt, banners: list[bytes]) -> int | None:
     ends = [line.offset for line in excerpt.steps()] + [death.end for death in excerpt.deaths]
     end = max((offset for offset in ends if offset < again), default=excerpt.start)
     return opening_in(lines_between(excerpt, end + 1, again + 1), [], banners) or again
+
+
+def _between_last_steps(excerpt: Excerpt, banners: list[bytes]) -> int | None:
+    """Runs that log only their last step leave no count to go back. Lightning's do, unless they print to a terminal."""
+    steps = excerpt.steps()[-2:]
+    if len({line.place for line in steps}) == len(steps):
+        return None
+    between = lines_between(excerpt, steps[0].offset + 1, steps[1].offset)
+    if not any(read_farewell(text.clean(raw)) == "statement" for _, raw in between[-_CLOSING_LINES:]):
+        return None
+    return next((offset for offset, raw in between if text.shape(raw) in banners), None)
 
 
 def _at_a_second_heading(excerpt: Excerpt, _banners: list[bytes]) -> int | None:

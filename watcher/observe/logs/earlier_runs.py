@@ -21,7 +21,8 @@ from watcher.observe.logs.runs import job_banners
 
 _USUAL_RUNS = 24  # so many are read even in overtime, and no more by a check of a live job that keeps no state
 _OVERTIME_SECONDS = 2.0
-_SMALL_LOG = 1024 * 1024  # bytes; its usual runs are read however busy the machine is
+_LEAST_CPU_SECONDS = 1.5  # so much work is done on the usual runs however busy the machine is
+_SMALL_LOG = 1024 * 1024  # bytes; no run in it is read in a hurry
 _SECONDS_FOR_FAULTS = 1.0
 _LEAST_SECONDS = 0.3  # for one excerpt, however late it is
 _SECONDS_IN_A_SMALL_LOG = 4.0
@@ -50,6 +51,7 @@ class RunReader:
         self._source = whole.sampler.source
         self._banners = job_banners(self._source, whole.origin)
         self._deadline = deadline  # after it, only the runs with an error or a NaN are read
+        self._cpu_deadline = time.process_time() + _LEAST_CPU_SECONDS
         self._has_skipped = False
         self._is_small = whole.end - whole.start <= _SMALL_LOG
         self.latest = self._narrowed(whole, request)
@@ -97,7 +99,7 @@ class RunReader:
 
     def _may_go_on(self, runs_read: int) -> bool:
         if runs_read < _USUAL_RUNS:
-            return self._is_small or time.monotonic() < self._deadline + _OVERTIME_SECONDS
+            return time.process_time() < self._cpu_deadline or time.monotonic() < self._deadline + _OVERTIME_SECONDS
         is_a_glance = self._read_to is None and not self._request.over
         return not is_a_glance and time.monotonic() < self._deadline
 

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from watcher.model.causes import ANY_TEXT, EXCEPTION, Cause
 from watcher.model.causes.catalogue import CAUSES
 
 _ALONE = tuple(cause for cause in CAUSES if cause.alone)
+_REMEMBERED_LINES = 4096
 _STARTS_ALONE = {fragment.partition(ANY_TEXT)[0] for cause in _ALONE for fragment in cause.fragments}
 
 
@@ -26,6 +28,12 @@ def identify(lines: Sequence[str], frames: Sequence[str] = (), alone: bool = Fal
         if line := _line_that_shows(cause, lowered, message):
             return cause, line
     return EXCEPTION, ""
+
+
+@lru_cache(maxsize=_REMEMBERED_LINES)
+def cause_of_lone_line(line: str) -> Cause:
+    """Each run of a sweep prints the same lines, and the text between two runs is read more than once."""
+    return identify([line], alone=True)[0]
 
 
 def _line_that_shows(cause: Cause, lowered: dict[str, str], message: str) -> str | None:

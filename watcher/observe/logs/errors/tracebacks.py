@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 from watcher.model.causes import EXCEPTION, Cause
-from watcher.observe.logs.errors.matching import identify
+from watcher.observe.logs.errors.matching import cause_of_lone_line, identify
 from watcher.observe.logs.numbers import phrases
 from watcher.observe.logs.reading import text
 from watcher.support.libraries import is_library_file
@@ -214,7 +214,7 @@ class RankReader:
         line = phrases.plain(line)
         if _LAST_WORDS.search(line) and self._add_last_words(offset, line):
             return
-        cause, _ = identify([line], alone=True)
+        cause = cause_of_lone_line(line)
         if cause.alone == "fatal" or not (continues_message or _HARMLESS_LINE.search(line)):
             self._add_lone_line(offset, line, cause)
         elif self._error and continues_message:
