@@ -1,5 +1,6 @@
 """The shape of a curve: its levels and its noise. Pure."""
 
+import re
 from itertools import pairwise, takewhile
 
 from watcher.judge.points import is_finite, median
@@ -8,6 +9,7 @@ from watcher.model.series import Numbers, Point, Series
 
 _MOST_SETTINGS = 2
 _BAR = "%|"  # 3%|▎  | 30/1000 [00:09<04:51, 3.3it/s, loss=0.52]
+_LANGUAGE_MODEL = r"completion|response|token|prompt|reward_std"  # completions/mean_length, response_length/mean
 _ADVERSARIAL = word_set("g d gen generator dis disc discriminator adv adversarial gan")
 
 
@@ -15,6 +17,10 @@ def should_fall(numbers: Numbers) -> bool:
     """Is the loss one that falls as the model learns? Those of a GAN rise as the other side improves."""
     loss = numbers.series.get("loss")
     return bool(loss and numbers.steady_loss and _ADVERSARIAL.isdisjoint(words_of(loss.name)))
+
+
+def is_language_model(numbers: Numbers) -> bool:
+    return bool(re.search(_LANGUAGE_MODEL, " ".join(numbers.names).lower()))
 
 
 def distinct(series: Series | None) -> list[Point]:

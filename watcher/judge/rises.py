@@ -6,15 +6,16 @@ from itertools import dropwhile, pairwise
 from msgspec import Struct
 
 from watcher.judge.curves import beginning, levels, noise, share, values_of
-from watcher.judge.points import median
+from watcher.judge.points import median, trailing
 from watcher.model.series import Point
 
 DIPS = 2  # values in a row that do not end a rise
 _WINDOW = 5  # values whose median is a level
 _FEW = 3  # values that show where a curve starts, or where it is now
 
-# How high. Either pair is enough: so many times the best level, and this share of the way back to the start.
-_HIGH = ((2.0, 0.3), (1.5, 0.4))
+# How high: so many times the best level, and this share of the way back to the start.
+_TIMES_THE_BEST = 1.5
+_WAY_BACK = 0.3
 _REAL_FALL = 1.5  # the start over the best level
 _TIMES_WITHOUT_A_FALL = 3
 _TIMES_THE_FIRST_VALUE = 5
@@ -32,6 +33,12 @@ _FAR = 3  # times the start. No schedule and no new task takes a loss there, so 
 _LASTING_FAR = 0.06
 _LEAST_VALUES_FAR = 4
 _SHARE_ABOVE = 0.7  # of those values
+
+# An explosion is so far beyond anything before it that a few values are enough, however long the run.
+_TIMES_FOR_AN_EXPLOSION = 30
+_TIMES_FOR_A_POLICY = 100  # a language model's policy loss is under 1, until its KL term explodes
+_TIMES_BELOW_ZERO = 1000
+_LATEST = 24  # values
 
 # What explains a rise.
 _CLEAR_FALL = 0.9
@@ -53,19 +60,68 @@ class Bar(Struct, frozen=True):
 
 def bars(points: list[Point], should_fall: bool) -> list[Bar]:
     """The lowest first. A ratio says little about a loss that can be negative, or that need not fall."""
-    positive = [point for point in points if point.value > 0]  # 0 is a placeholder, or a batch without labels
-    if len(positive) < _WINDOW:
+    telling = [point for point in points if point.value]  # 0 is a placeholder, or a batch without labels
+    if len(telling) < _WINDOW:
         return []
-    values = values_of(points)
-    if not should_fall or min(values) < 0:
-        return [Bar(values[0], _TIMES_FOR_ANY_LOSS * max(1, *map(abs, values[:_FEW])))]
-    usual_ratio = math.exp(min(noise([math.log(point.value) for point in positive]), math.log(_TIMES_FOR_ANY_LOSS)))
+    values = values_of(telling)
+    for_any_loss = Bar(values[0], _TIMES_FOR_ANY_LOSS * max(1, *map(abs, values[:_FEW])))
+    if not should_fall:
+        return [for_any_loss]
+    if min(values) < 0:
+        return [*_beyond_the_start(values), for_any_loss]
+    usual_ratio = _usual_ratio(values)
     swing = usual_ratio**_NOISES
-    found = [_above_the_best(positive, swing)]
-    if not _is_miscounted(positive):
-        first = positive[0].value
-        found.append(Bar(first, first * max(_TIMES_THE_FIRST_VALUE, swing * usual_ratio**2)))
+    found = [_above_the_best(telling, swing)]
+    if not _is_miscounted(telling):
+        found.append(Bar(values[0], values[0] * max(_TIMES_THE_FIRST_VALUE, swing * usual_ratio**2)))
     return sorted(found, key=lambda bar: bar.limit)
+
+
+def explosion(points: list[Point], should_fall: bool, is_language_model: bool) -> tuple[Bar, Point] | None:
+    """What the loss has left far behind, and the point at which it did."""
+    telling = [point for point in points if point.value]
+    if len(telling) < _WINDOW:
+        return None
+    usual = _usual_size(values_of(telling))
+    limit = usual * _TIMES_FOR_AN_EXPLOSION
+    if not should_fall:
+        limit = max(1, usual) * (_TIMES_FOR_A_POLICY if is_language_model else _TIMES_FOR_ANY_LOSS)
+    high = trailing(telling, lambda point: point.value > limit)
+    before = values_of(telling[: -len(high)])
+    if len(high) < _FEW or high[-1] is not points[-1]:
+        return None
+    bar = Bar(median(before[-_WINDOW:]), limit)
+    return None if _is_explained(points, before, high, bar) else (bar, high[0])
+
+
+def runaway_below_zero(points: list[Point]) -> Point | None:
+    """The first value under 0 of a loss that falls without bound, as a cross-entropy does on labels out of range."""
+    negative = trailing(points, lambda point: point.value < 0)
+    if len(negative) < _WINDOW:
+        return None
+    limit = -max(_TIMES_FOR_ANY_LOSS, _TIMES_BELOW_ZERO * median(map(abs, values_of(points[:_FEW]))))
+    return negative[0] if max(values_of(points[-_FEW:])) < limit else None
+
+
+def _usual_size(values: list[float]) -> float:
+    """At the start, or before the latest values if the loss was larger there."""
+    sizes = [abs(value) for value in values]
+    return max(median(sizes[:_FEW]), median(sizes[:-_LATEST] or [0.0]))
+
+
+def _usual_ratio(values: list[float]) -> float:
+    """From one value to the next. A steady climb is no noise."""
+    changes = [math.log(after) - math.log(before) for before, after in pairwise(values)]
+    climb = max(0, median(changes))
+    usual = min(median(map(abs, changes)), median(abs(change - climb) for change in changes))
+    return math.exp(min(usual, math.log(_TIMES_FOR_ANY_LOSS)))
+
+
+def _beyond_the_start(values: list[float]) -> list[Bar]:
+    """For a loss that can be negative: it has lost all that it gained, and as much again."""
+    start, best = median(values[:_FEW]), min(levels(values, _WINDOW))
+    gain = start - best
+    return [Bar(best, start + gain)] if gain > _NOISES * noise(values) else []
 
 
 def lasting_rise(points: list[Point], bar: Bar) -> Point | None:
@@ -76,16 +132,19 @@ def lasting_rise(points: list[Point], bar: Bar) -> Point | None:
         return None
     if not _has_lasted(high, points, bar, start=median(before[:_FEW])):
         return None
-    if _falls_steadily(high, points) or _was_often_there(before, high, bar) or _creeps_up(points):
-        return None
-    return high[0]
+    return None if _is_explained(points, before, high, bar) else high[0]
+
+
+def _is_explained(points: list[Point], before: list[float], high: list[Point], bar: Bar) -> bool:
+    return _falls_steadily(high, points) or _was_often_there(before, high, bar) or _creeps_up(points)
 
 
 def _has_lasted(high: list[Point], points: list[Point], bar: Bar, start: float) -> bool:
     length = len(high) * share(high, points)
     if median(values_of(high[-_FEW:])) > _FAR * max(bar.base, start):
         return length >= _LASTING_FAR
-    return length >= _LASTING and len(high) >= _LEAST_VALUES and not _is_relearning(high, bar)
+    is_past_its_start = min(values_of(high[-_FEW:])) > start
+    return length >= _LASTING and (len(high) >= _LEAST_VALUES or is_past_its_start) and not _is_relearning(high, bar)
 
 
 def _above_the_best(points: list[Point], swing: float) -> Bar:
@@ -96,7 +155,7 @@ def _above_the_best(points: list[Point], swing: float) -> Bar:
     start = min(first, _TIMES_THE_OPENING * max(after_opening, default=first))
     limit = _TIMES_WITHOUT_A_FALL * best
     if start >= _REAL_FALL * best:
-        limit = min(max(times * best, best + part * (start - best)) for times, part in _HIGH)
+        limit = max(_TIMES_THE_BEST * best, best + _WAY_BACK * (start - best))
     return Bar(best, max(limit, best * swing))
 
 
@@ -141,10 +200,12 @@ def _falls_steadily(high: list[Point], points: list[Point]) -> bool:
 
 
 def _was_often_there(before: list[float], high: list[Point], bar: Bar) -> bool:
-    """Small batches, cycles and tasks take a loss up and down again."""
+    """Small batches, cycles and tasks take a loss up and down again. The way up to where it is now does not count."""
+    nearly_there = _NEARLY * median(values_of(high))
     since_it_fell = list(dropwhile(lambda value: value > bar.limit * _NEARLY, before))
-    level = median(values_of(high))
-    return sum(value >= _NEARLY * level for value in since_it_fell) > max(DIPS - 1, _OFTEN * len(since_it_fell))
+    visits = [value >= nearly_there for value in reversed(since_it_fell)]
+    earlier_visits = sum(dropwhile(bool, visits))
+    return earlier_visits > max(DIPS - 1, _OFTEN * len(visits))
 
 
 def _creeps_up(points: list[Point]) -> bool:

@@ -17,6 +17,7 @@ Topic = Literal[
     "nan",
     "hidden_nan",
     "diverged",
+    "below_zero",
     "zero_loss",
     "zero_gradient",
     "zero_reward",

@@ -24,6 +24,10 @@ TOPICS: dict[Topic, Tips] = {
         Tip("fp16 may be overflowing: use bf16", when="fp16", unless=("no_bf16", "ultralytics")),
         Tip("if it rises at the same step again, look at the data there", unless=("at_once", "trees", "control")),
     ),
+    "below_zero": (
+        "see that the labels fit the loss: a binary cross-entropy needs them between 0 and 1",
+        "check the sign of each term of the loss, and that none is unbounded",
+    ),
     "zero_loss": (
         Tip("a loss of exactly 0 is often NaN that Trainer hides (logging_nan_inf_filter)", when="trainer"),
         *WIDER_NUMBERS,

@@ -3,10 +3,10 @@
 from watcher.judge import rises
 from watcher.judge.advice import advise_on
 from watcher.judge.context import RuleContext, well_below
-from watcher.judge.curves import evidence_of, loss_curve, should_fall, values_of
+from watcher.judge.curves import evidence_of, is_language_model, loss_curve, should_fall, values_of
 from watcher.judge.points import is_finite
 from watcher.judge.rule import Findings, rule, setting
-from watcher.model.series import Point
+from watcher.model.series import Numbers, Point
 from watcher.model.verdict import Alert, Cleared
 from watcher.support import units
 
@@ -19,15 +19,30 @@ def diverged(context: RuleContext) -> Findings:
     points = loss_curve(context.numbers)
     latest = values_of(points[-rises.DIPS - 1 :])
     bars = rises.bars(points, should_fall(context.numbers))
-    for bar in bars:
-        if onset := rises.lasting_rise(points, bar):
-            yield _alert(context, bar, onset, latest)
-            return
+    if rise := _rise(context.numbers, points, bars):
+        yield _alert(context, *rise, latest)
+        return
+    if should_fall(context.numbers) and (onset := rises.runaway_below_zero(points)):
+        yield _below_zero(context, onset, latest[-1])
+        return
     # The start of the curve may have been rotated away since the alert, and with it the level to come back to.
     cleared = Cleared(rule=diverged.id, subject=context.origin)
     limit = context.history.limits.get(cleared.key) or (bars[0].limit if bars else None)
     if limit and loss.fresh and _is_back_under(limit, latest):
         yield cleared
+
+
+def _rise(numbers: Numbers, points: list[Point], bars: list[rises.Bar]) -> tuple[rises.Bar, Point] | None:
+    for bar in bars:
+        if onset := rises.lasting_rise(points, bar):
+            return bar, onset
+    return rises.explosion(points, should_fall(numbers), is_language_model(numbers))
+
+
+def _below_zero(context: RuleContext, onset: Point, now: float) -> Alert:
+    advice = advise_on("below_zero", context.job, context.snapshot, onset)
+    summary = f"the loss falls without bound, and is at {units.number(now)}"
+    return Alert("warning", summary, evidence=evidence_of(onset), advice=advice, subject=context.origin)
 
 
 def _alert(context: RuleContext, bar: rises.Bar, onset: Point, latest: list[float]) -> Alert:
