@@ -55,6 +55,7 @@ def test_spellings(spelling):
         turns_into("iter {step} | [Loss] {value} | [time] 0.4m"),
         turns_into("INFO:vits:[{value}, {value}, {value}, {step}, 0.0002]"),
         megatron("loss scale: 1.0 | grad norm: nan"),
+        "".join(f"step {step}0 loss: 6.9 loss_scale: 0.0000 grad_norm: inf (inf)\n" for step in range(1, 9)),
         "iter\tcost\ttime\n" + turns_into("{step}\t{value}\t0.3"),
         "E    #       LOSS NER  SCORE\n" + turns_into("  0    {step}    {value}    0.00"),
         turns_into("[{step}]\ttrain-rmse:{value}\teval-rmse:{value}"),

@@ -1,11 +1,21 @@
 """Whether a complaint in the log comes with nearly every step, or only now and then."""
 
+from itertools import takewhile
+
 from watcher.judge.context import RuleContext
 from watcher.judge.points import is_finite
 from watcher.model.series import Complaint, Trouble
 
 # Steps in a row. Where the loss scale is not shown, fp16's first overflows must fit in: 16, or 32 with DeepSpeed.
-_LASTING: dict[Trouble, int] = {"floor": 12, "model": 12, "replaced": 12, "unnamed": 20, "gradients": 20, "skipped": 40}
+_LASTING: dict[Trouble, int] = {
+    "floor": 12,
+    "model": 12,
+    "replaced": 12,
+    "unnamed": 20,
+    "gradients": 20,
+    "skipped": 40,
+    "unstarted": 40,
+}
 _NEARLY_EVERY = 0.85
 _SELDOM = 0.25
 _FEWEST_SPANS = 3
@@ -33,6 +43,8 @@ def _lasts(context: RuleContext, complaint: Complaint) -> bool:
     if complaint.trouble == "unnamed":  # it may be about any logged value, so a finite loss counts for more
         loss = context.series("loss")
         return _share(complaint) >= _NEARLY_EVERY and not (loss and is_finite(loss.last))
+    if complaint.trouble == "unstarted":
+        return _steps_without_an_update(complaint) >= _LASTING["unstarted"]
     if complaint.trouble == "replaced" and not context.numbers.pacing.began:
         return False  # data is being cleaned
     if context.job_status.cause == "numerical" and complaint.trouble == "gradients":
@@ -49,6 +61,12 @@ def _share(complaint: Complaint) -> float:
         if steps >= _LASTING[complaint.trouble] and count >= _FEWEST_SPANS:
             return troubled / steps
     return 0
+
+
+def _steps_without_an_update(complaint: Complaint) -> int:
+    """It comes only with a logged step, and speaks of every step before it."""
+    latest = list(takewhile(lambda span: span.times, reversed(complaint.spans)))
+    return sum(span.steps or 1 for span in latest)
 
 
 def _fills_the_log(complaint: Complaint) -> bool:

@@ -13,7 +13,7 @@ ANNOUNCED = "loss (announced)"
 
 # What a sentence may complain of. NaN is in the `gradients`, the `model` or something `unnamed`, or is `replaced`.
 # An update is `skipped`, or skipped with the loss scale at its `floor`.
-Trouble = Literal["gradients", "model", "unnamed", "replaced", "skipped", "floor"]
+Trouble = Literal["gradients", "model", "unnamed", "replaced", "skipped", "floor", "unstarted"]
 
 
 class Point(Struct, frozen=True):

@@ -1,7 +1,6 @@
 """A run whose steps advance, while its model cannot be improving."""
 
 import math
-import re
 from collections.abc import Callable
 
 from msgspec import Struct
@@ -10,16 +9,17 @@ from msgspec.structs import replace
 from watcher.judge import complaints
 from watcher.judge.advice import Topic, advise_on
 from watcher.judge.context import RuleContext
-from watcher.judge.curves import distinct, evidence_of, levels, noise, share, up_to, values_of
+from watcher.judge.curves import distinct, evidence_of, is_language_model, levels, noise, share, up_to, values_of
 from watcher.judge.points import is_finite, median, trailing
 from watcher.judge.rule import Findings, rule, setting
 from watcher.model import meanings
-from watcher.model.series import Point, Series
+from watcher.model.series import Point, Series, Trouble
 from watcher.model.verdict import Alert, Cleared
 from watcher.support import units
 
 _ZERO_LOSSES = 12
 _LASTING = 20  # values of a gradient norm or a reward
+_SKIPPED: tuple[Trouble, ...] = ("floor", "skipped", "unstarted")
 _LEVEL_WINDOW = 5  # values whose median is a level
 
 # A loss has dropped to 0, not faded, if its last value is at least this...
@@ -29,6 +29,7 @@ _SHARE_OF_THE_START = 0.01
 _LAST_DIGITS = 30  # units of the last digit that is printed
 _MOST_DECIMALS = 8
 _WIDE_GAP = 10  # times the usual distance between two values
+_OF_TRAINER = {"learning_rate", "epoch"}  # names that it logs beside the loss
 _SETTLED = 0.5  # a loss that keeps this share of itself over such a gap
 
 _CLEAR_FALL = 0.9  # of a loss, to this share of what it was
@@ -37,8 +38,10 @@ _COLLAPSE = 0.75  # the share of a reward that is lost
 _TIMES_THE_NOISE = 3
 _SHARE_OF_THE_RUN = 0.1
 _SHARE_OF_A_GAME = 0.3  # an agent in a game often forgets for a while, and learns again
+_SETTLING = 0.25  # of the run
 
-_LANGUAGE_MODEL = r"completion|response|token|prompt|reward_std"  # completions/mean_length, response_length/mean
+_RETURNS = meanings.word_set("return returns")
+_OF_THE_WHOLE = meanings.REWARDS | meanings.word_set("mean avg average total train rollout ep episode episodic")
 
 
 class Symptom(Struct, frozen=True):
@@ -113,6 +116,17 @@ def _zero_loss(context: RuleContext) -> Symptom | None:
     return Symptom("zero_loss", summary, zeros[0])
 
 
+def _loss_of_nothing(context: RuleContext) -> Symptom | None:
+    """Trainer's loss, 0 from its first value on. A gradient that varies shows a loss too small to print."""
+    points, numbers = distinct(context.series("loss")), context.numbers
+    if len(points) < _LASTING or any(values_of(points)) or not numbers.steady_loss:
+        return None
+    norms = set(values_of(distinct(context.series("grad_norm"))))
+    if not _OF_TRAINER.issubset(numbers.names) or len(norms) > 1 or (points[0].epoch or 0) > 1:
+        return None
+    return Symptom("zero_loss", "the loss has been exactly 0 from its first value", points[0])
+
+
 def _was_ordinary(losses: list[float]) -> bool:
     """A loss that fades comes to 0 through small values: 0.0003, 0.0001, 0.0000."""
     if not losses:
@@ -159,13 +173,14 @@ def _loss_shows_learning(context: RuleContext, onset: Point) -> bool:
 
 
 def _reward(context: RuleContext) -> Series | None:
-    """The whole reward, not one of its parts."""
+    """The whole reward of the training: `reward` before `rewards/accuracy_reward`, `eval_reward` and `return`."""
+
+    def order(name: str) -> tuple[bool, int, bool]:
+        words = meanings.words_of(name)
+        return meanings.names_a_split(name), len(set(words) - _OF_THE_WHOLE), not _RETURNS.isdisjoint(words)
+
     names = filter(meanings.is_reward, context.numbers.evaluations)
-    return context.numbers.evaluations.get(min(names, key=meanings.rank, default=""))
-
-
-def _is_language_model(context: RuleContext) -> bool:
-    return bool(re.search(_LANGUAGE_MODEL, " ".join(context.numbers.names).lower()))
+    return context.numbers.evaluations.get(min(names, key=order, default=""))
 
 
 def _lost_reward(context: RuleContext) -> Symptom | None:
@@ -184,16 +199,24 @@ def _collapsed_reward(context: RuleContext, points: list[Point]) -> Symptom | No
     if len(down) < _LASTING:
         return None
     least_fall = max(_COLLAPSE * max(abs(best), abs(now)), _TIMES_THE_NOISE * noise(values[: -len(down)]))
-    least_share = _SHARE_OF_THE_RUN if _is_language_model(context) else _SHARE_OF_A_GAME
-    if best - now <= least_fall or share(down, points) < least_share:
+    if best - now <= least_fall or not _stays_down(context, down, points, best):
         return None
     fall = f"from {units.number(best)} to {units.number(now)}{context.where(down[0])}"
     return Symptom("reward_collapse", f"the reward collapsed {fall}, and stays down", down[0], limit)
 
 
+def _stays_down(context: RuleContext, down: list[Point], points: list[Point], best: float) -> bool:
+    span = share(down, points)
+    if is_language_model(context.numbers):
+        return span >= _SHARE_OF_THE_RUN
+    # A robot's penalties add up as its first episodes grow longer, so its reward sinks before it has ever risen.
+    is_settling = best <= min(0, points[0].value) and span > 1 - _SETTLING
+    return span >= _SHARE_OF_A_GAME and not is_settling
+
+
 def _zero_reward(context: RuleContext, points: list[Point]) -> Symptom | None:
     zeros = _zeros(points, _LASTING)
-    if not zeros or not _is_language_model(context):
+    if not zeros or not is_language_model(context.numbers):
         return None
     return Symptom("zero_reward", f"the reward has been 0{_since(context, zeros[0])}", zeros[0])
 
@@ -206,7 +229,7 @@ def _reward_is_back(context: RuleContext, limit: float | None) -> bool:
 
 
 def _skipped_updates(context: RuleContext) -> Symptom | None:
-    complaint = complaints.lasting(context, "floor", "skipped")
+    complaint = complaints.lasting(context, *_SKIPPED)
     if not complaint:
         return None
     summary = "nearly every update is skipped"
@@ -223,9 +246,10 @@ def _replaced_nans(context: RuleContext) -> Symptom | None:
 
 
 _FORMS = (
-    Form("updates", _skipped_updates, lambda context, _: complaints.has_ceased(context, "floor", "skipped")),
+    Form("updates", _skipped_updates, lambda context, _: complaints.has_ceased(context, *_SKIPPED)),
     Form("inputs", _replaced_nans, lambda context, _: complaints.has_ceased(context, "replaced")),
     Form("reward", _lost_reward, _reward_is_back),
     Form("loss", _zero_loss, lambda context, _: _has_left_zero(context.series("loss"))),
     Form("gradients", _zero_gradient, lambda context, _: _has_left_zero(context.series("grad_norm"))),
+    Form("first loss", _loss_of_nothing, lambda context, _: _has_left_zero(context.series("loss"))),
 )

@@ -23,6 +23,7 @@ _SCALER_SETTLES_STEPS = 100  # until then, fp16's loss scale may still be too hi
 _SCALER_SETTLES_VALUES = 20
 _LOSS_SCALE = r"(?i)loss.?scale|scaler|\bscale\b"  # step 40 loss=2.1 grad_norm=nan loss_scale=32768
 _SCALE_AT_ITS_FLOOR = r"(?i)scale\W{1,4}(?:1(?:\.0*)?|0(?:\.\d*)?|[\d.]+e-\d+)(?![\d.,]?\d|e)"  # loss scale: 1.0
+_SCALE_OF_ZERO = r"(?i)scale\W{1,4}0\.0+(?!\d)"  # loss_scale: 0.0000
 _LOSSES_THAT_SHOW_A_FALL = 9
 _CLEAR_FALL = 0.9  # of a loss, to this share of what it was
 
@@ -142,8 +143,13 @@ def _hidden_nan(context: RuleContext) -> Alert | None:
 
 
 def _broken_norms(norms: Series) -> list[Point]:
-    """One overflow makes an average infinite. So infinite norms count only if they are of each step in turn."""
+    """One overflow makes an average infinite. So infinite norms count only if they are of each step in turn.
+
+    A loss scale that has fallen to 0 shows that they are.
+    """
     streak = trailing(norms.points, is_not_finite)
+    if streak and re.search(_SCALE_OF_ZERO, streak[-1].line):
+        return streak
     settled = {point.step for point in streak if point.step and point.step > _SCALER_SETTLES_VALUES}
     steps = sorted(settled)[-_INFINITE_NORMS_IN_A_ROW:]
     if len(steps) == _INFINITE_NORMS_IN_A_ROW and steps[-1] - steps[0] < len(steps):

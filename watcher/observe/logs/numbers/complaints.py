@@ -41,7 +41,7 @@ class Remark(Struct, frozen=True):
 def read_remark(text: str) -> Remark | None:
     lowered = phrases.plain(text).lower()
     if _NOT_STEPPING in lowered:
-        return Remark("skipped")
+        return Remark("unstarted")
     if skipped := re.search(_SKIPPED_COUNT, lowered):
         return _skipped_at_the_floor(lowered, int(skipped[1])) if "loss:" not in lowered else None
     if re.search(_SCALE, lowered):
