@@ -103,6 +103,9 @@ def test_each_cause_has_advice_when_nothing_is_known(cause):
             "says",
         ),
         (raised(f"ValueError: No access. Please pass {TOKEN} or {{0}}."), r"pass hf_\*\*\* or \{0\}", TOKEN),
+        (raised("ValueError: Too big. Reducing num_stages may help.", "lib/a.py:f"), "says: .Reducing", "release"),
+        (raised("ValueError: No marker - check that the template fits.", "lib/a.py:f"), "says: .check", "raised it"),
+        (steps() + "Invalidate trace cache @ step 1\n" + TIMEOUT, "same layers", "P2P"),
         ("Tesla V100-SXM2\n" + raised("Exception: Current loss scale already at minimum"), "use fp32", "bf16"),
     ],
 )

@@ -4,6 +4,7 @@ from helpers.user import kinds
 
 WASTED = {"not_learning": "warning"}
 ORDINARY = [1.31, 1.12, 1.24, 1.05, 1.17, 1.08]
+NO_UPDATE_YET = "tried to get lr value before scheduler/optimizer started stepping, returning lr=0\n"
 GRPO = {"completions/mean_length": 128.0, "reward_std": 0.1}
 
 
@@ -38,8 +39,22 @@ def wobbling(level, count):
         ),
         (episodes(wobbling(-150, 40) + wobbling(-1300, 40)), "the reward collapsed from -1"),
         (trainer(loss=wobbling(1, 1500) + [0.0] * 1500), "the loss dropped from"),
+        (trainer({"learning_rate": 1e-5}, loss=[0.0] * 20), "the loss has been exactly 0"),
+        (trainer(loss=wobbling(2, 45)).replace("{", NO_UPDATE_YET + "{"), "nearly every update is skipped"),
     ],
-    ids=["loss", "loss at once", "loss and norm", "norm", "no labels", "reward", "collapse", "a game", "long ago"],
+    ids=[
+        "loss",
+        "loss at once",
+        "loss and norm",
+        "norm",
+        "no labels",
+        "reward",
+        "collapse",
+        "a game",
+        "long ago",
+        "always",
+        "never",
+    ],
 )
 @pytest.mark.parametrize("alive", [True, False])
 def test_each_form_is_said_once_with_advice(text, said, alive):
@@ -54,11 +69,17 @@ QUIET = {
     "a loss that fades": trainer({"grad_norm": 0.0}, loss=[0.69, 0.2, 0.04, 0.003, 0.0003, 0.0001] + [0.0] * 30),
     "a loss that fades in two decimals": trainer(loss=[0.31, 0.12, 0.05, 0.03, 0.02, 0.01, 0.01] + [0.0] * 30),
     "a loss that faded between two samples": trainer(loss=[round(2.3 * 0.8**at, 4) for at in range(3000)]),
+    "one part of a reward that is 0": trainer(
+        {"rewards/accuracy_reward/mean": 0.0} | GRPO, loss=[0.01] * 30, reward=wobbling(0.5, 30)
+    ),
+    "a robot whose first episodes grow longer": episodes([-0.1, -0.3, -0.8, -1.5, -2.4, *wobbling(-4.5, 40)]),
+    "a loss too small to print": trainer({"learning_rate": 1e-5}, loss=[0.0] * 30, grad_norm=wobbling(0.01, 30)),
     "a hinge loss": trainer(loss=[0.9, 0.4, 0.0, 0.2, 0.0, 0.0, 0.0, 0.13] + [0.0] * 14),
     "GRPO": trainer({"grad_norm": 0.4} | GRPO, loss=[0.3] + [0.0] * 29, reward=wobbling(0.5, 30)),
     "a norm that is not computed": trainer({"grad_norm": 0.0}, loss=[round(3 * 0.98**at, 4) for at in range(30)]),
     "a sparse reward": episodes([0.0] * 60),
     "an agent that forgets for a while": episodes(wobbling(200, 100) + wobbling(20, 25)),
+    "the first overflows": trainer(loss=wobbling(2, 20)).replace("{", NO_UPDATE_YET + "{"),
     "ranks": trainer(loss=ORDINARY) + "".join(f"[rank{rank}] step 70 loss=0.0\n" for rank in range(16)),
 }
 
@@ -66,6 +87,12 @@ QUIET = {
 @pytest.mark.parametrize("name", QUIET)
 def test_look_alikes_are_quiet(name):
     assert fired(look(QUIET[name])) == {}
+
+
+@pytest.mark.parametrize(("spread", "said"), [(0.0, "every completion"), (0.1, "the rewards differ")])
+def test_advice_on_a_zero_gradient_follows_the_spread_of_the_rewards(spread, said):
+    text = trainer(GRPO | {"grad_norm": 0.0, "reward_std": spread}, loss=[0.0] * 20, reward=wobbling(0.7, 20))
+    assert look(text).alerts[0].advice[0].startswith(said)
 
 
 def test_a_zero_that_hides_nan_is_said_once():

@@ -18,12 +18,14 @@ _INSTRUCTION = re.compile(
     rf"(?:(?:either |hint: |solution: )?{_VERB} |`?pip install "  # Make sure the server is running
     r"|please |did you (?:mean|forget)|you (?:can|should|must|need to|have to|may want to|might want to) "
     rf"|(?:to|if) [^,]{{1,120}}, (?:please |you can |you should |{_VERB} )"  # To fix this, set use_cache=False
-    r"|.{1,120} requires setting ).{5}",  # Sequence parallelism requires setting CUDA_DEVICE_MAX_CONNECTIONS to 1
+    r"|.{1,120} requires setting ).{5}"  # Sequence parallelism requires setting CUDA_DEVICE_MAX_CONNECTIONS to 1
+    r"|\w+ing .{1,120} (?:may|might|can|should) (?:help|fix|solve)",  # Reducing the block sizes may help
     re.IGNORECASE,
 )
 # Where such a sentence begins: after the exception's name, after a full stop, or as in `To fix: pip install peft`.
 _BOUNDARY = re.compile(
-    r"(?:Error|Exception): |(?<=[^.][.!?])(?<!e\.g\.)(?<!i\.e\.) +|, (?=please |you should )|: (?=`?pip install )"
+    r"(?:Error|Exception): |(?<=[^.][.!?])(?<!e\.g\.)(?<!i\.e\.) +|: (?=`?pip install )"
+    r"|(?:[,;]| -{1,2}| —) (?=please |you should |check |try |consider |make sure )"
 )
 # What libraries add to any error: Set the environment variable HYDRA_FULL_ERROR=1 for a complete stack trace.
 _BOILERPLATE = re.compile(

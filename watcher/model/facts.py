@@ -57,8 +57,10 @@ Circumstance = Literal[
     "completions_cut",  # nearly all of them reach the length limit
     "fragmented",  # the allocator holds enough for the request, but in pieces
     "in_optimizer",
+    "instructed",  # the error itself says what to do
     "library",  # its value is the package that raised the error
     "own_code",
+    "rewards_differ",  # within a group of completions, where the trouble began
     "sampled_nan",  # a kernel found NaN among the probabilities
 ]
 
@@ -72,7 +74,9 @@ History = Literal[
 ]
 
 # These always hold. Each one's value is what the run's framework calls that setting.
-SettingName = Literal["accumulation", "batch_size", "clipping", "eval_batch_size", "max_length", "workers"]
+SettingName = Literal[
+    "accumulation", "batch_size", "clipping", "eval_batch_size", "max_completion", "max_length", "workers"
+]
 
 Fact = Phase | Precision | Framework | Task | InUse | Hardware | Circumstance | History | SettingName
 Facts = dict[Fact, str]  # most have no value

@@ -24,8 +24,10 @@ _LONGEST_COMMAND = 60
 
 def for_failure(job: Job, snapshot: Snapshot, diagnosis: Diagnosis) -> list[str]:
     cause, failure = diagnosis.cause, diagnosis.failure
-    pieces = diagnosis.advice or choose(cause.advice, facts_of(job, snapshot, failure))
-    if failure and not cause.misleads and (instruction := instruction_in(failure, job.secrets)):
+    instruction = instruction_in(failure, job.secrets) if failure and not cause.misleads else None
+    told: Facts = {"instructed": ""} if instruction else {}
+    pieces = diagnosis.advice or choose(cause.advice, facts_of(job, snapshot, failure) | told)
+    if instruction:
         pieces = [f'the error says: "{instruction}"', *pieces][:_MOST_PIECES]
     if cause.id == "gpu_oom":
         return [*pieces, *islice(_other_processes(job, snapshot), _LISTED_PROCESSES)]

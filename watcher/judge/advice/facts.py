@@ -25,6 +25,7 @@ _READING = r"\d[\d.:,]+(?:e[-+]\d+)?|[█▏▎▍▌▋▊▉]+ *"  # 0.4312, 2
 _SIZE = r"(\d{1,6}(?:\.\d{1,3})?) ([kmg])ib"
 _REQUESTED = rf"tried to allocate {_SIZE}"  # Tried to allocate 2.39 GiB
 _UNUSED = rf"{_SIZE} is reserved by pytorch but unallocated"  # and 6.10 GiB is reserved by PyTorch but unallocated
+_SPREAD_OF_REWARDS = r"\breward_std\W{1,4}[0.]*[1-9]"  # 'reward_std': 0.138
 _MIB = {"k": 1 / 1024, "m": 1, "g": 1024}
 _MUCH_UNUSED_MIB = 1024
 
@@ -35,6 +36,8 @@ def facts_of(job: Job, snapshot: Snapshot, failure: Failure | None = None, onset
     facts: Facts = dict.fromkeys(_with_implied(set(_shown_in(text)), text), "")
     if any(gpu.capability and gpu.capability < _FIRST_WITH_BF16 for gpu in snapshot.gpus):
         facts["no_bf16"] = ""
+    if onset and re.search(_SPREAD_OF_REWARDS, onset.line):
+        facts["rewards_differ"] = ""
     if phase := _phase(snapshot, failure):
         facts[phase] = ""
     return facts | _origin(failure) | _history(job, snapshot, onset) | setting_names(facts)

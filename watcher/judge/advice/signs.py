@@ -96,7 +96,7 @@ SIGNS: dict[Fact, str] = {
     "vae_in_fp32": _on("no_half_vae"),
     "zero_3": _any(
         _set_to('zero_stage|zero_optimization_stage|"stage', "3"),
-        r"stage3\.py|zero.?3\b|ds_z3|distributed/fsdp|full_shard|torch\.size\(\[0\]\)",
+        r"stage3\.py|zero.?3\b|ds_z3|distributed/fsdp|full_shard|torch\.size\(\[0\]\)|invalidate trace cache",
     ),
     # Hardware.
     "ascend": r"torch_npu|\bhccl\b|\bascend\b|\bnpu (?:out|function|error)|\bacl stream",

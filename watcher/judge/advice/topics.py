@@ -6,7 +6,7 @@ from watcher.model.causes.common import AGAINST_NAN, ROLL_BACK, WIDER_NUMBERS
 
 _MASKED = "see that some labels are left after masking and truncation{max_length}"
 _CUT_SHORT = Tip(
-    "nearly every completion is cut off at the length limit: allow longer ones (max_completion_length)",
+    "nearly every completion is cut off at the length limit: allow longer ones ({max_completion})",
     when="completions_cut",
 )
 
@@ -41,7 +41,21 @@ TOPICS: dict[Topic, Tips] = {
     ),
     "zero_gradient": (
         _CUT_SHORT,
-        Tip("every completion of a group gets the same reward: print a few with their rewards", when="rollouts"),
+        Tip(
+            "every completion of a group gets the same reward: print a few with their rewards",
+            when="rollouts",
+            unless="rewards_differ",
+        ),
+        Tip(
+            "if they are alike, sample at a higher temperature; if they are all right, use harder prompts",
+            when="rollouts",
+            unless=("rewards_differ", "completions_cut"),
+        ),
+        Tip(
+            "the rewards differ, so no gradient reaches the weights: see that some are not frozen, "
+            "and try another release of the trainer or of DeepSpeed",
+            when="rewards_differ",
+        ),
         Tip("see that some weights are trainable, and that the loss is not detached from them", unless="rollouts"),
         Tip("with gradient checkpointing and LoRA, call enable_input_require_grads()", when="lora", unless="rollouts"),
         Tip(_MASKED, when="language_model", unless="rollouts"),

@@ -66,12 +66,17 @@ EXCEPTION = Cause(
         Tip(
             "it failed while preparing the data: print a few rows, and compare them with the format", when="tokenising"
         ),
-        Tip("{library} raised it: check the settings and the data that it was given", when="library"),
+        Tip(
+            "{library} raised it: check the settings and the data that it was given",
+            when="library",
+            unless="instructed",
+        ),
         Tip(
             "if those are right, try another release of {library}: the one that the script pins, or the newest",
             when="library",
+            unless="instructed",
         ),
-        Tip("read the last lines of its log", unless=("own_code", "library")),
+        Tip("read the last lines of its log", unless=("own_code", "library", "instructed")),
         Tip("once it is fixed, resume from {checkpoint}", when="checkpoint"),
     ),
     examples=(),

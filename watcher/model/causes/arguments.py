@@ -83,6 +83,44 @@ CAUSES = (
     ),
     Cause(
         "bad_argument",
+        "",
+        fragments=(
+            "early stopping conditioned on metric",
+            "could not find the monitored key",
+            "`metric_for_best_model` training argument is set",
+        ),
+        advice=("monitor a name that the run logs, and see that the evaluation runs and has batches",),
+        examples=("RuntimeError: Early stopping conditioned on metric `val_loss` which is not available.",),
+        look_alikes=("monitor=val_loss",),
+    ),
+    Cause(
+        "bad_argument",
+        "a sequence is longer than a micro batch may be",
+        fragments=("max_token_len must be greater than",),
+        advice=(
+            "raise ppo_max_token_len_per_gpu and log_prob_max_token_len_per_gpu to the longest prompt plus response",
+        ),
+        examples=("AssertionError: max_token_len must be greater than the sequence length. Got max_token_len=4096",),
+        look_alikes=("max_token_len=4096",),
+    ),
+    Cause(
+        "bad_argument",
+        "",
+        fragments=("template … does not exist",),
+        advice=("name a template that this release has; a new model needs a new release",),
+        examples=("ValueError: Template qwen3 does not exist.",),
+        look_alikes=("template: qwen3",),
+    ),
+    Cause(
+        "bad_argument",
+        "",
+        fragments=("output directory…already exists and is not empty",),
+        advice=("resume from it, or choose another output directory",),
+        examples=("ValueError: Output directory (out) already exists and is not empty.",),
+        look_alikes=("Output directory: out",),
+    ),
+    Cause(
+        "bad_argument",
         "LoRA's target modules are not in the model",
         fragments=(
             "target module…not found in the base model",

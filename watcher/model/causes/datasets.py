@@ -20,6 +20,8 @@ CAUSES = (
             "all labels are -100",
             "could not find response key",
             "no assistant tokens",
+            "masked every label",
+            "no trainable tokens",
         ),
         advice=(
             "make the markers of the prompt and the response match the chat template exactly, or every label is masked",
@@ -54,6 +56,14 @@ CAUSES = (
             "jinja2.exceptions.TemplateError: Conversation roles must alternate user/assistant/user/assistant/...",
         ),
         look_alikes=("roles: user, assistant",),
+    ),
+    Cause(
+        "dataset",
+        "a sample has not one placeholder for each image",
+        fragments=("does not match the number of <", "is less than the number of <"),
+        advice=("give each sample as many <image> placeholders as it has images, and likewise for videos and audio",),
+        examples=("ValueError: The number of images does not match the number of <image> tokens.",),
+        look_alikes=("number of images: 4",),
     ),
     Cause(
         "dataset",
@@ -128,6 +138,45 @@ CAUSES = (
         advice=("open each image once to find the damaged ones, and remove or replace them",),
         examples=("OSError: image file is truncated (3 bytes not processed)",),
         look_alikes=("truncated to 512 tokens",),
+    ),
+    Cause(
+        "dataset",
+        "an image is missing",
+        fragments=("image not found", "can't open/read file", "!_src.empty() in function"),
+        advice=("check the image's path; if the data has moved, delete the labels' cache, which holds the old paths",),
+        examples=("AssertionError: Image Not Found /data/images/a.jpg",),
+        look_alikes=("60 images found",),
+    ),
+    Cause(
+        "dataset",
+        "an image does not fit the resolution",
+        fragments=("cropping and bucketing are disabled", "image size is small"),
+        advice=("turn buckets on (--enable_bucket), or resize the images to the resolution",),
+        examples=("AssertionError: image too large, but cropping and bucketing are disabled",),
+        look_alikes=("bucketing is on",),
+    ),
+    Cause(
+        "dataset",
+        "no label is usable",
+        fragments=("not enough values to unpack",),
+        advice=(
+            "the warnings above say why each label was ignored: most often a class is not below nc, or a box "
+            "is not between 0 and 1",
+            "correct them, and delete the labels' cache",
+        ),
+        examples=(
+            "ultralytics/data/dataset.py in get_labels\nValueError: not enough values to unpack (expected 3, got 0)",
+        ),
+        look_alikes=("ValueError: not enough values to unpack (expected 3, got 0)",),
+        within=(" in get_labels", " in cache_labels"),
+    ),
+    Cause(
+        "dataset",
+        "a label's class is out of range",
+        fragments=("received a label value of",),
+        advice=("number the classes from 0, and give the last layer an output for each",),
+        examples=("Received a label value of 7 which is outside the valid range of [0, 7).",),
+        look_alikes=("label value: 7",),
     ),
     Cause(
         "dataset",

@@ -40,7 +40,6 @@ CAUSES = (
             "fallen off the bus",
             "invalid access of peer gpu memory",
             "uncorrectable nvlink",
-            "hw exception by gpu node",
             "hbm multi-bit ecc",
             "hbm multi bit ecc",
         ),
@@ -98,10 +97,25 @@ CAUSES = (
             "bfloat16 is only supported on gpus",
             "bf16 mixed precision requires",
             "tf32 requires ampere",
+            "bf16 precision was requested but not",
+            "'.bf16' requires .target",
+            "bf16 is not supported",
+            "requires sm80",
         ),
-        advice=("on a GPU older than Ampere, use fp16 in place of bf16, and sdpa in place of FlashAttention",),
+        advice=("on a GPU older than Ampere, use fp16 or fp32 in place of bf16, and sdpa in place of FlashAttention",),
         examples=("RuntimeError: FlashAttention only supports Ampere GPUs or newer.",),
         look_alikes=("Using bf16 on Ampere",),
+    ),
+    Cause(
+        "gpu_error",
+        "a Triton kernel is too large for this GPU",
+        fragments=("out of resource: shared memory",),
+        advice=(
+            "it is the chip's own memory, so a smaller batch does not help: use another attention or loss "
+            "kernel, or turn compilation off",
+        ),
+        examples=("OutOfResources: out of resource: shared memory, Required: 131072, Hardware limit: 101376.",),
+        look_alikes=("shared memory: 101376",),
     ),
     Cause(
         "gpu_error",
@@ -157,8 +171,7 @@ CAUSES = (
         ),
         advice=(
             "this often hides a lack of GPU memory: free the card, or lower {batch_size}",
-            "otherwise, match the CUDA libraries to the framework's build, "
-            "and see that LD_LIBRARY_PATH names no others",
+            "otherwise, match cuDNN and CUDA to the framework's build, and see that LD_LIBRARY_PATH names no others",
         ),
         examples=("RuntimeError: Unable to find a valid cuDNN algorithm to run convolution",),
         look_alikes=("Loaded cuDNN version 8902",),

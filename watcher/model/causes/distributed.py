@@ -14,6 +14,11 @@ _TIMED_OUT = (
         "look at the rank that was silent, not at those that waited: work on rank 0 alone, or uneven batches",
         unless=("tokenising", "loading"),
     ),
+    Tip(
+        "with ZeRO-3 or FSDP, every rank must run the same layers: keep a mixture of experts whole "
+        "(set_z3_leaf_modules), and mix no batches with and without images",
+        when=("zero_3", "training"),
+    ),
     Tip("raise the timeout last", unless=SLOW_PHASES),
 )
 
@@ -60,6 +65,32 @@ CAUSES = (
         advice=("check that every node started, and that each can reach the master's address and port",),
         examples=("DistStoreError: Timed out after 901 seconds waiting for clients. 1/2 clients joined.",),
         look_alikes=("The client socket has failed to connect to [localhost]:29500 (errno: 99).",),
+    ),
+    Cause(
+        "distributed",
+        "the hosts could not meet",
+        fragments=("pjrt_client_connect", "coordinationservice/registertask"),
+        advice=(
+            "start the same program on every host at once, each with its own process id and the coordinator's address",
+        ),
+        examples=("XlaRuntimeError: DEADLINE_EXCEEDED: Barrier timed out. Barrier_id: PjRT_Client_Connect.",),
+        look_alikes=("PjRT client created",),
+    ),
+    Cause(
+        "distributed",
+        "Ray could not start its workers",
+        fragments=(
+            "unable to register worker with raylet",
+            "failed to register worker",
+            "current node timed out during startup",
+        ),
+        advice=(
+            "give ray.init no more CPUs (num_cpus) than the job really has, and end an earlier Ray with `ray stop`",
+        ),
+        examples=(
+            "Failed to register worker to Raylet: IOError: [RayletClient] Unable to register worker with raylet.",
+        ),
+        look_alikes=("Started a local Ray instance.",),
     ),
     Cause(
         "distributed",

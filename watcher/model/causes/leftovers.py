@@ -29,7 +29,6 @@ CAUSES = (
             "attributeerror",
             "positional arguments but",
             "is already used by a transformers config",
-            "no_sync context manager is incompatible",
             "error patching",
             "direct module loading failed",
         ),

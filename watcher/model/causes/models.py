@@ -25,11 +25,19 @@ CAUSES = (
     Cause(
         "exception",
         "",
-        fragments=("to be on the same device", "should be the same…cuda", "is on cpu, different from"),
+        fragments=(
+            "to be on the same device",
+            "should be the same…cuda",
+            "is on cpu, different from",
+            "placeholder storage has not been allocated",
+            "indices should be either on cpu",
+            "on the same device as",
+        ),
         advice=(
             Tip(
                 'with device_map="auto" the model is spread over GPUs: show the job only one, or start a rank for each',
                 when="language_model",
+                unless="metal",
             ),
             "move the model, the batch and any new tensor to the same device",
         ),
@@ -42,6 +50,11 @@ CAUSES = (
         fragments=(
             "expected scalar type",
             "have the same dtype",
+            "to have the same type as",
+            "expected dtype",
+            "unsupported scalartype",
+            "must have the same scalar type",
+            "support tensor of type",
             "found dtype",
             "only support fp16 and bf16",
             "not implemented for 'half'",
@@ -118,6 +131,42 @@ CAUSES = (
         ),
         examples=("RuntimeError: 'weight' must be 2-D",),
         look_alikes=("weight: 2-D",),
+    ),
+    Cause(
+        "exception",
+        "",
+        fragments=("cannot flatten integer dtype", "must flatten tensors with uniform dtype"),
+        advice=(
+            "FSDP needs one floating dtype for all weights: load the model and its adapters in the same one",
+            "a quantised model must be in 4 bits, with bnb_4bit_quant_storage set to that dtype; 8 bits cannot "
+            "be sharded",
+        ),
+        examples=("ValueError: Cannot flatten integer dtype tensors",),
+        look_alikes=("flatten_parameters=True",),
+    ),
+    Cause(
+        "exception",
+        "",
+        fragments=("cannot copy out of meta tensor", "cannot be called on meta tensors"),
+        advice=(
+            'some weights were never loaded: load the model without device_map="auto" or offloading, and see '
+            "that the checkpoint has them all",
+        ),
+        examples=("NotImplementedError: Cannot copy out of meta tensor; no data!",),
+        look_alikes=("meta-llama/Llama-3",),
+        misleads=True,
+    ),
+    Cause(
+        "exception",
+        "",
+        fragments=("can't pickle", "cannot pickle", "can't get local object"),
+        advice=(
+            "what goes to another process or into a checkpoint must be defined at the top of a module, and "
+            "hold no open file or lock",
+            Tip("if the data loader sent it, use no workers (num_workers=0)", unless=("no_workers", "saving")),
+        ),
+        examples=("AttributeError: Can't pickle local object 'main.<locals>.collate'",),
+        look_alikes=("pickle protocol 4",),
     ),
     Cause(
         "exception",

@@ -65,6 +65,17 @@ CAUSES = (
     ),
     Cause(
         "numerical",
+        "the loss scaler of fp16 met weights in bf16",
+        fragments=("check_and_unscale_cuda\" not implemented for 'bfloat16'",),
+        advice=(
+            Tip("train in bf16 throughout: turn fp16 and its loss scaler off in every config file", unless="no_bf16"),
+            "to train in fp16, load the model in float32, or cast the trainable weights to it",
+        ),
+        examples=("RuntimeError: \"_amp_foreach_non_finite_check_and_unscale_cuda\" not implemented for 'BFloat16'",),
+        look_alikes=("unscale_() has already been called",),
+    ),
+    Cause(
+        "numerical",
         "the VAE put out NaN",
         fragments=("nan detected in latents", "nan…produced in vae"),
         advice=(
@@ -180,7 +191,16 @@ CAUSES = (
     Cause(
         "numerical",
         "",
-        fragments=("floatingpointerror", "nanlossduringtraining", "training has diverged"),
+        fragments=(
+            "floatingpointerror",
+            "nanlossduringtraining",
+            "training has diverged",
+            "loss explo",
+            "loss has exploded",
+            "loss diverged",
+            "model diverged",
+            "training diverged",
+        ),
         advice=AGAINST_NAN,
         examples=("FloatingPointError: gradients are too large",),
         look_alikes=("floating point operations: 3e9",),

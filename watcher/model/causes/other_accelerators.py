@@ -6,6 +6,15 @@ from watcher.model.causes.common import RESUME, RETRIED, SLOW_PHASES, WAITED
 CAUSES = (
     Cause(
         "gpu_error",
+        "the AMD GPU hung",
+        fragments=("hw exception by gpu node",),
+        advice=("look in `dmesg -T` for amdgpu; try another release of ROCm and its driver, and another card", *RESUME),
+        examples=("HW Exception by GPU node-4 (Agent handle: 0x1c5e0) reason :GPU Hang",),
+        look_alikes=("GPU node-4: gfx942",),
+        alone="hint",
+    ),
+    Cause(
+        "gpu_error",
         "an error on the AMD GPU",
         fragments=(
             "memory access fault by gpu node",

@@ -5,10 +5,23 @@ from watcher.model.causes import Cause
 CAUSES = (
     Cause(
         "import_error",
+        "torchvision does not fit this torch",
+        fragments=(
+            "operator torchvision::nms does not exist",
+            "no such operator torchvision::",
+            "could not run 'torchvision::",
+            "couldn't load custom c++ ops",
+        ),
+        advice=("reinstall torch and torchvision together, from the same index and for the same CUDA",),
+        examples=("RuntimeError: No such operator torchvision::nms",),
+        look_alikes=("torchvision 0.21.0",),
+        misleads=True,
+    ),
+    Cause(
+        "import_error",
         "",
         fragments=(
             "undefined symbol",
-            "operator torchvision::nms does not exist",
             "numpy.dtype size changed",
             "compiled using numpy 1.x",
             "dll load failed",
@@ -52,6 +65,50 @@ CAUSES = (
         examples=("NotImplementedError: No operator found for `memory_efficient_attention_forward` with inputs:",),
         look_alikes=("Enable xformers for U-Net",),
         misleads=True,
+    ),
+    Cause(
+        "import_error",
+        "Triton could not compile a kernel",
+        fragments=(
+            "passmanager::run failed",
+            "compiler.errors.compilationerror",
+            "ptxaserror",
+            "internal triton ptx codegen error",
+        ),
+        advice=(
+            "install the release of triton that this torch pins; an older GPU, such as a T4, may need an older pair",
+            "or turn compilation and fused kernels off",
+        ),
+        examples=("RuntimeError: PassManager::run failed",),
+        look_alikes=("Triton 3.2.0 is installed",),
+        misleads=True,
+    ),
+    Cause(
+        "import_error",
+        "XLA cannot find the CUDA toolkit",
+        fragments=("libdevice not found", "couldn't invoke ptxas", "failed to launch ptxas"),
+        advice=("install cuda-nvcc, and name its folder: XLA_FLAGS=--xla_gpu_cuda_data_dir=/path/to/cuda",),
+        examples=("libdevice not found at ./libdevice.10.bc",),
+        look_alikes=("Using libdevice.10.bc",),
+    ),
+    Cause(
+        "import_error",
+        "this DeepSpeed does not fit this transformers",
+        fragments=("no_sync context manager is incompatible",),
+        advice=(
+            "upgrade transformers and accelerate, or install deepspeed==0.15.4",
+            "with gradient_accumulation_steps=1 it does not arise",
+        ),
+        examples=("AssertionError: no_sync context manager is incompatible with gradient partitioning logic",),
+        look_alikes=("no_sync=False",),
+    ),
+    Cause(
+        "import_error",
+        "torch is too old to load these weights safely",
+        fragments=("require users to upgrade torch",),
+        advice=("upgrade torch to 2.6 or later, or load the weights from a safetensors file",),
+        examples=("ValueError: Due to a vulnerability in `torch.load`, we now require users to upgrade torch to v2.6",),
+        look_alikes=("torch 2.6.0",),
     ),
     Cause(
         "import_error",
