@@ -212,6 +212,15 @@ def test_batch_jobs(machine, user):
     assert [machine.tick() for _ in range(3)] == [[], [], [("auto", "alert", "blind"), ("sft", "alert", "blind")]]
 
 
+def test_an_old_sacct_tells_a_batch_job_from_a_shell_by_its_steps(machine, user):
+    cluster = Cluster(user, "22.05")
+    rows = [cluster.account_row(id, "FAILED", 1, JobName=name) for id, name in ((1, "sft"), (2, "bash"))]
+    cluster.answer("sacct", *rows)
+    jobs = (user.home / "bin/sacct").read_text()
+    user.program("sacct", f'case "$*" in *"-o JobID") printf "1\\n1.batch\\n2\\n2.0\\n"; exit;; esac\n{jobs}')
+    assert machine.tick() == [("sft", "end", "exception")]
+
+
 def test_the_entry(user, crontab, monkeypatch):
     Cluster(user, "24.11")
     monkeypatch.setenv("SLURM_CONF", "/opt/slurm/slurm.conf")

@@ -18,19 +18,29 @@ _MINUTE = 60
 
 def sightings(since: float) -> Iterator[list[Sighting]]:
     """squeue's, and then sacct's, so that a failure of the second does not cost the first."""
-    own_jobs = ["-u", str(os.getuid())]
+    if (queued := _queue()) is None:
+        return
+    batch_jobs = [record for record in queued if record.job.logs]  # a job of srun's or salloc's has none
+    yield [_sighting(record) for record in batch_jobs if _is_recent(record, since)]
+    listed = {record.job.id for record in batch_jobs}
+    yield [_sighting(record) for record in _ended_batch_jobs(since, listed)]
+
+
+def _queue() -> list[Record] | None:
+    """None where there is no cluster."""
     try:
-        queued = read_queue(own_jobs)
+        return read_queue(["-u", str(os.getuid())])
     except WatcherError as error:
         if any(cue in str(error) for cue in _NOT_SET_UP):
-            return
+            return None
         raise WatcherError(f"squeue: {error}") from None
-    yield [_sighting(record) for record in queued if _is_recent(record, since) and record.job.logs]
-    listed = {record.job.id for record in queued if record.job.logs}
-    accounts = read_accounts([*own_jobs, "-S", f"now-{math.ceil((time.time() - since) / _MINUTE)}minutes"])
-    ended = [each for each in accounts if each.job.over and _is_recent(each, since) and each.job.id not in listed]
-    scripts = _with_a_script([record.job.id for record in ended if not record.job.logs])
-    yield [_sighting(record) for record in ended if record.job.logs or record.job.id in scripts]
+
+
+def _ended_batch_jobs(since: float, known: set[str]) -> list[Record]:
+    minutes = math.ceil((time.time() - since) / _MINUTE)
+    accounts = read_accounts(["-u", str(os.getuid()), "-S", f"now-{minutes}minutes"])
+    ended = [each for each in accounts if each.job.over and _is_recent(each, since) and each.job.id not in known]
+    return _run_from_a_script(ended)
 
 
 def _is_recent(record: Record, since: float) -> bool:
@@ -41,12 +51,12 @@ def _is_recent(record: Record, since: float) -> bool:
     return job.running or (job.ended or 0) >= since
 
 
-def _with_a_script(ids: list[str]) -> set[str]:
+def _run_from_a_script(records: list[Record]) -> list[Record]:
     """Before 24.05, sacct names no log. Then only its step `4821.batch` tells a batch job from a shell of srun's."""
-    if not ids:
-        return set()
-    steps = run("sacct", "-n", "-P", "-j", ",".join(ids), "-o", "JobID").split()
-    return {step.removesuffix(".batch") for step in steps if step.endswith(".batch")}
+    steps = []
+    if in_doubt := [record.job.id for record in records if not record.job.logs]:
+        steps = run("sacct", "-n", "-P", "-j", ",".join(in_doubt), "-o", "JobID").split()
+    return [record for record in records if record.job.logs or f"{record.job.id}.batch" in steps]
 
 
 def _sighting(record: Record) -> Sighting:

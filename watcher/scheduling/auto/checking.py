@@ -29,26 +29,42 @@ def check_found(config: Path | None, options: Options) -> list[Outcome]:
     options = replace(options, state=state, beats=False)
     defaults, register = settings.load(config), Register(state, writes=options.notify != "never")
     began = time.time()
-    found = search(register.slurm_since(), state / "gpu.lock" if state and options.notify != "never" else None)
-    with register.opened():
-        due = _enter(found, register, state)
-    if CLUSTER not in found.failures and not register.trouble:
-        register.note_slurm_asked(began)
-
-    itself = replace(defaults, path=own_path(state or store.default_folder()), status_every=None)
-    own = tell(itself, own_faults.verdict_on(defaults, found.failures), options)
-    own.state_trouble = own.state_trouble or register.trouble
+    due, failures = _search(register, options)
+    own = _tell_of_own_faults(defaults, failures, register, options)
     if defaults.errors:
         _take_a_first_look([entry for entry in due if entry.found_at >= began], register, options)
         return [own]
     outcomes = _check(due, defaults, register, options)
     register.forget_the_old()
     heartbeat.beat([outcome for outcome in (own, *outcomes) if outcome.acted], state)
-    return [own, *outcomes] if own.report.alerts or own.troubles or own.report.delivery else outcomes
+    return [own, *outcomes] if _has_news(own) else outcomes
 
 
-def _enter(found: Search, register: Register, state: Path | None) -> list[Entry]:
-    """Brings the register up to date, and gives the jobs that this machine has to check."""
+def _search(register: Register, options: Options) -> tuple[list[Entry], dict[str, str]]:
+    """The jobs that this machine has to check, and why a source could not be searched."""
+    began, state = time.time(), options.state
+    gpu_lock = state / "gpu.lock" if state and options.notify != "never" else None
+    found = search(register.slurm_since(), gpu_lock)
+    with register.opened():
+        _enter(found, register, state)
+    if CLUSTER not in found.failures and not register.trouble:
+        register.note_slurm_asked(began)
+    return _open_entries(register), found.failures
+
+
+def _tell_of_own_faults(defaults: Job, failures: dict[str, str], register: Register, options: Options) -> Outcome:
+    itself = replace(defaults, path=own_path(options.state or store.default_folder()), status_every=None)
+    outcome = tell(itself, own_faults.verdict_on(defaults, failures), options)
+    outcome.state_trouble = outcome.state_trouble or register.trouble
+    return outcome
+
+
+def _has_news(outcome: Outcome) -> bool:
+    return bool(outcome.report.alerts or outcome.troubles or outcome.report.delivery)
+
+
+def _enter(found: Search, register: Register, state: Path | None) -> None:
+    """Brings the register up to date."""
     sightings = _without_outer_jobs(found.sightings, _open_entries(register))
     _drop_split_scripts(sightings, register)
     seen = {sighting.key: sighting for sighting in sightings}
@@ -59,7 +75,6 @@ def _enter(found: Search, register: Register, state: Path | None) -> list[Entry]
             _leave_to_others(sighting, register)
         else:
             register.add(sighting)
-    return _open_entries(register)
 
 
 def _open_entries(register: Register) -> list[Entry]:

@@ -18,15 +18,13 @@ _LARGEST_MAPS = 2**21
 
 def candidates(driver: Driver) -> Iterator[list[int]]:
     """First those that hold a GPU, and then those that write a tracker's files, which may be on a disk that hangs."""
-    users = [user for card in driver.gpus for part in (card, *card.slices) for user in part.processes or []]
-    computing = {user.pid for user in users if not user.graphics}
-    rendering = {user.pid for user in users if user.graphics}  # a simulator's trainer is listed as both
+    computing, rendering = _listed(driver)
     on_a_gpu, suspects = [], []
     for pid in own_pids():
         with suppress(OSError):
             is_python = runs_python(pid)
-            files = _open_files(pid, _MOST_DESCRIPTORS if is_python else _MOST_DESCRIPTORS_OUTSIDE_PYTHON)
-            if pid in computing or (is_python and (pid in rendering or _COMPUTE_DEVICES.intersection(files))):
+            files = _open_files(pid, is_python)
+            if pid in computing or (is_python and _uses_a_gpu(files, pid in rendering)):
                 on_a_gpu.append(pid)
             elif _names_a_tracker(files) or (is_python and _may_reopen_an_event_file(pid)):
                 suspects.append(pid)
@@ -49,8 +47,20 @@ def runs_python(pid: int) -> bool:
     return False
 
 
-def _open_files(pid: int, most: int) -> list[str]:
+def _listed(driver: Driver) -> tuple[set[int], set[int]]:
+    """The processes that only compute, and those that render."""
+    users = [user for card in driver.gpus for part in (card, *card.slices) for user in part.processes or []]
+    return {user.pid for user in users if not user.graphics}, {user.pid for user in users if user.graphics}
+
+
+def _uses_a_gpu(files: list[str], renders: bool) -> bool:
+    """For Python, rendering counts too: a simulator's trainer does both."""
+    return renders or not _COMPUTE_DEVICES.isdisjoint(files)
+
+
+def _open_files(pid: int, is_python: bool) -> list[str]:
     """Those that it may write to."""
+    most = _MOST_DESCRIPTORS if is_python else _MOST_DESCRIPTORS_OUTSIDE_PYTHON
     files = []
     for number in [number for number in os.listdir(f"/proc/{pid}/fd") if number not in _STREAMS][:most]:
         link = f"/proc/{pid}/fd/{number}"

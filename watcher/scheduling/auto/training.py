@@ -24,13 +24,15 @@ def is_worth_telling(job: Job, snapshot: Snapshot, verdict: Verdict, was_so: boo
     """`was_so`: at the last check."""
     if _is_an_idle_kernel(snapshot):  # only what its last cell has left behind is news
         return was_so and bool(snapshot.live and verdict.alerts)
-    if was_so:
-        return True
+    return was_so or _has_become_so(job, snapshot, verdict)
+
+
+def _has_become_so(job: Job, snapshot: Snapshot, verdict: Verdict) -> bool:
     log = snapshot.log or Log()
     if job.slurm and re.search(_LAUNCHED_LINE, log.opening + log.ending):
         return False
     if _is_a_server(job, log, snapshot.numbers):  # its log may be a nohup.out that an earlier run has filled
-        return bool(snapshot.last_check and any(_has_grown(curve) for curve in _curves(snapshot.numbers)))
+        return bool(snapshot.last_check and any(map(_has_grown, _curves(snapshot.numbers))))
     return _has_trained(job, snapshot) or _died_of_an_error(snapshot, verdict)
 
 
@@ -81,8 +83,9 @@ def _died_of_an_error(snapshot: Snapshot, verdict: Verdict) -> bool:
     if not any(alert.cause and alert.cause not in _NO_ERRORS for alert in verdict.alerts):
         return False
     logs = [snapshot.log, *(run.log for run in snapshot.log.earlier)] if snapshot.log else []
-    if any(log.failure and log.failure.certain for log in logs):
-        return True
-    runner = snapshot.runner
-    is_recorded = snapshot.tracker and snapshot.tracker.end and snapshot.tracker.end.failed
-    return bool(is_recorded or snapshot.exit_code or (runner and (runner.failed or runner.cause)))
+    return any(log.failure and log.failure.certain for log in logs) or _is_recorded_as_failed(snapshot)
+
+
+def _is_recorded_as_failed(snapshot: Snapshot) -> bool:
+    runner, end = snapshot.runner, snapshot.tracker and snapshot.tracker.end
+    return bool((end and end.failed) or snapshot.exit_code or (runner and (runner.failed or runner.cause)))
