@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from watcher.deliver import dispatch, heartbeat, posting
+from watcher.deliver import dispatch
 from watcher.deliver.outcome import Outcome
 from watcher.jobfile.schema import Job
 from watcher.judge import verdicts
@@ -42,7 +42,9 @@ def tick(jobs: Sequence[Job], options: Options) -> list[Outcome]:
         outcomes = {file: _post(file, snapshots.pop(file), judged.pop(file), options) for file in files}
         if sends:
             _deliver(outcomes, options)
-    if options.beats:
+    if options.beats and any(job.heartbeat for job in jobs):
+        from watcher.deliver import heartbeat
+
         heartbeat.beat([outcome for outcome in outcomes.values() if outcome.acted], options.state)
     return [file.complete(outcome) for file, outcome in outcomes.items()]
 
@@ -90,7 +92,10 @@ def _post(file: StateFile, snapshot: Snapshot, verdict: Verdict, options: Option
     file.keep_report(shown)
     always = options.notify == "always"
     is_held_back = options.is_worth_telling and file.state.silent
-    if not is_held_back and (not job.errors or options.unattended or options.state or always):
+    may_be_told = not job.errors or options.unattended or options.state or always
+    if (job.notify or file.outboxes) and may_be_told and not is_held_back:
+        from watcher.deliver import posting  # a job with no target does not load it
+
         news = posting.News(job, verdict, shown, chart, file.run_key, file.mute_command)
         posting.post(file.outboxes, news, file.policy(always, options.interval))
     return Outcome(job, shown, verdict.judged)
