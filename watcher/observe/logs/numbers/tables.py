@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from msgspec import Struct
 
-from watcher.observe.logs.numbers.labels import EVAL, TRAIN
+from watcher.observe.logs.numbers.labels import EVAL, TRAIN, has_cue
 from watcher.observe.logs.numbers.numerals import NUMBER
 from watcher.observe.logs.reading.text import LONGEST, clean, unprefixed
 
@@ -136,10 +136,11 @@ class Table:
 
 def header(text: str, cues: tuple[str, ...]) -> Table | None:
     """The table that this line heads, if it is a list of names with one of the cues among them."""
+    if "=" in text or "{" in text or not has_cue(text.lower(), cues):
+        return None  # as for nearly every line
     text = unprefixed(text).removeprefix("# ")
     lowered = text.lower()
-    has_keys_and_values = "=" in text or ":" in text or "{" in text
-    if has_keys_and_values or not any(cue in lowered for cue in cues):
+    if ":" in text or not has_cue(lowered, cues):
         return None
     table = _table_under(text)
     if not all(map(_is_column_name, table.names)):
