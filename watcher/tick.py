@@ -42,10 +42,8 @@ def tick(jobs: Sequence[Job], options: Options) -> list[Outcome]:
         outcomes = {file: _post(file, snapshots.pop(file), judged.pop(file), options) for file in files}
         if sends:
             _deliver(outcomes, options)
-    if options.beats and any(job.heartbeat for job in jobs):
-        from watcher.deliver import heartbeat
-
-        heartbeat.beat([outcome for outcome in outcomes.values() if outcome.acted], options.state)
+    if options.beats:
+        beat(list(outcomes.values()), options.state)
     return [file.complete(outcome) for file, outcome in outcomes.items()]
 
 
@@ -60,6 +58,13 @@ def tell(job: Job, verdict: Verdict, options: Options) -> Outcome:
         if sends:
             _deliver({file: outcome}, options)
     return file.complete(outcome)
+
+
+def beat(outcomes: list[Outcome], state: Path | None) -> None:
+    if any(outcome.job.heartbeat for outcome in outcomes):
+        from watcher.deliver import heartbeat  # most jobs have none
+
+        heartbeat.beat([outcome for outcome in outcomes if outcome.acted], state)
 
 
 def _judge(file: StateFile, snapshot: Snapshot, options: Options) -> Verdict:

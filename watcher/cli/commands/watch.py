@@ -8,6 +8,7 @@ from watcher.cli.console import killed_by, say, warn
 from watcher.cli.installing import NO_DEFAULT_TARGET, warn_of_ignored_keys
 from watcher.cli.outcomes import exit_code, print_errors, remove_finished_entries
 from watcher.deliver import sending
+from watcher.deliver.outcome import Outcome
 from watcher.jobfile.finder import load_all
 from watcher.jobfile.loader import default_config
 from watcher.jobfile.schema import Job
@@ -29,16 +30,20 @@ def run(arguments: Namespace) -> int:
     check = _check_of_found_jobs(arguments) if arguments.auto else _check_of_job_files(arguments)
     folders.remember(arguments.state)
     for outcomes in loop.checks(check):
-        remove_finished_entries(outcomes)
-        print_errors(outcomes, unattended=True)
-        for outcome in outcomes:
-            say(_status_line(outcome.report))
+        _follow_up(outcomes)
         if arguments.until_done and all(outcome.settled for outcome in outcomes):
             return exit_code(outcomes)
     if arguments.until_done and loop.stopped_by:
         # `watch --until-done && shutdown` must not stop a machine because someone pressed Ctrl-C.
         return killed_by(loop.stopped_by)
     return 0
+
+
+def _follow_up(outcomes: list[Outcome]) -> None:
+    remove_finished_entries(outcomes)
+    print_errors(outcomes, unattended=True)
+    for outcome in outcomes:
+        say(_status_line(outcome.report))
 
 
 def _check_of_job_files(arguments: Namespace) -> Check:

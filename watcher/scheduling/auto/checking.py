@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from watcher.deliver import heartbeat
 from watcher.deliver.outcome import Outcome
 from watcher.jobfile.schema import Job
 from watcher.model.snapshot import Snapshot
@@ -18,7 +17,7 @@ from watcher.scheduling.auto.search import CLUSTER, Search, search, this_host
 from watcher.scheduling.auto.sighting import SLURM, Key, Sighting
 from watcher.state import store
 from watcher.support import isolate
-from watcher.tick import Options, tell, tick
+from watcher.tick import Options, beat, tell, tick
 
 _COVER_SECONDS = 25
 
@@ -36,7 +35,7 @@ def check_found(config: Path | None, options: Options) -> list[Outcome]:
         return [own]
     outcomes = _check(due, defaults, register, options)
     register.forget_the_old()
-    heartbeat.beat([outcome for outcome in (own, *outcomes) if outcome.acted], state)
+    beat([own, *outcomes], state)
     return [own, *outcomes] if _has_news(own) else outcomes
 
 
