@@ -82,6 +82,16 @@ def test_typing_is_dropped_and_cut_off_a_step(typed):
     assert sifted(typed, typed, typed + step) == [step]
 
 
+@pytest.mark.parametrize("typed", ["why is the loss nan", "ask ann about step 40", "pin: abc 1/2", "[1] hunter2"])
+def test_a_remark_that_mentions_a_measurement_is_dropped(typed):
+    assert sifted(typed) == []
+
+
+def test_a_sentence_that_the_job_repeats_is_kept():
+    lines = ["now at step 40", "now at step 50", "final loss nan", "found NaN in gradients"]
+    assert sifted(*lines) == lines
+
+
 @pytest.mark.parametrize("line", PRINTED)
 def test_what_a_job_prints_is_kept(line):
     assert sifted(line) == [line]

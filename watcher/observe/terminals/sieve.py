@@ -29,7 +29,7 @@ _MEASUREMENT = re.compile(
     r"|\b(?:sav(?:ed|ing)|resum(?:ed|ing)|checkpoint)\b.{0,80}(?:\w/\w|\.(?:pt|ckpt|safetensors))"  # Saved out/last.pt
 )
 _LOGGED = re.compile(
-    r"\[(?:rank|default)?\d+\]|\W?\d{2,4}[-/:]\d\d[-/:]\d\d|[IWEF]\d{4} "  # [rank0]:, 2025-03-04, E0304
+    r"\[(?:rank|default)\d+\]|\[\d+\]:|\W?\d{2,4}[-/:]\d\d[-/:]\d\d|[IWEF]\d{4} "  # [rank0]:, 2025-03-04, E0304
     r"|\W?(?:INFO|WARN(?:ING)?|ERROR|CRITICAL|FATAL)\b|\[[IWE] \d|\[HYDRA\]|wandb: |\{['\"]\w"
     r"|[=*#-]{3}|[│╭╰┃┏└]|\|.*\|$|\S+ FAILED$|\S+: error: "
     r"|During handling of the above|The above exception was|Original $"
@@ -40,7 +40,13 @@ _COMMAND = re.compile(
     r"|wget|sudo|kill|pip3?|conda|uv|i?python[\d.]*|torchrun|accelerate|bash|sh|source|make|docker|mysql|psql|watcher"
     r"|sbatch|srun|nvidia-smi|hf|huggingface-cli|wandb)(?:$| )|[a-z][\w.-]*(?: [\w./-]+){0,2} --?[a-z])"
 )
-_QUALIFIER = r"(?i)\W*(?:(?:e?val[a-z]*|test|train[a-z]*|final|best|avg|average|mean|total|new|ema)[\W_]+)*"  # val loss
+_QUALIFIERS = "e?val[a-z]*|test|train[a-z]*|final|best|avg|average|mean|total|new|ema"
+# As in `why is the loss nan`, or `ask ann about step 40`. A program begins with a capital, or with what it measures.
+_PROSE = re.compile(
+    rf"(?!\S*{_METRIC}|{_QUALIFIERS}|sav|resum|checkpoint|nan|inf|non-finite)[a-z][\w']*[:,]? +(?=[A-Za-z])"
+    r"(?!.*(?:\d\.\d|=|%\||\dit \[|NaN|  ))"
+)
+_QUALIFIER = rf"(?i)\W*(?:(?:{_QUALIFIERS})[\W_]+)*"  # val loss
 _MORE_OF_A_MESSAGE = r"\s\s|[A-Z]\S*(?: \S+){5}|[A-Z][\w ()]+:$"  # indented, a long sentence, or `Last error:`
 _MOST_MESSAGE_LINES = 40
 _MOST_ROUTINES = 6
@@ -109,7 +115,8 @@ class _Sieve:
         if _COMMAND.match(line):
             return False
         is_asked_for = any(name in line for name in self._names) or any(re.search(p, line) for p in self._patterns)
-        return bool(is_asked_for or _LOGGED.match(line) or _MEASUREMENT.search(line) or _tells_an_end(line))
+        measures = _MEASUREMENT.search(line) and not _PROSE.match(line)
+        return bool(is_asked_for or _LOGGED.match(line) or measures or _tells_an_end(line))
 
 
 def _is_measurement(line: str) -> bool:
