@@ -12,11 +12,11 @@ from watcher.model.series import KeptSeries, Numbers, Pacing, Progress, Reading,
 from watcher.model.snapshot import Snapshot
 from watcher.model.tracker import TrackerReading
 from watcher.observe.filling import filled_in
+from watcher.observe.summaries import has_a_curve, is_wandbs_summary
 
 # Each module has `find(job, snapshot)`, which gives a SeriesSource or None. It runs at every check, so it imports its
 # decoder only once it has found a file. A later source fills in what the earlier ones lack.
 SOURCES = {"log": "watcher.observe.logs.series", "the tracker": "watcher.observe.tracker_paths"}
-_SUMMARY_POINTS = 2
 
 
 class SeriesSource(Protocol):
@@ -43,8 +43,11 @@ def add_source(name: str, job: Job, snapshot: Snapshot) -> dict[str, object]:
 
 def _with_tracker(reading: TrackerReading, name: str, snapshot: Snapshot) -> dict[str, object]:
     own = _whole_run(reading.numbers, name, RunState())
-    leads = reading.leads or _only_sums_up(snapshot.numbers, own)
-    first, second = (own, snapshot.numbers) if leads else (snapshot.numbers, own)
+    logged = snapshot.numbers
+    if is_wandbs_summary(logged) and (own.series or reading.label):  # in a sweep, it is that of an earlier run
+        logged = replace(logged, series={}, other_losses=[], evaluations={})
+    leads = reading.leads or _only_sums_up(logged, own)
+    first, second = (own, logged) if leads else (logged, own)
     return {
         "numbers": filled_in(first, second),
         "tracker": replace(reading, numbers=Numbers()),  # they are passed on once, combined
@@ -53,9 +56,8 @@ def _with_tracker(reading: TrackerReading, name: str, snapshot: Snapshot) -> dic
 
 
 def _only_sums_up(logged: Numbers, tracked: Numbers) -> bool:
-    """W&B and Lightning print one loss as the job ends. It must not take the place of the tracker's curve."""
-    in_log, in_tracker = logged.series.get("loss"), tracked.series.get("loss")
-    return bool(in_log and in_tracker and len(in_log.points) <= _SUMMARY_POINTS < len(in_tracker.points))
+    """A loss that is printed as the job ends must not take the place of the tracker's curve."""
+    return "loss" in logged.series and not has_a_curve(logged) and has_a_curve(tracked)
 
 
 def _whole_run(numbers: Numbers, source: str, before: RunState) -> Numbers:

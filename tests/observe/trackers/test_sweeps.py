@@ -106,6 +106,16 @@ def test_the_end_sums_up_unless_the_failed_run_was_resumed(user, first, code):
     assert (user.last["state"], user.last["code"], len(user.last["runs"])) == ("finished", code, 2)
 
 
+def test_wandbs_summaries_in_the_log_do_not_hide_its_runs(user):
+    job = user.start()
+    watch(user, job)
+    for name, losses in (("a", FALLS), ("b", FALLS), ("c", BREAKS)):
+        wandb_run(user, name, losses, write.exit_record(0))
+        user.append(f"wandb: Run summary:\nwandb:     loss {losses[-1]}\nwandb: val_loss 0.15\nwandb: \n")
+    wandb_run(user, "d", FALLS)
+    assert summaries(user.tick()) == ["run 3: loss is NaN at step 3; the job goes on"]
+
+
 def test_runs_that_the_log_shows_are_not_counted_twice(user):
     job = user.job(steps(total=30) + "=== next\n" + steps(last=9, total=30), tracker="runs")
     events(user, "runs/a", FALLS, job.pid)

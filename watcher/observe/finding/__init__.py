@@ -15,6 +15,7 @@ from watcher.model.found import Found
 from watcher.model.log import Log
 from watcher.model.snapshot import Snapshot
 from watcher.observe.checkpoints.clues import is_safe
+from watcher.observe.summaries import is_wandbs_summary
 
 _SHARE_OF_A_STALL = 1 / 3  # a log that is still for so long may be a buffered one
 
@@ -64,7 +65,7 @@ def _has_a_log(job: Job, snapshot: Snapshot) -> bool:
 
 def _leaves_a_gap(job: Job, log: Log, snapshot: Snapshot) -> bool:
     """Could a tracker tell what this log does not?"""
-    if not _needed_series(job) <= log.numbers.series.keys():
+    if not _needed_series(job) <= log.numbers.series.keys() or is_wandbs_summary(log.numbers):
         return True
     if not snapshot.live:
         return not log.numbers.evaluations or not (log.shows_an_end or job.exit_file)

@@ -16,6 +16,7 @@ from watcher.model.snapshot import Snapshot
 from watcher.observe import exit_file
 from watcher.observe.finding import places
 from watcher.observe.logs.reading.source import opened
+from watcher.observe.summaries import logs_a_loss
 from watcher.observe.tree import this_machine
 from watcher.support.errors import WatcherError
 
@@ -91,7 +92,7 @@ def _add_log(facts: JobFacts, log: Log) -> None:
             head_end = cursor.run_start + _LOG_REACH
             tail = source.read(max(head_end, source.size - _LOG_REACH), source.size)
             facts.log_text += (source.read(cursor.run_start, head_end) + tail).decode(errors="replace") + "\n"
-    if "loss" in log.numbers.series:
+    if logs_a_loss(log):
         facts.trained_at = log.modified
 
 

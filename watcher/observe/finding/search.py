@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from watcher.jobfile.schema import Job
 from watcher.model.found import Found
-from watcher.model.log import Log
 from watcher.model.process import START_SLACK_SECONDS
 from watcher.model.snapshot import Snapshot
 from watcher.observe.checkpoints.clues import is_safe
 from watcher.observe.finding import places, walk
 from watcher.observe.finding.facts import JobFacts, facts_of
+from watcher.observe.summaries import logs_a_loss
 
 _LISTED = 3
 _IN_DOUBT = "it is not clear whose run this is, so NaN is not watched there; if it is this job's, set `tracker` to {}"
@@ -28,7 +28,7 @@ def search(job: Job, snapshot: Snapshot) -> tuple[Found, list[str]]:
         if snapshot.last_check and snapshot.last_check.ending:  # a later run is another job's
             return found, []
     facts = facts_of(job, snapshot)
-    has_a_loss = "loss" in (snapshot.log or Log()).numbers.series
+    has_a_loss = logs_a_loss(snapshot.log)
     files = _candidates(facts, has_a_loss)
     found = _with_places(job, replace(found, doubtful=()), facts)
     if files:

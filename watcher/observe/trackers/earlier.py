@@ -16,11 +16,11 @@ from watcher.model.tracker import EarlierTrackerRun, RecordedEnd, TrackerReading
 from watcher.observe.logs.fetched_log import read_fetched
 from watcher.observe.logs.reader import Request, read_source
 from watcher.observe.logs.reading.source import opened
+from watcher.observe.summaries import has_a_curve
 from watcher.observe.trackers.runs import MOST_RUNS, TrackerRun
 from watcher.support.errors import WatcherError
 
 _ID = "tracker "
-_SUMMARY_POINTS = 2  # a log with no more losses only sums its run up
 _STEPS_AT_A_START = 3  # times the usual distance between two values
 _MOST_SECONDS = 3
 _OUT_OF_TIME = "there was no time to read all of the tracker's earlier runs; with --state, the next check goes on"
@@ -70,10 +70,9 @@ class Sweep:
     def _log_tells_them(self) -> bool:
         """A log with losses of its own is split into runs, and they must not be counted twice."""
         log = self._snapshot.log or Log()
-        loss = log.numbers.series.get("loss")
         in_earlier = any("loss" in run.log.numbers.series for run in log.earlier)
         in_kept = any(run.loss and run.id not in self._kept for run in self._before.runs)
-        return in_earlier or in_kept or bool(loss and len(loss.points) > _SUMMARY_POINTS)
+        return in_earlier or in_kept or has_a_curve(log.numbers)
 
     def _is_worth_listing(self, reading: TrackerReading) -> bool:
         """A writer that only evaluates is no run. Where the log lists runs with no loss, only a NaN is news."""
