@@ -29,6 +29,8 @@ _TRIAL_END = rb"\] trial \d{1,6} (?:finished with value|pruned|failed with)[^\n]
 _FULL_STUDY_BAR = rb"best value: [^\r\n]{0,40}100%"  # Best trial: 3. Best value: 0.5: 100%|##########| 20/20
 _REACH = 1024 * 1024
 _NEARLY_FULL = 0.9
+_LOSSES_TO_BE_SURE = 10
+_FAR_ABOVE = 2  # times
 
 
 def withdraw_early_end(log: Log, source: Source, origin: int, run: LatestRun, pattern: str | None) -> None:
@@ -42,13 +44,22 @@ def withdraw_early_end(log: Log, source: Source, origin: int, run: LatestRun, pa
     lowered = _read_outline(source, origin, run.begins)
     if _loop_is_unfinished(lowered, run) or _study_goes_on(lowered) or _starts_again(log, source, run):
         log.finish, pacing.complete = None, False
-    elif pacing.complete and not _is_announced(log, run) and _count_recurs(lowered, run.progress_lines):
+    elif pacing.complete and not _is_a_run_of_its_own(log, run) and _count_recurs(lowered, run.progress_lines):
         pacing.complete = False
 
 
-def _is_announced(log: Log, run: LatestRun) -> bool:
-    """As each run of a sweep is, and no epoch."""
-    return bool(log.label) and not run.setback
+def _is_a_run_of_its_own(log: Log, run: LatestRun) -> bool:
+    """No later epoch is announced as a sweep's run is, or learns from scratch."""
+    return not run.setback and (bool(log.label) or _learns_from_scratch(log))
+
+
+def _learns_from_scratch(log: Log) -> bool:
+    """Its first loss is far above all those of its second half."""
+    loss = log.numbers.series.get("loss")
+    if not loss or len(loss.points) < _LOSSES_TO_BE_SURE:
+        return False
+    values = [point.value for point in loss.points]
+    return values[0] > _FAR_ABOVE * max(values[len(values) // 2 :]) > 0
 
 
 def _read_outline(source: Source, origin: int, run_begins: int) -> bytes:
