@@ -120,6 +120,7 @@ def test_advice_on_a_death_follows_the_evidence(text, has, lacks):
         ('"torch_dtype": "bfloat16"\nMixed precision type: fp16\n' + steps() + nans(31), "use bf16", "at once"),
         ("Llama is loaded in torch.bfloat16\n" + steps() + nans(31), "learning rate.*checkpoint", "bf16"),
         ("Llama is loaded in torch.bfloat16\n" + steps(1, 1) + nans(2), "at once", "bf16|checkpoint"),
+        ("verl/trainer/main_ppo.py\n" + steps() + nans(31), "learning rate", "bf16"),
         (YOLO + nans(1), "amp=False", "bf16|checkpoint"),
         ("[0]\ttrain-auc:0.8\n" + steps() + nans(31), "features", "bf16|masked|clip"),
     ],

@@ -24,7 +24,7 @@ _BY_EXIT_CODE: dict[int, tuple[str, str | None]] = {  # a cause's id, and its si
     128 + signal.SIGINT: ("interrupted", "SIGINT"),
     128 + signal.SIGILL: ("segfault", "SIGSEGV"),
     128 + signal.SIGABRT: ("segfault", "SIGABRT"),
-    128 + signal.SIGBUS: ("segfault", "SIGSEGV"),
+    128 + signal.SIGBUS: ("segfault", "SIGBUS"),
     128 + signal.SIGKILL: ("killed", None),
     128 + signal.SIGSEGV: ("segfault", "SIGSEGV"),
     128 + signal.SIGPIPE: ("broken_pipe", None),

@@ -57,6 +57,7 @@ Circumstance = Literal[
     "completions_cut",  # nearly all of them reach the length limit
     "fragmented",  # the allocator holds enough for the request, but in pieces
     "in_optimizer",
+    "in_worker",  # of a data loader
     "instructed",  # the error itself says what to do
     "library",  # its value is the package that raised the error
     "own_code",

@@ -36,6 +36,7 @@ PRECISIONS: tuple[tuple[Precision, str], ...] = (
     ("bf16", _any(rf"\bbf16-(?:mixed|true)|bfloat16(?!\w*{_IS}false)", _set_to("dtype|precision", "bf16"))),
     ("fp32", _any(_set_to(r"\bamp", "false"), _set_to("precision(?: type)?", "no|32|32-true|fp32"))),  # amp=False
     ("fp16", _any(r"torch\.float16", _set_to("dtype|precision", "float16|fp16|16"))),  # dtype: float16
+    ("bf16", r"\bverl[./]|actor/pg_loss|torchtune"),  # their default
 )
 
 # The size of the training's batch, and no other: per_device_train_batch_size, or Batch size per device
@@ -109,6 +110,7 @@ SIGNS: dict[Fact, str] = {
         r"(?:clipped_ratio|response_length/clip_ratio)\W{1,4}(?:1(?![\d.]*e-)|0\.9)"  # 'clipped_ratio': 1.0
     ),
     "in_optimizer": r"optim/\w+\.py in (?:_init_group|_multi_tensor|_single_tensor)|in initialize_optimizer_states",
+    "in_worker": r"error in dataloader worker process",
     "sampled_nan": r"probability tensor contains",
 }
 

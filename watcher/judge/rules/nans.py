@@ -61,7 +61,7 @@ def _of_earlier_runs(context: RuleContext) -> Findings:
 
     yield from run_alerts.nans(context)
     news = {run.id for run in context.runs if run.is_news and not run.nan}
-    for earlier in context.log.earlier:
+    for earlier in context.snapshot.earlier:
         then = replace(context, snapshot=replace(context.snapshot, numbers=earlier.log.numbers))
         if earlier.id in news and (alert := _passing_nan(then, _watched(then))):
             yield replace(alert, summary=f"in an earlier run, {alert.summary}", position=None)

@@ -61,11 +61,13 @@ EXCEPTION = Cause(
     fragments=(),
     advice=(
         Tip("start at the line of your own code that the traceback names", when="own_code"),
+        Tip("a data-loader worker failed: find the sample that it was reading, with num_workers=0", when="in_worker"),
         Tip("it failed while saving: distrust that checkpoint, and try saving only the weights", when="saving"),
         Tip("it failed while evaluating: try the evaluation alone, on a few samples", when="evaluating"),
         Tip(
             "it failed while preparing the data: print a few rows, and compare them with the format", when="tokenising"
         ),
+        Tip("upgrade unsloth and unsloth_zoo together", when=("unsloth", "library"), unless="instructed"),
         Tip(
             "{library} raised it: check the settings and the data that it was given",
             when="library",

@@ -18,8 +18,12 @@ CAUSES = (
             "checkpoint…does not exist",
             "unsuccessful tensorslicereader",
             "nothing to resume",
+            "no such file…trainer_state.json",
         ),
-        advice=("give the path of a whole checkpoint, or turn resuming off for a first run",),
+        advice=(
+            "give the path of a whole checkpoint, or turn resuming off for a first run",
+            "a checkpoint that holds only the weights (save_only_model) cannot be resumed: load it as the model",
+        ),
         examples=("ValueError: No valid checkpoint found in output directory (out)",),
         look_alikes=("No checkpoint found. Initializing model from scratch",),
     ),

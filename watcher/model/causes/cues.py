@@ -15,7 +15,7 @@ _GROUPS = (
     b"sigsegv|sighup|sigterm|sigint|sigkill|killed|hangup  |termination signal|terminated|terminating|terminate called",
     b"got signal|death signal|caught signal|by signal|received signal",
     # Native code.
-    b"segmentation fault|illegal instruction|core dumped|aborted|check fail|non-ok-status|assertion `",
+    b"sigbus|segmentation fault|illegal instruction|core dumped|aborted|check fail|non-ok-status|assertion `",
     b"free(): |double free|malloc(): |corrupted size|corrupted double",
     # Devices.
     b"device-side assert|srcselectdimsize|t < n_classes|uncorrectable|off the bus|peer gpu memory|bit ecc| at line ",
@@ -26,6 +26,7 @@ _GROUPS = (
     b"stopping training|stopping the training|stop training|training stopped|aborting training|abort training",
     b", aborting|. aborting|, exiting|. exiting|! exiting|nan, exit|giving up|quitting",
     b", stopping|. stopping|! stopping|stopping due|stopping early|stopped due",
+    b"diverged|, break|. break|! break|exit training|exiting training",
     b"ending training|training halted|halting training|early stopping: |, exit.|stopped (degenerate",
     # Commands, launchers and ranks.
     b"can't open file|command not found|execve():|failed to run|could not override|flags parsing error",

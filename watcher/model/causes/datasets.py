@@ -134,7 +134,12 @@ CAUSES = (
     Cause(
         "dataset",
         "an image cannot be read",
-        fragments=("unidentifiedimageerror", "image file is truncated"),
+        fragments=(
+            "unidentifiedimageerror",
+            "image file is truncated",
+            "ssize.empty() in function",
+            "cannot identify image file",
+        ),
         advice=("open each image once to find the damaged ones, and remove or replace them",),
         examples=("OSError: image file is truncated (3 bytes not processed)",),
         look_alikes=("truncated to 512 tokens",),

@@ -23,11 +23,59 @@ CAUSES = (
         look_alikes=("wandb: Network error, entering retry loop.",),
     ),
     Cause(
+        "checkpoint",
+        "a checkpoint could not be resumed from",
+        fragments=("error",),
+        advice=(
+            "see that the checkpoint is whole: with the optimizer's state, and with every rank's shard on every node",
+            "resume with the settings and the releases that saved it, or load only its weights",
+        ),
+        examples=("engine.py in load_checkpoint\nKeyError: 'optimizer'",),
+        look_alikes=("KeyError: 'optimizer'",),
+        within=("load_checkpoint", "load_from_checkpoint", "_load_optimizer", "_load_rng_state", ".load_state_dict("),
+    ),
+    Cause(
+        "exception",
+        "a process of its pool died",
+        fragments=("brokenprocesspool",),
+        advice=(
+            "a process that dies with no error has most often run out of RAM: look in `dmesg -T`, and higher "
+            "up in the log",
+        ),
+        examples=("concurrent.futures.process.BrokenProcessPool: A process was terminated abruptly",),
+        look_alikes=("process pool: 8",),
+        depth=Depth.SYMPTOM,
+    ),
+    Cause(
+        "exception",
+        "",
+        fragments=(
+            "cannot be used",
+            "cannot be trained with",
+            "cannot use both",
+            "mutually exclusive",
+            "is incompatible with",
+            "is not compatible with",
+            "are not compatible with",
+        ),
+        advice=(
+            Tip(
+                "do not cache the text encoder's outputs while it trains, or while captions are shuffled or dropped",
+                when="kohya",
+            ),
+            "the error names settings that do not go together: turn one of them off",
+        ),
+        examples=("AssertionError: when caching its output, shuffle_caption cannot be used",),
+        look_alikes=("compatible: True",),
+        unless=("shape", "layer", "state_dict"),
+    ),
+    Cause(
         "exception",
         "",
         fragments=(
             "attributeerror",
             "positional arguments but",
+            "unboundlocalerror",
             "is already used by a transformers config",
             "error patching",
             "direct module loading failed",

@@ -16,7 +16,7 @@ _LESS_VRAM = (
     Tip(
         "load it in 4 bits and train with LoRA",
         when=("loading", "language_model"),
-        unless=("quantised", "megatron", "jax", "rollouts"),
+        unless=("quantised", "megatron", "jax", "rollouts", "ascend", "tpu"),
     ),
     Tip("shard it over more devices (ZeRO-3 or FSDP)", when="loading", unless=("zero_3", "megatron", "mlx")),
     Tip("it ran out during evaluation: lower {eval_batch_size}", when="evaluating", unless="eval_batch_of_1"),
@@ -52,7 +52,11 @@ _LESS_VRAM = (
     ),
     Tip("offload the optimizer to the CPU", when="zero_3", unless=(*_NO_STEP, "offload")),
     Tip("train with LoRA", when="language_model", unless=(*_NO_STEP, "lora", "megatron")),
-    Tip("load the base model in 4 bits", when=("lora", "language_model"), unless=(*_NO_STEP, "quantised", "zero_3")),
+    Tip(
+        "load the base model in 4 bits",
+        when=("lora", "language_model"),
+        unless=(*_NO_STEP, "quantised", "zero_3", "ascend", "tpu"),
+    ),
     Tip("use a smaller model, or a device with more memory", unless=("evaluating", "saving")),
 )
 
@@ -158,6 +162,24 @@ CAUSES = (
         look_alikes=("grpc._channel._InactiveRpcError: StatusCode.RESOURCE_EXHAUSTED: quota",),
         unless=RETRIED,
         alone="hint",
+    ),
+    Cause(
+        "gpu_oom",
+        "the accelerator ran out of memory",
+        fragments=(
+            "el0004",
+            "rtmalloc fail",
+            "allocate device memory failed",
+            "malloc device memory failed",
+            "error code is 207001",
+            "no or negligible gpu memory",
+            "resource exhausted…memory",
+            "resource exhausted…allocat",
+        ),
+        advice=_LESS_VRAM,
+        examples=("EL0004: Failed to allocate memory.",),
+        look_alikes=("device memory: 64 GB",),
+        misleads=True,
     ),
     # Out of RAM: first what the kernel or a scheduler says, then what a library raises.
     Cause(

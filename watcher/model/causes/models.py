@@ -171,6 +171,18 @@ CAUSES = (
     Cause(
         "exception",
         "",
+        fragments=("emptylogits", "logits are empty"),
+        advice=(
+            "Unsloth keeps no logits: set UNSLOTH_RETURN_LOGITS=1 before it is imported, or evaluate without "
+            "compute_metrics",
+        ),
+        examples=("TypeError: Unsupported types (<class 'unsloth.models._utils.EmptyLogits'>)",),
+        look_alikes=("logits: 4096",),
+        misleads=True,
+    ),
+    Cause(
+        "exception",
+        "",
         fragments=("no dot product attention backend",),
         advice=("install releases of flash-attn and cuDNN that this Transformer Engine supports",),
         examples=("ValueError: No dot product attention backend is available for the provided inputs.",),

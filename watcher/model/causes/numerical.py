@@ -9,7 +9,7 @@ _RAISED = rf"(?:error|exception)\b.{{0,400}}{_NOT_FINITE}"
 _BROKEN = rf"(?:{_NOT_FINITE}|invalid loss|\bdiverged|\bexploded)"
 # Loss is nan, stopping training; or: Training stopped because the loss is NaN
 _GIVES_UP = (
-    rf"{_BROKEN}.{{0,60}}\b(?:stop|terminat|abort|exit|quit|giving up|ending|halt)"
+    rf"{_BROKEN}.{{0,60}}\b(?:stop|terminat|abort|exit|quit|giving up|ending|halt|break)"
     rf"|(?:due to|because|stopping:|halted:|: loss is) .{{0,40}}{_BROKEN}"
 )
 # Such a line speaks of something else: what might happen, ordinary early stopping, or a single batch.
@@ -98,6 +98,9 @@ CAUSES = (
             "to satisfy the constraint…found invalid values",
             "matrix contains invalid numeric entries",
             "cost matrix is infeasible",
+            "tensor had nan values",
+            "tensor had inf values",
+            "tensor had -inf values",
             "all elements of input should be between 0 and 1",
         ),
         advice=AGAINST_NAN,
@@ -154,6 +157,11 @@ CAUSES = (
             "early stopping: ",
             ", exit.",
             "giving up",
+            ", break",
+            ". break",
+            "! break",
+            "exit training",
+            "exiting training",
             "quitting",
         ),
         advice=AGAINST_NAN,
@@ -163,16 +171,29 @@ CAUSES = (
             "Training stopped because the loss is NaN",
             "WARNING: non-finite loss, ending training  tensor([nan, nan, 0., nan])",
             "Early stopping: loss is NaN",
+            "NaN loss encountered. Breaking out of the training loop.",
         ),
         look_alikes=(
             "val_auc: nan. No improvement for 5 epochs, stopping",
             "If the loss is NaN we will stop training",
             "best_loss=inf, exiting the warm-up",
             "NaN gradient, aborting this step",
+            "NaN in this batch, breaking out of the accumulation",
             "nanogpt: stopping training",
         ),
         unless=_GOES_ON,
         pattern=_GIVES_UP,
+        alone="fatal",
+    ),
+    Cause(
+        "numerical",
+        "it gave up over NaN or infinity",
+        fragments=("model diverged", "training diverged", "training has diverged"),
+        advice=AGAINST_NAN,
+        examples=("Model diverged with loss = NaN.",),
+        look_alikes=("checking whether the model diverged to NaN: no",),
+        unless=(*_GOES_ON, "whether", "restor", "roll", "recover"),
+        pattern=_NOT_FINITE,
         alone="fatal",
     ),
     Cause(
