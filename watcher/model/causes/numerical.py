@@ -9,7 +9,7 @@ _RAISED = rf"(?:error|exception)\b.{{0,400}}{_NOT_FINITE}"
 _BROKEN = rf"(?:{_NOT_FINITE}|invalid loss|\bdiverged|\bexploded)"
 # Loss is nan, stopping training; or: Training stopped because the loss is NaN
 _GIVES_UP = (
-    rf"{_BROKEN}.{{0,60}}\b(?:stop|terminat|abort|exit|quit|giving up|ending|halt|break)"
+    rf"{_BROKEN}.{{0,60}}\b(?:stop|terminat|abort|exit|quit|giving up|ending|halt|break(?:ing)?\b)"
     rf"|(?:due to|because|stopping:|halted:|: loss is) .{{0,40}}{_BROKEN}"
 )
 # Such a line speaks of something else: what might happen, ordinary early stopping, or a single batch.
@@ -179,6 +179,7 @@ CAUSES = (
             "best_loss=inf, exiting the warm-up",
             "NaN gradient, aborting this step",
             "NaN in this batch, breaking out of the accumulation",
+            "auc: nan, breakdown by class",
             "nanogpt: stopping training",
         ),
         unless=_GOES_ON,
