@@ -2,8 +2,7 @@
 
     python benchmarks/burst.py [--rounds 3] [--show]
 
-The chat is the tests' stand-in for Telegram. It exits 1 if a figure misses its target. The target is for short logs,
-and the cost with long ones is printed beside it.
+The chat is the tests' stand-in for Telegram. It exits 1 if a figure misses its target.
 """
 
 import argparse
@@ -109,11 +108,10 @@ def main() -> int:
         if options.show:
             print(chat.delivered()[0].text, end="\n\n")
     floor = cost_of(FLOOR, dict(os.environ)).seconds
-    print(
-        f"floor {floor * 1000:.0f} ms, {JOBS} deaths with {LONG_LOG_STEPS:,} Trainer steps each {long_seconds:.1f} s\n"
-    )
+    print(f"floor {floor * 1000:.0f} ms\n")
     figures = [
         Figure(f"{JOBS} deaths in one check (s of CPU)", seconds, MOST_SECONDS),
+        Figure(f"  with {LONG_LOG_STEPS:,} Trainer steps each (s of CPU)", long_seconds, MOST_SECONDS),
         Figure("  peak memory, children included (MiB)", mib, MOST_MIB),
     ]
     print(*figures, sep="\n")
