@@ -32,8 +32,14 @@ def _extent(numbers: Numbers) -> str:
     if pacing.fraction_at_start or not pacing.began:
         return ""
     if pacing.per_epoch or progress.step is None:
-        return _counted(progress.epochs, "epoch") if pacing.complete else ""
+        return _counted(_epochs_made(numbers), "epoch") if pacing.complete else ""
     return _counted(progress.step, "step") if progress.step == progress.total else ""
+
+
+def _epochs_made(numbers: Numbers) -> int:
+    """One more than the total, where the log counts from `0/2` to `2/2`."""
+    done = (numbers.pacing.done or 0) / (numbers.progress.total or 1)
+    return max(numbers.progress.epochs or 0, round(done))
 
 
 def _counted(count: int | None, unit: str) -> str:
