@@ -27,7 +27,7 @@ def _with_target(text: str, url: str, config: Path) -> str:
     settings = _settings(text)
     key = next((key for key in settings if key.lower() == _KEY), _KEY)
     targets = _as_list(settings.get(key, ""))
-    if url in targets or any(isinstance(target, dict) and target.get("url") == url for target in targets):
+    if _holds(targets, url):
         return text
     wanted = settings | {key: [*targets, url] if targets else url}
     edited = _edited(text if text.endswith("\n") or not text else text + "\n", key, url, bool(targets))
@@ -36,6 +36,10 @@ def _with_target(text: str, url: str, config: Path) -> str:
     if "#" in text.replace("/#", ""):  # a comment would be lost, unlike a Slack channel
         raise WatcherError(f"{config} has a layout that cannot be added to safely; put the URL into `notify` yourself")
     return yaml.safe_dump(wanted, sort_keys=False, allow_unicode=True)
+
+
+def _holds(targets: list[Any], url: str) -> bool:
+    return url in targets or any(isinstance(target, dict) and target.get("url") == url for target in targets)
 
 
 def _settings(text: str) -> dict[str, Any]:

@@ -17,19 +17,23 @@ def note(run: RunState, snapshot: Snapshot) -> None:
         run.moves = 0
         return
     logs = _logs_read(log)
+    _count_move(run, snapshot, logs)
+    others = {key: activity for key, activity in run.activities.items() if key != logs}
+    run.activities = dict([*others.items(), (logs, numbers.pacing.activity)][-_MOST_LOG_SETS:])
+    run.activity, run.place = numbers.pacing.activity, _place(numbers)
+
+
+def _count_move(run: RunState, snapshot: Snapshot, logs: str) -> None:
     if _has_only_gained_a_tracker(run, snapshot):
         written = snapshot.tracker and snapshot.tracker.modified
         run.moved_at, run.moves = max(run.moved_at or 0, min(written or 0, snapshot.now)), 0
-    elif _has_moved(run, logs, numbers):
+    elif _has_moved(run, logs, snapshot.numbers):
         run.moved_at, run.moves = snapshot.now, run.moves + 1
     elif run.activities and logs not in run.activities and _looks_different(run, snapshot):
         # It may be a sweep's next run, or only another rank's log. That is neither a stall nor a recovery.
         run.moved_at, run.moves = snapshot.now, 0
     else:
         run.moves = 0
-    others = {key: activity for key, activity in run.activities.items() if key != logs}
-    run.activities = dict([*others.items(), (logs, numbers.pacing.activity)][-_MOST_LOG_SETS:])
-    run.activity, run.place = numbers.pacing.activity, _place(numbers)
 
 
 def has_advanced(before: RunState, after: RunState) -> bool:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from watcher.jobfile.schema import Job
 from watcher.model.log import Log
 from watcher.model.process import START_SLACK_SECONDS
-from watcher.model.run import Clock
+from watcher.model.run import Clock, RunState
 from watcher.model.runner import Output, RunnerStatus
 from watcher.model.snapshot import SERIES_PROBE, Snapshot
 from watcher.observe import checkpoints, exit_file, finding, host, runners, series, terminals, tracker_paths
@@ -166,7 +166,7 @@ def _add_left_log(log: Log, job: Job, snapshot: Snapshot) -> None:
 
 def _log_patterns(job: Job, snapshot: Snapshot, trackers: list[str]) -> list[str]:
     """The job file's, else the runner's, else those that were found, or that the runner has named before."""
-    status, past = snapshot.runner, snapshot.past
+    status = snapshot.runner
     if status and not status.has_output:
         return []
     if texts := [pattern for pattern in job.log if pattern not in trackers]:
@@ -175,6 +175,10 @@ def _log_patterns(job: Job, snapshot: Snapshot, trackers: list[str]) -> list[str
         return status.logs
     if snapshot.found and snapshot.found.logs:
         return list(snapshot.found.logs)
+    return _logs_named_before(status, snapshot.past)
+
+
+def _logs_named_before(status: RunnerStatus | None, past: RunState | None) -> list[str]:
     return past.logs if past and (not status or status.id == past.runner_id) else []
 
 
@@ -213,6 +217,10 @@ def _checkpoints(job: Job, snapshot: Snapshot) -> Fields:
 def _volumes(job: Job, snapshot: Snapshot) -> Fields:
     if job.disks is not None:
         return {"volumes": host.read_volumes(job.disks)}
+    return {"volumes": host.read_volumes(_places_written(job, snapshot))}
+
+
+def _places_written(job: Job, snapshot: Snapshot) -> list[str]:
     paths = [name for name in job.expect if os.path.isabs(name)]  # not the Hub's addresses
     if snapshot.process and snapshot.process.cwd:
         paths.append(snapshot.process.cwd)
@@ -220,7 +228,7 @@ def _volumes(job: Job, snapshot: Snapshot) -> Fields:
         paths += [os.path.dirname(path) for path in snapshot.tracker.paths]
     if snapshot.log:
         paths += [cursor.path for cursor in snapshot.log.cursors if os.path.isabs(cursor.path)]
-    return {"volumes": host.read_volumes(paths + checkpoints.places(snapshot))}
+    return paths + checkpoints.places(snapshot)
 
 
 def _artifacts(has_finished: HasFinished, job: Job, snapshot: Snapshot) -> Fields:
