@@ -2,9 +2,10 @@
 
 import os
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import psutil
@@ -16,6 +17,7 @@ from watcher.support.redact import whole_words
 _MOST_MEMBERS = 256
 _DEEPEST = 20
 _LONGEST_COMMAND = 1000
+_MOST_PROCESSES_REMEMBERED = 4096
 _STDOUT_AND_STDERR = (1, 2)
 _FOREGROUND_GROUP, _START_TICKS, _EXIT_STATUS = 5, 19, 49  # among the fields that `_stat` gives
 _SIGNAL_STATUS_BASE = 128
@@ -84,7 +86,21 @@ def _children(process: psutil.Process) -> list[psutil.Process]:
 def writers(logs: list[Path]) -> list[psutil.Process]:
     if not logs:
         return []
-    return [process for process in psutil.process_iter() if writes(process, logs) and not _is_own(process)]
+    paths, second = {str(log) for log in logs}, int(time.monotonic())
+    found = []
+    for pid in psutil.pids():
+        if not psutil.LINUX or not paths.isdisjoint(_open_paths(pid, second)):
+            with suppress(psutil.Error):
+                found.append(psutil.Process(pid))
+    return [process for process in found if writes(process, logs) and not _is_own(process)]
+
+
+@lru_cache(maxsize=_MOST_PROCESSES_REMEMBERED)
+def _open_paths(pid: int, _second: int) -> set[str]:
+    """Kept until that second is over, since many jobs may have ended at once. A new process is always looked at."""
+    with suppress(OSError):
+        return {path for _, path in _descriptors(pid)}
+    return set()
 
 
 def writes(process: psutil.Process, logs: list[Path]) -> bool:
@@ -97,13 +113,18 @@ def _written_files(process: psutil.Process, among: set[str]) -> Iterator[str]:
     if not psutil.LINUX:  # there psutil gives no mode, and a reader such as `tail -f` must not count
         yield from among.intersection(file.path for file in process.open_files() if file.fd in _STDOUT_AND_STDERR)
         return
-    # psutil looks at every open file, which is slow, and can hang on an unrelated mount.
-    for descriptor in os.listdir(f"/proc/{process.pid}/fd"):
-        link = f"/proc/{process.pid}/fd/{descriptor}"
+    for link, path in _descriptors(process.pid):
         with suppress(OSError):
-            path = os.readlink(link).removesuffix(" (deleted)")
             if path in among and os.lstat(link).st_mode & stat.S_IWUSR:  # the link's mode is the descriptor's
                 yield path
+
+
+def _descriptors(pid: int) -> Iterator[tuple[str, str]]:
+    """Each one's link in /proc, and its path. psutil looks at every open file, which can hang on an unrelated mount."""
+    for descriptor in os.listdir(f"/proc/{pid}/fd"):
+        link = f"/proc/{pid}/fd/{descriptor}"
+        with suppress(OSError):
+            yield link, os.readlink(link).removesuffix(" (deleted)")
 
 
 def helper_role(process: psutil.Process) -> str | None:

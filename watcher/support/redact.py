@@ -60,7 +60,7 @@ def redact(text: str, secrets: Iterable[str] = ()) -> str:
         text = text.replace(secret, MASK)
     lowered = text.lower()
     for cues, pattern in _SECRETS:
-        if any(cue in lowered for cue in cues):
+        if any(map(lowered.__contains__, cues)):
             text = re.sub(pattern, rf"\1{MASK}", text)
     return text
 

@@ -65,6 +65,7 @@ class Excerpt(Struct):
     scanned_to: int  # for errors and NaNs
     errors: "list[Error]"
     run: LatestRun
+    _steps: dict[int, list[ProgressLine]] = {}  # by the size of the sample, which only grows
 
     @property
     def end(self) -> int:
@@ -79,7 +80,10 @@ class Excerpt(Struct):
 
     def steps(self) -> list[ProgressLine]:
         """The progress lines among all that have been sampled so far."""
-        return find_progress_lines(self.entries())
+        entries = self.entries()
+        if len(entries) not in self._steps:
+            self._steps = {len(entries): find_progress_lines(entries)}
+        return self._steps[len(entries)]
 
 
 def take_excerpt(
@@ -95,7 +99,7 @@ def take_excerpt(
     errors = [error for error in _find_errors(sampler, hits, request) if error.offset >= start]
     deaths = [error.end for error in errors if error.certain]
     run = latest_run(sampler, start, deaths)
-    if run.has_epochs_in_headings:
+    if run.has_epochs_in_headings and not _counts_parts_of_epochs(run):
         _take_epochs(sampler, start, request.over)
         run = latest_run(sampler, start, deaths)
     return Excerpt(sampler, origin, start, hits.end, errors, run)
@@ -159,6 +163,11 @@ def _prefilter(sampler: LineSampler, request: Request, read_to: int | None, seco
 def _uneven_places(start: int, end: int, count: int) -> list[int]:
     """Evenly spaced samples of runs of one length can look like a single run. Samples at these offsets cannot."""
     return [start + int((end - start) * (index * _GOLDEN_SHARE % 1)) for index in range(1, count + 1)]
+
+
+def _counts_parts_of_epochs(run: LatestRun) -> bool:
+    """Then the epoch stands beside each loss, as in Trainer's `'epoch': 0.15`, and any sample shows it."""
+    return any(line.epoch and line.epoch % 1 for line in run.progress_lines)
 
 
 def _take_epochs(sampler: LineSampler, start: int, over: bool) -> None:
