@@ -77,13 +77,18 @@ def _from_evidence(job: Job, snapshot: Snapshot, history: RunState) -> JobStatus
     diagnosis = diagnose(job, snapshot, history, bool(good_end))
     if diagnosis and (diagnosis.certain or (is_over and _outweighs(snapshot, good_end))):
         return _failed(job, snapshot, diagnosis)
-    if (recorded := _recorded_end(snapshot)) and recorded.failed:
-        return _failed(job, snapshot, from_tracker(job, recorded, snapshot.log or Log()))
+    if recorded := _recorded_failure(job, snapshot):
+        return _failed(job, snapshot, recorded)
     if good_end:
         return JobStatus("finished", f"finished{where(snapshot.numbers)}", evidence=[good_end])
     if is_over:
         return _gone(job, snapshot)
     return _running(snapshot) if _has_output(snapshot) else _unknown()
+
+
+def _recorded_failure(job: Job, snapshot: Snapshot) -> Diagnosis | None:
+    end = _recorded_end(snapshot)
+    return from_tracker(job, end, snapshot.log or Log()) if end and end.failed else None
 
 
 def _has_output(snapshot: Snapshot) -> bool:

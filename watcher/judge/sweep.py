@@ -23,8 +23,7 @@ def judge(job: Job, snapshot: Snapshot, history: RunState, status: JobStatus) ->
         return history.ending, runs
     culprit = _blame_by_label(job, snapshot, runs) or _blame_for_exit_status(job, snapshot, runs, status)
     is_summed_up = status is history.ending  # by an earlier check, so it speaks of the job and not of its latest run
-    is_unexplained = is_summed_up and status.state == "gone"
-    runs.append(_latest(job, snapshot, status, is_blamed=not culprit and not is_unexplained))
+    runs.append(_latest(job, snapshot, status, _is_latest_blamed(status, culprit, is_summed_up)))
     status = _despite_the_wrapper(job, snapshot, runs, status)
     _number(runs)
     _pass_on_labels(runs)
@@ -33,6 +32,10 @@ def judge(job: Job, snapshot: Snapshot, history: RunState, status: JobStatus) ->
     if status.state not in ENDED or is_summed_up:
         return status, runs
     return _summed_up(status, culprit or runs[-1], runs, history), runs
+
+
+def _is_latest_blamed(status: JobStatus, culprit: KeptRun | None, is_summed_up: bool) -> bool:
+    return not culprit and not (is_summed_up and status.state == "gone")
 
 
 def _summed_up(status: JobStatus, culprit: KeptRun, runs: list[KeptRun], history: RunState) -> JobStatus:
@@ -44,15 +47,23 @@ def _summed_up(status: JobStatus, culprit: KeptRun, runs: list[KeptRun], history
 def _despite_the_wrapper(job: Job, snapshot: Snapshot, runs: list[KeptRun], status: JobStatus) -> JobStatus:
     """A loop exits with 0 whatever became of its last run. So that run is judged by its log, as the others were."""
     own, latest = [run for run in runs if run.is_own], runs[-1]
-    if latest.status.state != "finished" or not snapshot.log or len(own) <= 1 or status.state != "finished":
+    if {latest.status.state, status.state} != {"finished"} or len(own) <= 1:
         return status
-    by_its_log = ended_runs.status_of(job, ended_runs.as_ended(snapshot, snapshot.log))
-    if snapshot.log.failure or not by_its_log.evidence:
+    by_its_log = _silent_death(job, snapshot)
+    if not by_its_log:
         return status
     latest.status = by_its_log
     if by_its_log.state == "failed" or not any(run.went_well for run in own):
         return by_its_log
     return status
+
+
+def _silent_death(job: Job, snapshot: Snapshot) -> JobStatus | None:
+    """Of the latest run. One that has finished, or has merely stopped, has no evidence."""
+    if not snapshot.log or snapshot.log.failure:
+        return None
+    status = ended_runs.status_of(job, ended_runs.as_ended(snapshot, snapshot.log))
+    return status if status.evidence else None
 
 
 def _number(runs: list[KeptRun]) -> None:

@@ -27,12 +27,16 @@ def judge_safely(job: Job, snapshot: Snapshot, before: RunState) -> tuple[Verdic
         verdict = judge(job, snapshot, run)
     except Exception as error:  # it costs only this job
         return _unjudged(job, before, describe(error)), before
+    _remember(run, verdict, snapshot)
+    return verdict, run
+
+
+def _remember(run: RunState, verdict: Verdict, snapshot: Snapshot) -> None:
     run.limits = run.limits | {alert.key: alert.limit for alert in verdict.alerts if alert.limit}
     if verdict.judged and (snapshot.log or snapshot.tracker):
         run.open_faults = sorted({alert.rule for alert in verdict.alerts if not alert.transient})
     if verdict.job_status.state in ENDED:
         run.ending = verdict.job_status
-    return verdict, run
 
 
 def judge(job: Job, snapshot: Snapshot, history: RunState) -> Verdict:

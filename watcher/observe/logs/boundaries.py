@@ -79,28 +79,46 @@ def _start_after(excerpt: Excerpt, death: Error, steps: list[ProgressLine], bann
     next_step = _next_step(steps, death.end) or excerpt.end
     deaths = [error for error in excerpt.deaths if death.offset <= error.offset < next_step]
     lines = lines_between(excerpt, death.end + 1, min(next_step, death.end + REACH))
-    if announced := [heading.offset for heading in headings_in(lines) if heading.certain and not heading.is_stage]:
-        return opening_in([line for line in lines if line[0] <= announced[0]], [], banners)
-    if _repeats_the_only_step(excerpt, steps, death):
-        return opening_in(lines, deaths, banners) or line_after(excerpt, deaths[-1].end)
-    if advanced_after(steps, death.end) <= 1:
-        return None
-    died_at_once = death.offset == excerpt.origin and not death.rank and not death.flushed_late
-    if died_at_once or _steps_back(steps, death.end, next_step) or says_it_resumes(b"".join(raw for _, raw in lines)):
+    if announced := _announced_start(lines, banners):
+        return announced
+    if _repeats_the_only_step(excerpt, steps, death) or _trains_anew(excerpt, steps, death, next_step, lines):
         return opening_in(lines, deaths, banners) or line_after(excerpt, deaths[-1].end)
     return None
 
 
+def _announced_start(lines: list[text.Line], banners: list[bytes]) -> int | None:
+    announced = [heading.offset for heading in headings_in(lines) if heading.certain and not heading.is_stage]
+    if not announced:
+        return None
+    return opening_in([line for line in lines if line[0] <= announced[0]], [], banners)
+
+
+def _trains_anew(
+    excerpt: Excerpt, steps: list[ProgressLine], death: Error, next_step: int, between: list[text.Line]
+) -> bool:
+    if advanced_after(steps, death.end) <= 1:
+        return False
+    died_at_once = death.offset == excerpt.origin and not death.rank and not death.flushed_late
+    if died_at_once or _steps_back(steps, death.end, next_step):
+        return True
+    return says_it_resumes(b"".join(raw for _, raw in between))
+
+
 def _repeats_the_only_step(excerpt: Excerpt, steps: list[ProgressLine], death: Error) -> bool:
     """A run that dies after its first line leaves no count to go back. Ranks, and a bar, repeat a step too."""
+    if death.rank or not death.uncaught or blame.has_launcher(excerpt.errors):
+        return False
     before = [line for line in steps if line.offset <= death.end]
     later = steps[len(before) :]
-    if not before or not later or death.rank or not death.uncaught or blame.has_launcher(excerpt.errors):
-        return False
-    last = before[-1]
+    return bool(before and later) and _is_logged_once(before) and later[0].place == before[-1].place
+
+
+def _is_logged_once(steps: list[ProgressLine]) -> bool:
+    """Is the last step, and by the only process?"""
+    last = steps[-1]
     if last.entry.bar or not last.has_place or rank_of(last.entry.text):
         return False
-    return later[0].place == last.place and (len(before) == 1 or before[-2].place != last.place)
+    return len(steps) == 1 or steps[-2].place != last.place
 
 
 def _steps_back(steps: list[ProgressLine], death: int, next_step: int) -> bool:

@@ -69,7 +69,7 @@ def combine(logs: list[Log]) -> Log:
     logs = sorted(logs, key=lambda log: log.modified)
     with_runs = match_runs(logs, combine)
     failure, tail = _failure_and_tail(logs)
-    return Log(
+    combined = Log(
         modified=logs[-1].modified,
         numbers=_numbers([log.numbers for log in logs]),
         failure=failure,
@@ -81,12 +81,17 @@ def combine(logs: list[Log]) -> Log:
         earlier=with_runs.earlier,
         has_unread_runs=with_runs.has_unread_runs,
         created=with_runs.created,
-        opening=b"\n".join(log.opening for log in logs),
-        ending=b"\n".join(log.ending for log in logs),
-        cursors=[cursor for log in logs for cursor in log.cursors],
-        rewritten=any(log.rewritten for log in logs),
-        notes=[note for log in logs for note in log.notes],
     )
+    _gather_from_each(combined, logs)
+    return combined
+
+
+def _gather_from_each(combined: Log, logs: list[Log]) -> None:
+    combined.opening = b"\n".join(log.opening for log in logs)
+    combined.ending = b"\n".join(log.ending for log in logs)
+    combined.cursors = [cursor for log in logs for cursor in log.cursors]
+    combined.rewritten = any(log.rewritten for log in logs)
+    combined.notes = [note for log in logs for note in log.notes]
 
 
 def _numbers(parts: list[Numbers]) -> Numbers:

@@ -53,9 +53,15 @@ def latest_run(sampler: LineSampler, start: int, deaths: list[int]) -> LatestRun
     begins = setback[1].offset if setback else start
     reopened = _last_start(sampler, begins, lines, [death for death in deaths if death >= begins])
     begins = reopened or begins
+    return LatestRun(begins, *_from_offset(begins, entries, lines), setback, reopened)
+
+
+def _from_offset(
+    begins: int, entries: list[Entry], lines: list[ProgressLine]
+) -> tuple[list[Entry], list[ProgressLine]]:
     entries = [entry for entry in entries if entry.offset >= begins]
     lines = [line for line in lines if line.offset >= begins]
-    return LatestRun(begins, entries, lines or find_progress_lines(entries), setback, reopened)
+    return entries, lines or find_progress_lines(entries)
 
 
 def last_setback(sampler: LineSampler, entries: list[Entry], lines: list[ProgressLine]) -> Setback | None:

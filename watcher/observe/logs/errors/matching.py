@@ -23,11 +23,13 @@ def identify(lines: Sequence[str], frames: Sequence[str] = (), alone: bool = Fal
         return EXCEPTION, ""  # as for nearly every line
     traceback = "\n".join(frames).lower() + message
     for cause in _ALONE if alone else CAUSES:
-        if cause.within and not any(word in traceback for word in cause.within):
-            continue
-        if line := _line_that_shows(cause, lowered, message):
+        if _is_within(cause, traceback) and (line := _line_that_shows(cause, lowered, message)):
             return cause, line
     return EXCEPTION, ""
+
+
+def _is_within(cause: Cause, traceback: str) -> bool:
+    return not cause.within or any(word in traceback for word in cause.within)
 
 
 @lru_cache(maxsize=_REMEMBERED_LINES)
