@@ -23,7 +23,7 @@ LANGUAGE_MODEL = [3.4 + 7.4 * 0.9**step for step in range(100)]
 DIVERGED = {
     "a jump": FALLING + wobbling(9, 12),
     "a climb": FALLING + [0.3 * 1.1**step for step in range(60)],
-    "a slow climb": LANGUAGE_MODEL + [3.4 + 0.06 * step for step in range(60)],
+    "a slow climb": LANGUAGE_MODEL + [3.4 + 0.07 * step for step in range(60)],
     "a dead network": FALLING + [2.3026] * 60,
     "most of the way back": LANGUAGE_MODEL + wobbling(7.3, 20),
     "from the second value": [5.1, 180, 140, 96, 71, 66, 72, 64, 69],
@@ -43,6 +43,7 @@ HEALTHY = {
     "a bad batch in a running mean": curve(FALLING + running_mean([45, *wobbling(0.3, 20)])),
     "a curriculum": curve([1e-4 * step for step in range(1, 200)]),
     "a long curriculum": curve([1e-5 * step for step in range(1, 5000)]),
+    "a new stage, late in a long run": curve([*wobbling(0.002, 3000), 2.3, 2.1, 2.2]),
     "two huge values": curve([*FALLING, 4e5, 9e5]),
     "a huge batch in a running mean": curve(FALLING + running_mean([45e4, *wobbling(0.3, 3)])),
     "a likelihood that falls far below zero": curve([10 - 5000 * (1 - 0.9**step) for step in range(60)]),

@@ -95,6 +95,11 @@ def test_advice_on_a_zero_gradient_follows_the_spread_of_the_rewards(spread, sai
     assert look(text).alerts[0].advice[0].startswith(said)
 
 
+def test_a_frozen_loss_is_noticed_without_waiting_for_the_warm_up():
+    assert [notice.rule for notice in look(trainer(loss=[0.6931] * 20)).notices] == ["flat"]
+    assert look(trainer(loss=[0.6931] * 19)).notices == []
+
+
 def test_a_zero_that_hides_nan_is_said_once():
     text = trainer(loss=ORDINARY + [0.0] * 20, grad_norm=[1.0] * 6 + [float("nan")] * 20)
     assert fired(look(text)) == {"nan": "critical"}

@@ -49,6 +49,10 @@ def _lasts(context: RuleContext, complaint: Complaint) -> bool:
         return False  # data is being cleaned
     if context.job_status.cause == "numerical" and complaint.trouble == "gradients":
         return True  # the trainer itself has found that it lasts
+    return _is_frequent(complaint)
+
+
+def _is_frequent(complaint: Complaint) -> bool:
     return _share(complaint) >= _NEARLY_EVERY or _fills_the_log(complaint) or _scale_has_collapsed(complaint)
 
 

@@ -13,9 +13,8 @@ DIPS = 2  # values in a row that do not end a rise
 _WINDOW = 5  # values whose median is a level
 _FEW = 3  # values that show where a curve starts, or where it is now
 
-# How high: so many times the best level, and this share of the way back to the start.
-_TIMES_THE_BEST = 1.5
-_WAY_BACK = 0.3
+# How high. Either pair is enough: so many times the best level, and this share of the way back to the start.
+_HIGH = ((2.0, 0.3), (1.5, 0.4))
 _REAL_FALL = 1.5  # the start over the best level
 _TIMES_WITHOUT_A_FALL = 3
 _TIMES_THE_FIRST_VALUE = 5
@@ -35,8 +34,7 @@ _LEAST_VALUES_FAR = 4
 _SHARE_ABOVE = 0.7  # of those values
 
 # An explosion is so far beyond anything before it that a few values are enough, however long the run.
-_TIMES_FOR_AN_EXPLOSION = 30
-_TIMES_FOR_A_POLICY = 100  # a language model's policy loss is under 1, until its KL term explodes
+_TIMES_FOR_AN_EXPLOSION = 100  # the usual loss or 1, whichever is more: a new stage may take a tiny loss to about 1
 _TIMES_BELOW_ZERO = 1000
 _LATEST = 24  # values
 
@@ -78,14 +76,12 @@ def bars(points: list[Point], should_fall: bool) -> list[Bar]:
 
 
 def explosion(points: list[Point], should_fall: bool, is_language_model: bool) -> tuple[Bar, Point] | None:
-    """What the loss has left far behind, and the point at which it did."""
+    """What the loss has left far behind, and the point at which it did. In a game, it may rise far and be well."""
     telling = [point for point in points if point.value]
     if len(telling) < _WINDOW:
         return None
-    usual = _usual_size(values_of(telling))
-    limit = usual * _TIMES_FOR_AN_EXPLOSION
-    if not should_fall:
-        limit = max(1, usual) * (_TIMES_FOR_A_POLICY if is_language_model else _TIMES_FOR_ANY_LOSS)
+    times = _TIMES_FOR_AN_EXPLOSION if should_fall or is_language_model else _TIMES_FOR_ANY_LOSS
+    limit = times * max(1, _usual_size(values_of(telling)))
     high = trailing(telling, lambda point: point.value > limit)
     before = values_of(telling[: -len(high)])
     if len(high) < _FEW or high[-1] is not points[-1]:
@@ -155,7 +151,7 @@ def _above_the_best(points: list[Point], swing: float) -> Bar:
     start = min(first, _TIMES_THE_OPENING * max(after_opening, default=first))
     limit = _TIMES_WITHOUT_A_FALL * best
     if start >= _REAL_FALL * best:
-        limit = max(_TIMES_THE_BEST * best, best + _WAY_BACK * (start - best))
+        limit = min(max(times * best, best + part * (start - best)) for times, part in _HIGH)
     return Bar(best, max(limit, best * swing))
 
 

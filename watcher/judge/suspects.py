@@ -36,9 +36,9 @@ def _odd_worker(processes: list[Whereabouts]) -> Suspect | None:
 
 
 def _idle_rank(processes: list[Whereabouts], gpus: list[Gpu]) -> Suspect | None:
-    loads = [(each, _load(each.pid, gpus)) for each in processes if each.is_rank]
-    idle = [each for each, load in loads if load is not None and load <= _IDLE_LOAD]
-    busy = [each for each, load in loads if load is not None and load >= _BUSY_LOAD]
+    loads = [(each, load) for each in processes if each.is_rank and (load := _load(each.pid, gpus)) is not None]
+    idle = [each for each, load in loads if load <= _IDLE_LOAD]
+    busy = [each for each, load in loads if load >= _BUSY_LOAD]
     if not idle or len(idle) > len(busy):
         return None
     return Suspect(idle[0].pid, f"{_name(idle[0])} seems stuck: its GPU is idle, while others are busy waiting")

@@ -6,7 +6,7 @@ from watcher.judge.context import RuleContext, well_below
 from watcher.judge.curves import evidence_of, is_language_model, loss_curve, should_fall, values_of
 from watcher.judge.points import is_finite
 from watcher.judge.rule import Findings, rule, setting
-from watcher.model.series import Numbers, Point
+from watcher.model.series import Point
 from watcher.model.verdict import Alert, Cleared
 from watcher.support import units
 
@@ -19,11 +19,8 @@ def diverged(context: RuleContext) -> Findings:
     points = loss_curve(context.numbers)
     latest = values_of(points[-rises.DIPS - 1 :])
     bars = rises.bars(points, should_fall(context.numbers))
-    if rise := _rise(context.numbers, points, bars):
-        yield _alert(context, *rise, latest)
-        return
-    if should_fall(context.numbers) and (onset := rises.runaway_below_zero(points)):
-        yield _below_zero(context, onset, latest[-1])
+    if alert := _found(context, points, bars, latest):
+        yield alert
         return
     # The start of the curve may have been rotated away since the alert, and with it the level to come back to.
     cleared = Cleared(rule=diverged.id, subject=context.origin)
@@ -32,11 +29,16 @@ def diverged(context: RuleContext) -> Findings:
         yield cleared
 
 
-def _rise(numbers: Numbers, points: list[Point], bars: list[rises.Bar]) -> tuple[rises.Bar, Point] | None:
+def _found(context: RuleContext, points: list[Point], bars: list[rises.Bar], latest: list[float]) -> Alert | None:
+    numbers = context.numbers
     for bar in bars:
         if onset := rises.lasting_rise(points, bar):
-            return bar, onset
-    return rises.explosion(points, should_fall(numbers), is_language_model(numbers))
+            return _alert(context, bar, onset, latest)
+    if explosion := rises.explosion(points, should_fall(numbers), is_language_model(numbers)):
+        return _alert(context, *explosion, latest)
+    if should_fall(numbers) and (onset := rises.runaway_below_zero(points)):
+        return _below_zero(context, onset, latest[-1])
+    return None
 
 
 def _below_zero(context: RuleContext, onset: Point, now: float) -> Alert:

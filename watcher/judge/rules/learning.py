@@ -6,13 +6,12 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from watcher.judge import complaints
+from watcher.judge import complaints, rewards
 from watcher.judge.advice import Topic, advise_on
 from watcher.judge.context import RuleContext
-from watcher.judge.curves import distinct, evidence_of, is_language_model, levels, noise, share, up_to, values_of
+from watcher.judge.curves import distinct, evidence_of, is_language_model, noise, up_to, values_of
 from watcher.judge.points import is_finite, median, trailing
 from watcher.judge.rule import Findings, rule, setting
-from watcher.model import meanings
 from watcher.model.series import Point, Series, Trouble
 from watcher.model.verdict import Alert, Cleared
 from watcher.support import units
@@ -33,15 +32,6 @@ _OF_TRAINER = {"learning_rate", "epoch"}  # names that it logs beside the loss
 _SETTLED = 0.5  # a loss that keeps this share of itself over such a gap
 
 _CLEAR_FALL = 0.9  # of a loss, to this share of what it was
-
-_COLLAPSE = 0.75  # the share of a reward that is lost
-_TIMES_THE_NOISE = 3
-_SHARE_OF_THE_RUN = 0.1
-_SHARE_OF_A_GAME = 0.3  # an agent in a game often forgets for a while, and learns again
-_SETTLING = 0.25  # of the run
-
-_RETURNS = meanings.word_set("return returns")
-_OF_THE_WHOLE = meanings.REWARDS | meanings.word_set("mean avg average total train rollout ep episode episodic")
 
 
 class Symptom(Struct, frozen=True):
@@ -172,46 +162,17 @@ def _loss_shows_learning(context: RuleContext, onset: Point) -> bool:
     return now < _CLEAR_FALL * median(since[:third]) or 0 <= now < _SHARE_OF_THE_START * points[0].value
 
 
-def _reward(context: RuleContext) -> Series | None:
-    """The whole reward of the training: `reward` before `rewards/accuracy_reward`, `eval_reward` and `return`."""
-
-    def order(name: str) -> tuple[bool, int, bool]:
-        words = meanings.words_of(name)
-        return meanings.names_a_split(name), len(set(words) - _OF_THE_WHOLE), not _RETURNS.isdisjoint(words)
-
-    names = filter(meanings.is_reward, context.numbers.evaluations)
-    return context.numbers.evaluations.get(min(names, key=order, default=""))
-
-
 def _lost_reward(context: RuleContext) -> Symptom | None:
-    points = distinct(_reward(context))
+    points = distinct(rewards.whole_reward(context.numbers))
     return _collapsed_reward(context, points) or _zero_reward(context, points)
 
 
 def _collapsed_reward(context: RuleContext, points: list[Point]) -> Symptom | None:
-    values = values_of(points)
-    earlier = levels(values[:-_LASTING], _LEVEL_WINDOW)
-    if not earlier:
+    found = rewards.collapse(points, is_language_model(context.numbers))
+    if not found:
         return None
-    best, now = max(earlier), median(values[-_LASTING:])
-    limit = (best + now) / 2
-    down = trailing(points, lambda point: point.value < limit)
-    if len(down) < _LASTING:
-        return None
-    least_fall = max(_COLLAPSE * max(abs(best), abs(now)), _TIMES_THE_NOISE * noise(values[: -len(down)]))
-    if best - now <= least_fall or not _stays_down(context, down, points, best):
-        return None
-    fall = f"from {units.number(best)} to {units.number(now)}{context.where(down[0])}"
-    return Symptom("reward_collapse", f"the reward collapsed {fall}, and stays down", down[0], limit)
-
-
-def _stays_down(context: RuleContext, down: list[Point], points: list[Point], best: float) -> bool:
-    span = share(down, points)
-    if is_language_model(context.numbers):
-        return span >= _SHARE_OF_THE_RUN
-    # A robot's penalties add up as its first episodes grow longer, so its reward sinks before it has ever risen.
-    is_settling = best <= min(0, points[0].value) and span > 1 - _SETTLING
-    return span >= _SHARE_OF_A_GAME and not is_settling
+    fall = f"from {units.number(found.best)} to {units.number(found.now)}{context.where(found.onset)}"
+    return Symptom("reward_collapse", f"the reward collapsed {fall}, and stays down", found.onset, found.limit)
 
 
 def _zero_reward(context: RuleContext, points: list[Point]) -> Symptom | None:
@@ -222,7 +183,7 @@ def _zero_reward(context: RuleContext, points: list[Point]) -> Symptom | None:
 
 
 def _reward_is_back(context: RuleContext, limit: float | None) -> bool:
-    reward = _reward(context)
+    reward = rewards.whole_reward(context.numbers)
     if not reward or not _has_left_zero(reward):
         return False
     return limit is None or median(values_of(distinct(reward)[-_LEVEL_WINDOW:])) > limit

@@ -24,6 +24,7 @@ _BETTER = 0.01  # a score that has gained this share has improved
 
 # flat
 _LEAST_VALUES = 10
+_FROZEN_VALUES = 20
 _STILL = 0.02  # a level that is within this share of the first has not moved
 _FIRST_VALUE_WITHIN = 0.1
 _MOST_NOISE = 0.05  # as a share of the loss. More hides real progress, as with diffusion models.
@@ -61,9 +62,9 @@ def flat(context: RuleContext) -> Findings:
     points = loss_curve(numbers)
     if len(points) < _LEAST_VALUES or not should_fall(numbers) or not _is_level(values_of(points)):
         return
-    if _has_a_plainer_fault(numbers) or _is_resumed(numbers, points[0]) or not _is_past_warm_up(numbers.progress):
+    if _has_a_plainer_fault(numbers) or _is_resumed(numbers, points[0]) or _an_evaluation_has_improved(numbers):
         return
-    if any(_has_improved(numbers, name) for name in _judged_evaluations(numbers)):
+    if not _is_frozen(points) and not _is_past_warm_up(numbers.progress):
         return
     yield Notice(
         f"the loss has stayed at about {units.number(median(values_of(points)))} since the run began",
@@ -153,6 +154,15 @@ def _is_level(values: list[float]) -> bool:
     if abs(median(values[:third]) - median(values[-third:])) > min(_STILL * level, 2 * usual_change):
         return False
     return all(abs(each - level) <= max(_STILL * level, usual_change) for each in levels(values, _WINDOW))
+
+
+def _an_evaluation_has_improved(numbers: Numbers) -> bool:
+    return any(_has_improved(numbers, name) for name in _judged_evaluations(numbers))
+
+
+def _is_frozen(points: list[Point]) -> bool:
+    """No warm-up gives batch after batch the very same loss. DPO's stays at 0.6931 when it compares nothing."""
+    return len(points) >= _FROZEN_VALUES and len(set(values_of(points))) == 1 and points[0].value != 0
 
 
 def _is_resumed(numbers: Numbers, first: Point) -> bool:
