@@ -138,3 +138,11 @@ def test_later_checks_sum_up_a_sweep_that_is_gone_in_the_same_words(user, job):
     sent = summaries(user.tick())
     assert (user.tick(), [user.last["summary"]]) == ([], sent)
     assert user.last["runs"][1]["summary"] == "cut off at step 9 of 30, with no error"
+
+
+def test_the_last_run_of_a_sweep_that_is_gone_stays_gone(user):
+    run = steps(1, 9, 30).replace("/30", "")
+    user.job(f"=== lr=1\n{run}=== lr=2\n{run}", alive=False)
+    for _ in range(2):
+        user.tick()
+        assert [run["state"] for run in user.last["runs"]] == ["finished", "gone"]

@@ -27,7 +27,7 @@ def judge(job: Job, snapshot: Snapshot, history: RunState, status: JobStatus) ->
     status = _despite_the_wrapper(job, snapshot, runs, status)
     _number(runs)
     _pass_on_labels(runs)
-    _settle_unknown_lengths(runs)
+    _settle_unknown_lengths(runs, may_be_latest=status.state != "gone")
     _mark_retried(runs)
     if status.state not in ENDED or is_summed_up:
         return status, runs
@@ -120,15 +120,20 @@ def _pass_on_labels(runs: list[KeptRun]) -> None:
             following.label = run.label
 
 
-def _settle_unknown_lengths(runs: list[KeptRun]) -> None:
+def _settle_unknown_lengths(runs: list[KeptRun], may_be_latest: bool) -> None:
     """Where the log gives no total, a run that came as far as any other has finished, unless it was resumed."""
     furthest = max(run.reached for run in runs)
-    for run, following in zip(runs, [*runs[1:], None], strict=True):
-        is_open = (
-            run.status.state == "gone" and run.place and not run.has_length and not (following and following.resumes)
-        )
-        if is_open and run.reached == furthest and run.status.summary.startswith("stopped"):
+    not_resumed = [run for run, following in pairwise(runs) if not following.resumes]
+    if may_be_latest:
+        not_resumed.append(runs[-1])
+    for run in not_resumed:
+        if _is_open_ended(run) and run.reached == furthest:
             run.status = JobStatus("finished")
+
+
+def _is_open_ended(run: KeptRun) -> bool:
+    has_stopped = run.status.state == "gone" and run.status.summary.startswith("stopped")
+    return has_stopped and bool(run.place) and not run.has_length
 
 
 def _mark_retried(runs: list[KeptRun]) -> None:
