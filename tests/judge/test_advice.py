@@ -106,6 +106,16 @@ def test_each_cause_has_advice_when_nothing_is_known(cause):
         (raised("ValueError: Too big. Reducing num_stages may help.", "lib/a.py:f"), "says: .Reducing", "release"),
         (raised("ValueError: No marker - check that the template fits.", "lib/a.py:f"), "says: .check", "raised it"),
         (steps() + "Invalidate trace cache @ step 1\n" + TIMEOUT, "same layers", "P2P"),
+        (raised("ValueError: bad", "trl/trainer/sft.py:train", "torch/optim/sgd.py:step"), "^trl raised", "torch"),
+        (raised("ValueError: bad").replace("train.py", "/srv/trl/trl/trainer/sft.py"), "^trl raised", "own code"),
+        (raised("ValueError: bad").replace("train.py", "C:\\sd-scripts-sd3\\train.py"), "^sd-scripts", "own code"),
+        (
+            raised("ValueError: Caught ValueError in DataLoader worker process 0.", "torch/_utils.py:reraise")
+            + "Original "
+            + raised("ValueError: bad").replace("train.py", "data.py"),
+            "own code.*num_workers=0",
+            "torch",
+        ),
         ("Tesla V100-SXM2\n" + raised("Exception: Current loss scale already at minimum"), "use fp32", "bf16"),
     ],
 )

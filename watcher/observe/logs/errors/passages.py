@@ -79,8 +79,8 @@ def _with_cause(error: Error) -> Error:
 
 
 def _last_exception(error: Error) -> str:
-    """Its message may begin on the next line."""
-    if not error.closing.rstrip().endswith(":"):
+    """Its message may begin on the next line, as it does after TensorFlow's `Node: 'Conv2D'`."""
+    if not error.closing.rstrip().endswith(":") and not error.closing.startswith("Node: "):
         return error.closing
     at = error.messages.index(error.closing)
     return " ".join(line.strip() for line in error.messages[at : at + 2])

@@ -38,7 +38,8 @@ _HARMLESS_LINE = re.compile(
     r"(?i)warn|retry|retries|ignor|skipp|fall(?:ing|s)? ?back|\bnote\b|continuing|\bcaught|\bW\d{4} "
 )
 _LOGGED = re.compile(r"\b(?:ERROR|WARNING)\b|(?i:retry|ignor|skipp|continuing)")  # ERROR could not save, continuing
-_RELAYED = "RayTaskError"  # the frames that follow it are those of the worker that raised it
+# The frames that follow such a line are those of the worker that raised the error.
+_RELAYED = r"RayTaskError|: Caught \w+ in "  # KeyError: Caught KeyError in DataLoader worker process 0.
 # What native code says as it aborts the process.
 _LAST_WORDS = re.compile(
     r"^\s*what\(\): |terminating (?:due to|with) uncaught"  # what():  CUDA error: an illegal memory access
@@ -48,12 +49,15 @@ _ERROR_LEVEL = re.compile(r"\b(?:ERROR|FATAL)\b|(?:^|\] )Error: ")  # [16:30:37]
 _HYDRA = "Error executing job"  # Hydra's handler prints the traceback without its first frames, and exits
 _ORDINARY = re.compile(r"\bloss\W{1,4}\d|%\||\bINFO\b|Warning: ")  # step 31 loss=2.1 ends an exception's message
 _PACKAGE = re.compile(
-    r"(?:site|dist)-packages[/\\]+(?P<installed>\w+)"  # /venv/lib/python3.11/site-packages/deepspeed/runtime/engine.py
+    r"(?:site|dist)-packages/+(?P<installed>\w+)"  # /venv/lib/python3.11/site-packages/deepspeed/runtime/engine.py
     # Frameworks that are run from a clone: /srv/LLaMA-Factory/src/llamafactory/data/loader.py
-    r"|/(?P<checked_out>(?<=/src/)(?:llamafactory|axolotl|transformers|diffusers)(?=/)|megatron(?=/(?:core|training)/)"
-    r"|verl(?=/(?:trainer|workers|utils|models|single_controller)/)|ultralytics(?=/(?:engine|nn|utils|data)/)"
-    r"|sd-scripts(?=/)|unsloth(?=_compiled_cache/))"
+    r"|/(?P<checked_out>(?<=/src/)(?:llamafactory|llmtuner|axolotl|transformers|diffusers|peft|accelerate)(?=/)"
+    r"|(?:megatron|verl|ultralytics|trl|torchtune|torchtitan|swift|openrlhf|fairseq|deepspeed|vllm|unsloth)"
+    r"(?=/(?:core|training|trainer|trainers|workers|utils|models?|modules|data|datasets|engine|nn|runtime|config|cli"
+    r"|llm|optim|single_controller|yolo)/|/(?:training|trainer|arguments|initialize)\.py)"
+    r"|(?:sd-scripts|kohya_ss)(?=[\w-]*/)|unsloth(?=_compiled_cache/)|nemo(?=/(?:collections|lightning)/))"
 )
+_FOUNDATIONS = ("torch", "numpy", "accelerate")  # when another library has called one of these, that one is at fault
 _RUN_AS_MODULE = "_run_module_as_main"  # the first frame under `python -m`
 
 _MESSAGE_LINES = 14  # that may continue an exception's message
@@ -165,12 +169,13 @@ class RankReader:
             error.flushed_late |= frame.function == _RUN_AS_MODULE
         self._before_first_frame, self._prefix = False, frame.prefix
         error.frames.append(f"{frame.path} in {frame.function}")
-        if error.own_frame and error.messages and _RELAYED not in error.messages[0]:  # the first of a chain settles it
-            return
+        if error.own_frame and error.messages and not re.search(_RELAYED, error.messages[0]):
+            return  # the first of a chain settles it
         if not is_library_file(frame.path):
             error.own_frame, error.library = frame.place(), None
-        if (package := _PACKAGE.search(frame.path)) and frame.function != "__getattr__":  # whose caller is at fault
-            error.library = package["installed"] or package["checked_out"]
+        package = _package_of(frame)
+        if package and not (error.library and package in _FOUNDATIONS):
+            error.library = package
 
     def _read_in_traceback(self, error: Error, offset: int, line: str) -> bool:
         """Takes a line between a header and its exception. False if something else printed it."""
@@ -248,6 +253,13 @@ def _frame_in(line: str) -> _Frame | None:
     if match["rich_path"]:
         return _Frame(match["rich_path"], match["rich_number"], match["rich_function"])
     return _Frame(match["path"], match["number"], match["function"], line[: match.start()].removesuffix("  "))
+
+
+def _package_of(frame: _Frame) -> str | None:
+    match = _PACKAGE.search(frame.path.replace("\\", "/"))
+    if not match or frame.function == "__getattr__":  # whose caller is at fault
+        return None
+    return match["installed"] or match["checked_out"]
 
 
 def _is_from_faulthandler(line: str) -> bool:
