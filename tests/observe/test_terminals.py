@@ -143,7 +143,12 @@ def test_a_pane_that_remains_gives_the_exit_status(user):
     pane.print(steps())
     user.tick()
     pane.end(then=None)
-    pane.wait_for("Pane is dead")
+
+    def is_dead():
+        pane.ask("run-shell", "true")  # a busy tmux may notice a child's end only when another child ends
+        return "Pane is dead" in pane.shown()
+
+    until(is_dead)
     assert user.tick()[0]["evidence"] == ["exit status 0"]
 
 
