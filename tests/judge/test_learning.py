@@ -100,6 +100,12 @@ def test_a_frozen_loss_is_noticed_without_waiting_for_the_warm_up():
     assert look(trainer(loss=[0.6931] * 19)).notices == []
 
 
+@pytest.mark.parametrize(("count", "alerts"), [(19, {}), (20, WASTED)])
+def test_a_zero_reward_counts_each_line_of_one_rounded_epoch(count, alerts):
+    rows = ({"loss": loss, "reward": 0.0, "epoch": 0.0} | GRPO for loss in wobbling(0.01, count))
+    assert fired(look("".join(f"{row}\n" for row in rows))) == alerts
+
+
 def test_a_zero_that_hides_nan_is_said_once():
     text = trainer(loss=ORDINARY + [0.0] * 20, grad_norm=[1.0] * 6 + [float("nan")] * 20)
     assert fired(look(text)) == {"nan": "critical"}

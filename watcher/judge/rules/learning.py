@@ -176,10 +176,19 @@ def _collapsed_reward(context: RuleContext, points: list[Point]) -> Symptom | No
 
 
 def _zero_reward(context: RuleContext, points: list[Point]) -> Symptom | None:
-    zeros = _zeros(points, _LASTING)
+    zeros = _zeros(points, 1)
     if not zeros or not is_language_model(context.numbers):
         return None
+    if max(len(zeros), _steps_logged_with_a_reward(context, zeros[0])) < _LASTING:
+        return None
     return Symptom("zero_reward", f"the reward has been 0{_since(context, zeros[0])}", zeros[0])
+
+
+def _steps_logged_with_a_reward(context: RuleContext, onset: Point) -> int:
+    """A reward that repeats is kept once for each place. Without steps, a rounded epoch is one place for long."""
+    losses = distinct(context.series("loss"))
+    first = next((at for at, point in enumerate(losses) if point.line and point.line == onset.line), len(losses))
+    return sum(point.step is None and "reward" in point.line for point in losses[first:])
 
 
 def _reward_is_back(context: RuleContext, limit: float | None) -> bool:

@@ -5,6 +5,7 @@ _GROUPS = (
     b"memory_allocation|_alloc_failed|cuda runtime error|oom when allocating|resource_exhausted|resourceexhausted",
     b"exceeded hbm|[metal|invalid buffer size",
     # RAM and the disk.
+    b"exceeded memory limit",
     b"oom_kill|oom-kill|memlimit|exceeded job memory|defaultcpuallocator|cannot allocate memory|arraymemoryerror",
     b"bad_alloc|low on memory|unable to allocate|paging file|bus error|insufficient shared|out of shared|</torch_",
     b"no space left|quota exceeded|not enough disk space",

@@ -254,6 +254,7 @@ CAUSES = (
             "unable to create tensor",
             "batch should be of equal size",
             "stack expects each tensor",
+            "expected sequence of length",
             "resize storage that is not resizable",
         ),
         advice=(

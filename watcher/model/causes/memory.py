@@ -98,6 +98,14 @@ CAUSES = (
     ),
     Cause(
         "gpu_oom",
+        "Apple's GPU ran out of buffers",
+        fragments=("[metal::malloc] resource limit",),
+        advice=("it is the number of buffers, not their size: upgrade MLX, and clear its cache more often", *RESUME),
+        examples=("RuntimeError: [metal::malloc] Resource limit (499000) exceeded.",),
+        look_alikes=("Resource limit: 499000",),
+    ),
+    Cause(
+        "gpu_oom",
         "CUDA out of memory",
         fragments=(
             "cuda out of memory",
@@ -193,6 +201,7 @@ CAUSES = (
             "out of memory: killed process",
             "term_memlimit",
             "exceeded job memory limit",
+            "exceeded memory limit…being killed",
             "srun: error…out of memory",
             "state: out_of_memory",
             "job killed: mem",
