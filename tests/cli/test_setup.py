@@ -101,11 +101,19 @@ def test_a_url_asks_nothing_and_may_hold_a_variable(user, chat, monkeypatch):
     done = user.run("setup", "tgram://${TOKEN}/4242?x=1", "--config", elsewhere, stdin=subprocess.DEVNULL)
     assert (done.returncode, elsewhere.read_text()) == (0, 'notify: "tgram://${TOKEN}/4242?x=1"\n')
     assert chat.delivered("telegram")
+    assert "cron does not have TOKEN" in done.stderr
+    elsewhere.write_text(f"env_file: {user.write('secrets', f'TOKEN={TELEGRAM_TOKEN}')}\n")
+    assert not user.run("setup", "tgram://${TOKEN}/4242", "--config", elsewhere).stderr
 
 
 @pytest.mark.parametrize(
     ("words", "code", "reason"),
-    [([TELEGRAM], 2, "@BotFather"), (["nonsense"], 3, "write an apprise URL"), ([], 3, "no terminal")],
+    [
+        ([TELEGRAM], 2, "@BotFather"),
+        (["nonsense"], 3, "write an apprise URL"),
+        (["tgram://1:a"], 3, "URL cannot be used: telegram"),
+        ([], 3, "no terminal"),
+    ],
 )
 def test_a_failure_is_explained_and_not_saved(user, chat, words, code, reason):
     chat.fail("api.telegram.org", 401)

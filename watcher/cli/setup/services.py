@@ -16,7 +16,7 @@ In Telegram, open https://t.me/BotFather and send it /newbot.
 It asks for two names, and then gives you the bot's token."""
 _SLACK_STEPS = """
 1. At https://api.slack.com/apps, choose Create New App, and then From scratch.
-2. Under OAuth & Permissions, add the bot token scopes chat:write and files:write.
+2. Under OAuth & Permissions, add two bot token scopes: chat:write, files:write.
 3. On the same page, install the app, and copy its Bot User OAuth Token.
 4. In the channel that is to get the messages, write: /invite @YOUR_APP"""
 _NTFY_STEPS = """
@@ -25,8 +25,9 @@ ntfy needs no account. Install its app, and subscribe to this new topic:
   {topic}
 
 Or open https://ntfy.sh/{topic} in a browser.
-Anyone who knows the topic can read your messages, and post there, so keep it to yourself.
-Those who run ntfy.sh can read them too. Messages quote lines of your logs.
+Anyone who knows the topic can read your messages, and post there, so keep it
+to yourself. Those who run ntfy.sh can read them too. Messages quote lines of
+your logs.
 """
 
 
@@ -43,8 +44,8 @@ def ask_for_url() -> str:
 def _telegram() -> str:
     print(_TELEGRAM_STEPS)
     token, bot = _telegram_bot()
-    print(f"\nNow open {f'https://t.me/{bot}' if bot else 'your bot'} and press Start, or add the bot to a group.")
-    print("If there is no Start button, send the bot any message. Waiting…", flush=True)
+    print(f"\nNow open {f'https://t.me/{bot}' if bot else 'your bot'} and press Start.")
+    print("Or send the bot any message, or add it to a group. Waiting…", flush=True)
     try:
         chat = str(_wait_for_chat(token))
     except telegram_api.BotInUseError as error:
