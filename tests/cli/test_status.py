@@ -212,8 +212,18 @@ def test_a_name_that_fits_several_jobs_or_none_gets_the_candidates(user, watcher
     ids = [job["id"] for job in objects(watcher("status", "--json"))]
     for text in (watcher("status"), watcher("status", "train", code=3), watcher("unmute", "trian", code=3)):
         assert all(id in text for id in ids)
+        assert max(map(len, text.splitlines())) <= 80
     watcher("mute", "train")
     assert [len(objects(watcher("status", id, "--json"))[0]["mutes"]) for id in ids] == [1, 0]
+
+
+def test_what_is_installed_but_has_no_report_yet_is_explained(user, watcher, crontab):
+    user.run("install", "--auto")
+    assert "--auto is installed, and has not looked yet" in watcher("status")
+    user.job()
+    user.run("install", "job.yaml")
+    os.unlink("job.yaml")
+    assert watcher("status").count("its job file is gone") == 1
 
 
 def test_the_command_in_a_message_mutes_its_alert_until_the_time_is_up(user, watcher, clock):

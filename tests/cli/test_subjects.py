@@ -20,6 +20,8 @@ from watcher.jobfile.kinds import is_a_log
         ("log.json", '{"step": 1, "loss": 0.5}\n', True),
         ("job.conf", steps(), False),
         ("job.yaml.bak", steps(), False),
+        ("train.py", "for step in range(9):\n    print(loss)\n", False),
+        ("run", "#!/bin/sh\npython fit.py --epochs 3\n", False),
         ("job", "", False),
         ("job", "pdi: 7\n", False),
         ("job.txt", "log: [train.log\nnames:\n  loss: total\n", False),
@@ -62,6 +64,14 @@ def test_a_name_comes_after_a_file(user):
     os.rmdir("sft")
     user.write("sft", "pid: zero\n")
     assert rules(user.check(file="sft")) == {"config": "unknown"}
+
+
+def test_a_script_stands_for_its_job_and_is_never_read_as_a_log(user):
+    user.write("sft.py", "raise RuntimeError('CUDA out of memory')\n")
+    assert rules(user.check(file="sft.py")) == {"config": "unknown"}
+    user.job(name="sft")
+    user.tick()
+    assert user.check(file="sft.py")["state"] == "running"
 
 
 def test_a_vanished_job_file_is_reported_even_if_another_job_has_its_name(user):

@@ -33,10 +33,41 @@ def test_each_launch_is_a_job_and_each_event_is_sent_once(machine, user):
     assert json.loads(machine.watcher("check", next(user.state.rglob("lora-*.yaml")), "--json").stdout)["job"] == second
 
 
+def test_a_check_by_name_knows_how_a_job_ended_and_sends_nothing(machine, user):
+    pid = machine.run("lora.py", steps(), cue="first")
+    machine.tick()
+    machine.end("first", OOM)
+    machine.tick()
+    before = {file: file.read_bytes() for file in user.state.glob("*.json")}
+
+    def state(*words):
+        return json.loads(machine.watcher("check", *words, "--json").stdout)["state"]
+
+    assert (state("lora"), state(pid), len(user.inbox())) == ("failed", "failed", 1)
+    assert (state("lora", "--notify", "always"), len(user.inbox())) == ("failed", 2)
+    (user.folder / "first.out").unlink()
+    assert state("lora") == "failed"
+    assert before == {file: file.read_bytes() for file in user.state.glob("*.json")}
+
+
+def test_a_mute_reaches_todays_job_and_not_yesterdays(machine):
+    machine.run("lora.py", steps(), cue="first")
+    machine.tick()
+    machine.end("first", OOM)
+    machine.run("lora.py", steps(), cue="second")
+    machine.tick()
+    machine.watcher("mute", "lora")
+    machine.say("second", NAN)
+    assert machine.tick() == []
+    machine.watcher("unmute", "lora")
+    assert machine.tick() == [("lora", "alert", "nan")]
+
+
 def test_what_does_not_train_stays_silent_and_so_does_its_end(machine, user):
     pids = [
         machine.run("api.py", steps() + "Uvicorn running on http://0.0.0.0:8000\n" + BARS + REQUEST + CAUGHT),
         machine.run("sample.py", BARS + CAUGHT),
+        machine.run("generate.py", "restored epoch 3, step 5000, loss=0.3\n" + BARS),
         machine.run("game.py", "", gpu="graphics"),
         machine.run("plot.py", steps() + NAN, gpu=None),
     ]
@@ -44,7 +75,7 @@ def test_what_does_not_train_stays_silent_and_so_does_its_end(machine, user):
     stranger = until(lambda: [each for each in machine.init.children() if each.uids().real == 65534])[0]
     with open(f"/proc/{stranger.pid}/status") as status:
         machine.hold_gpu(next(line.split()[-1] for line in status if line.startswith("NSpid")))
-    assert (machine.tick(), machine.reports, kept(user)) == ([], {}, ["api", "game", "sample"])
+    assert (machine.tick(), machine.reports, kept(user)) == ([], {}, ["api", "game", "generate", "sample"])
     for pid in pids:
         machine.kill(pid)
     assert (machine.tick(), machine.reports, machine.last.returncode, kept(user)) == ([], {}, 0, [])

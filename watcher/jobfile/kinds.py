@@ -8,9 +8,11 @@ from watcher.jobfile.schema import Job
 from watcher.support.files import open_regular
 
 _SETTINGS_SUFFIXES = {".yaml", ".yml", ".conf", ".config", ".cfg", ".ini", ".toml", ".job"}
+SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".ipynb", ".sbatch", ".slurm")
 _LOG_NAME = r"\.(log|out|err|stdout|stderr|[oe]\d+)(\.|$)"  # train.log, train.log.1 or PBS's train.o4821
 _LOG_WORDS = r"loss|epoch|step|iter|it/s|s/it|traceback|error|warn|\d\d:\d\d:\d\d"
 _FIRST_KEY = r"""[\s{-]*["']?(\w+)["']?\s*[:=]"""  # `pid: 4242`, `pid = 4242` or `{"pid": 4242`
+_SHEBANG = b"#!/"
 _SNIFFED = 64 * 1024  # bytes
 _LINES_FOR_EACH_KEY = 4  # a log may print its settings, and some may share a name with ours
 
@@ -21,8 +23,14 @@ def is_named_as_job_file(path: str | Path) -> bool:
     return bool(_SETTINGS_SUFFIXES.intersection(Path(name).suffixes)) and not re.search(_LOG_NAME, name)
 
 
+def _is_a_script(path: Path) -> bool:
+    """Its source would read as a log that is full of errors."""
+    with open_regular(path) as file:
+        return path.suffix in SCRIPT_SUFFIXES or file.read(len(_SHEBANG)) == _SHEBANG
+
+
 def is_a_log(path: Path) -> bool:
-    if is_named_as_job_file(path):
+    if is_named_as_job_file(path) or _is_a_script(path):
         return False
     with open_regular(path) as file:
         text = document.decode(file.read(_SNIFFED)).lower()

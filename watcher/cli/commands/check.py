@@ -11,7 +11,6 @@ from watcher.cli.links import with_chart_links
 from watcher.cli.outcomes import exit_code, print_errors, remove_finished_entries
 from watcher.deliver.outcome import Outcome
 from watcher.jobfile.finder import load_all
-from watcher.jobfile.schema import Job
 from watcher.model.severity import EXIT_CODE
 from watcher.support import files
 from watcher.support.errors import WatcherError
@@ -44,16 +43,12 @@ def _check(arguments: Namespace, options: Options) -> list[Outcome]:
         from watcher.scheduling.auto.checking import check_found
 
         return check_found(arguments.config, options)
-    return tick(_jobs(arguments), options)
-
-
-def _jobs(arguments: Namespace) -> list[Job]:
     jobs = load_all(arguments.jobs, arguments.config)
     if not any(job.errors for job in jobs):
-        return jobs
+        return tick(jobs, options)
     from watcher.cli import subjects  # a check of job files does not load it
 
-    return subjects.in_place_of_unusable(jobs, arguments.jobs, arguments.config, arguments.state)
+    return subjects.check(jobs, arguments.jobs, arguments.config, options)
 
 
 def _print(outcomes: list[Outcome], form: str) -> None:

@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> int:
         mutes.add(state_file, rule, until)
     say(f"{job.name}: {mutes.describe(rule, until)}.")
     if job.latest.ended_at:
-        say("The job has ended, so this matters only if it runs again.")
+        say("The job has ended. A new run is muted only if it has the same job file.")
     return 0
 
 

@@ -1,9 +1,11 @@
 """What is wrong with a job, or worth knowing, in a line each."""
 
+import os
 import time
 
 from msgspec import Struct
 
+from watcher.cli.overview.known import KnownJob
 from watcher.cli.overview.standing import Standing
 from watcher.model.severity import Severity
 from watcher.present import achieved
@@ -11,6 +13,7 @@ from watcher.present.report import Report
 from watcher.state import mutes
 from watcher.state.journal import Entry
 from watcher.support import units
+from watcher.support.redact import redact
 
 _MOST_ALERTS = 3
 _MOST_EARLIER_RUNS = 3
@@ -51,11 +54,17 @@ def _of_failed_runs(report: Report) -> list[Remark]:
 def of_the_watching(standing: Standing) -> list[Remark]:
     job = standing.job
     remarks = [Remark("UNWATCHED", _since_when(standing), "warning")] if standing.overdue else []
+    if _went_before_any_check(job):
+        remarks.append(Remark("UNKNOWN", redact(f"its job file is gone: {job.file}"), "unknown"))
     if count := job.state.undelivered:
         errors = [f": {message.error}" for message in standing.messages if message.error]
         pending = "1 message is" if count == 1 else f"{count} messages are"
         remarks.append(Remark("NOT SENT", f"{pending} pending{''.join(errors[-1:])}", "warning"))
     return remarks + [Remark("Muted", mutes.describe(rule, until)) for rule, until in job.mutes.items()]
+
+
+def _went_before_any_check(job: KnownJob) -> bool:
+    return not (job.state.checked_at or job.is_the_search or os.path.exists(job.file))
 
 
 def _since_when(standing: Standing) -> str:

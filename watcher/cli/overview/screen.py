@@ -35,6 +35,13 @@ def clipped(text: str, columns: int) -> str:
     return _head(text, columns - 1).rstrip() + "…"
 
 
+def clipped_at_start(text: str, columns: int) -> str:
+    """For a path that has been masked."""
+    if width(text) <= columns:
+        return text
+    return "…" + _head(text[::-1], columns - 1)[::-1]
+
+
 def _head(text: str, columns: int) -> str:
     for index, character in enumerate(text):
         columns -= _columns(character)

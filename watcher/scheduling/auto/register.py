@@ -12,8 +12,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 from msgspec import Struct
 
+from watcher.scheduling.auto.search import this_host
 from watcher.scheduling.auto.sighting import Key, Sighting
 from watcher.state import lease, store
 from watcher.support.errors import describe
@@ -158,7 +160,8 @@ class Register:
             entry.ended_at = date
 
     def _free_name(self, sighting: Sighting) -> str:
-        taken = {"auto", *(entry.name for entry in self.entries.values())}
+        """Yesterday's job does not keep its name to itself, or `mute train` would miss today's."""
+        taken = {"auto", *(entry.name for entry in self.entries.values() if not _is_over(entry))}
         is_a_task = "_" in sighting.key.id
         if sighting.name not in taken and not is_a_task:
             return sighting.name
@@ -187,6 +190,12 @@ class Register:
         if self._writes:
             with suppress(OSError):
                 path.unlink()
+
+
+def _is_over(entry: Entry) -> bool:
+    """A job that has crashed is often started again before the next check."""
+    key = entry.key
+    return bool(entry.ended_at) or (key.place == this_host() and not psutil.pid_exists(int(key.id)))
 
 
 def _last_sign(entry: Entry) -> float:

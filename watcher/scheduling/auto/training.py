@@ -12,6 +12,7 @@ _NO_ERRORS = ("cancelled", "interrupted", "killed", "time_limit", "preempted", "
 _TRAINER_NAME = r"(?<![a-z])(?:(?:pre)?train(?:er|ing)?|fine[_-]?tun(?:e|ing)|sft|dpo|grpo|ppo)(?![a-z])"  # run_sft
 _TRAINER_OPTION = r"[\s.-](?:lr|learning[_-]rate|\w*epochs)[\s=]"  # --lr 3e-4, or trainer.max_epochs=3
 _SERVER_NAME = r"(?<![a-z])(?:serv(?:e|er|ing)|vllm|sglang|ollama|triton|webui|comfyui|gradio|streamlit|jupyter)"
+_INFERENCE_NAME = r"(?<![a-z])(?:infer|generat|predict|sampl|eval|demo|chat|bench|embed|export)"  # run_inference
 _SERVER_LINE = (
     rb'[-\]] "(?:GET|POST) /\S* HTTP/'  # 127.0.0.1:5012 - "POST /v1/completions HTTP/1.1" 200 OK
     rb"|(?i:(?:running|listening|serving|gui go to)\b[^\n]{0,30}(?:https?://|port \d|\d:\d{4}))"  # Running on http://0.0.0.0
@@ -66,11 +67,16 @@ def _has_grown(curve: Series) -> bool:
 def _has_trained(job: Job, snapshot: Snapshot) -> bool:
     """A counter or a bar is not enough, since inference has them too. A loss may yet be in a buffer, though."""
     numbers = snapshot.numbers
-    if any(len(curve.points) > 1 or numbers.pacing.began for curve in _curves(numbers)):
+    curves = _curves(numbers)
+    if any(len(curve.points) > 1 for curve in curves):
         return True
     if not numbers.pacing.began:
         return False
-    return bool(snapshot.tracker) or numbers.progress.epoch is not None or _is_called_training(job, snapshot)
+    if _is_called_training(job, snapshot):
+        return True
+    if re.search(_INFERENCE_NAME, job.name.lower()):  # it may print the epoch and the loss of the checkpoint it loads
+        return False
+    return bool(curves or snapshot.tracker) or numbers.progress.epoch is not None
 
 
 def _is_called_training(job: Job, snapshot: Snapshot) -> bool:
