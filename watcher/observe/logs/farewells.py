@@ -9,44 +9,61 @@ from watcher.observe.logs.numbers.labels import PROSE
 # that run whatever happened. A footer is such a hint from a tracker, a scheduler or a launcher.
 Farewell = Literal["statement", "hint", "footer"]
 
-_OVER = r"(?:finished|completed?|done|ended|over(?! \w)|ends|concluded|succeeded|successful)"
-_FILLER = r"(?: (?:is|has|was|process|loop|run|successfully|been|all|of|the|with|model))*"
+_OVER = r"(?:finished|completed?|done|ended|over(?! \w)|ends|concluded|succeeded|successful|success!?$)"
+_FILLER = r"(?: (?:is|has|was|process|procedure|pipeline|session|loop|run|successfully|been|all|of|the|with|model))*"
 _TRAINING = r"(?:train(?:ing)?|fine-?tuning|pre-?training|optimi[sz]ation|trainer)"
+_TRIGGERED = r"(?:(?:is |was )?trigger(?:ed)?\b|activated|(?:criteri\w+|condition) (?:met|reached))"
+_NO_PROGRESS = r"(?:no improvement|n't improve|no optimization|patience|consecutive epochs)"
+_IN_OTHER_LANGUAGES = (
+    r"[训訓][练練]已?(?:完成|结束|完毕)|学習(?:完了|終了)|(?:학습|훈련) (?:완료|종료)|обучение завершено"
+    r"|entrenamiento (?:complet|finaliz|termin)(?:ad)?o|treinamento (?:concluído|finalizado)|addestramento completato"
+    r"|entraînement terminé|training (?:abgeschlossen|beendet|selesai)"
+)
 
 _STATEMENTS = "|".join(
     (
         r"trainer\.fit` stopped|signaling trainer to stop",  # `Trainer.fit` stopped: `max_epochs=3` reached.
         r"(?<![\d/])\d+ epochs completed",  # 100 epochs completed in 1.2 hours.
         # Early stopping triggered, but not: early stopping in 2/5 epochs
-        r"\bearly[ -_]?stop(?:ping|ped)?(?: triggered| at| after| in| on|[.!,]|:? *$|: no)"
+        rf"\bearly[ -_]?stop(?:ping|ped)?(?: {_TRIGGERED}| at| after| in| on| due to| because|[.!,]|:? *$|: no)"
         r"(?!.{0,300}\d(?:/| out of )\d+ epochs)",
         r"stop(?:ping|ped)? (?:training )?early|stopping training due to",  # Stopping training early
+        # No improvement for 10 epochs, stopping training
+        rf"{_NO_PROGRESS}.{{0,60}}[.,;!] (?:auto-|training )?stop(?:s|ped|ping)(?: training)?\W*$",
+        r"stopping\. best iteration|stopped by overfitting detector",  # boosting: Stopping. Best iteration:
         r"reached (?:the )?max(?:imum)?[ _](?:number of )?(?:step|epoch|iter|update)",  # Reached max steps
         rf"\b{_TRAINING}{_FILLER} {_OVER}\b",  # Training has been completed
         rf"\b(?:{_OVER}|finish|end){_FILLER} {_TRAINING}\b(?! (?:step|data|set|batch|iter))",  # End of training
         # An event's name: phase=train_done, or "event": "training_end". But not the setting `train_end: 2020`.
         rf"""(?:^|[=\[]|[:\]-] ['"]?){_TRAINING}[_-](?:{_OVER}|end)\b(?!['"]? ?[:=(])""",
-        r"训练(?:完成|结束|完毕)|entrenamiento (?:completado|finalizado|terminado)",
-        r"entraînement terminé|training abgeschlossen",
+        _IN_OTHER_LANGUAGES,
     )
 )
 _HINTS = "|".join(
     (
         rf"^\W*(?:all |all stages |everything )?{_OVER}\W*(?:$|in |at |after )",  # === Done in 3h ===
-        rf"^\W*{_OVER}[\]!.] ",  # [done] weights=out/model.pt, or Done! Best accuracy 0.9
+        r"^\W*(?:finish|the end)\W*$",
+        rf"^\W*{_OVER}[\]!.,] ",  # [done] weights=out/model.pt, or Done! Best accuracy 0.9
         rf"""\b(?:event|phase|status)['"]? ?[:=] ?['"]?{_OVER}\b""",  # {"event": "done"}
-        rf"\b(?:job|run|experiment|script|testing){_FILLER} {_OVER}\b",  # Job finished
+        rf"\b(?:job|run|experiment|script|program|pipeline|testing){_FILLER} {_OVER}\b",  # Job finished
+        rf"\b(?:learning|fitting|distillation|sft){_FILLER} {_OVER}\b",  # Learning finished
+        rf"\ball (?:\d+ )?(?:epoch|fold|experiment|trial|run)s{_FILLER} {_OVER}\b",  # All 5 folds completed
+        r"environment solved|^\W*solved!|\bconverge(?:d|nce) (?:at|after|in) ",  # Converged at iteration 120
         r"\b(?:all done|successfully completed|completed successfully|finished successfully)",
-        r"training (?:time|took)|total (?:time|runtime|elapsed)",  # Training time 1:02:11
+        # Training time 1:02:11
+        r"training (?:time|took|duration)|time taken for training|total (?:time|runtime|elapsed)",
         r"peak memory allocated|process group destroyed",  # peak memory allocated: 31220 MiB
-        r"final (?:model|checkpoint|test|results?|eval|accuracy|score)",  # Final test accuracy: 0.91
+        # Final test accuracy: 0.91
+        r"final (?:model|checkpoint|weights|test|val|eval|best|results?|metrics|accuracy|score)|loss for final step",
     )
 )
-_SAVES_FINAL_MODEL = r"\b(?:sav|writ|wrote).{0,200}(?:model_final|final_model|final\.p)"  # Saving model_final.pth
+# Saving model_final.pth
+_SAVES_FINAL_MODEL = r"\b(?:sav|writ|wrote).{0,200}(?:model_final|final_(?:model|ckpt|checkpoint)|final\.(?:p|ckpt))"
 _FOOTERS = "|".join(
     (
         r"run summary:|\(success\)",  # wandb: Waiting for W&B process to finish... (success).
         r"state: completed|^successfully completed\.$",  # State: COMPLETED (exit code 0)
+        r"^process finished with exit code 0$",
         r"exits successfully",  # [launch.py:347:main] Process 811 exits successfully.
     )
 )
@@ -58,6 +75,7 @@ _ABOUT_SOMETHING_ELSE = "|".join(
         # Finished training epoch 3, or Training done for fold 2
         r"(?:training|finished|completed?|done|time) (?:(?:for|of|on|in|per) )?(?:this |one |the )?"
         r"(?:epoch|fold|round|layer|client)\b",
+        r"(?:epoch|fold|에폭|эпоха) ?\d[\d/]*\W*[^\W\x00-\x7f]|\d ?轮",  # Epoch 2 训练完成
         r"\bkl\b|_kl\b",  # PPO ends one update: Early stopping at step 2 due to reaching max kl
         r"\b(?:tokenizer|dry|warm-?up|sanity)\b",  # Done training the tokenizer
         r"unexpected|premature|abnormal|with (?:an )?error|fail",  # Training ended unexpectedly

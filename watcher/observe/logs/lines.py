@@ -53,7 +53,14 @@ class ParsedLines:
         in_order = [entry for offset in sorted(self._taken) for entry in self._taken[offset]]
         entries = self._with_rows_read(in_order)
         _apply_evaluation_headings(entries)
-        return self._with_hidden_nans(entries)
+        return self._with_hidden_nans(self._with_aliases_read(entries))
+
+    def _with_aliases_read(self, entries: list[Entry]) -> list[Entry]:
+        if self._vocabulary.loss or any(entry.has_training_loss for entry in entries):
+            return entries
+        from watcher.observe.logs.numbers.aliases import with_aliases_as_losses  # most logs do without it
+
+        return with_aliases_as_losses(entries)
 
     def _with_hidden_nans(self, entries: list[Entry]) -> list[Entry]:
         """Those that no line shows on its own. A healthy check loads neither of the two modules."""

@@ -12,13 +12,13 @@ _DRAWING = (
     r"(?<![\d.])\d+%(?:\|[^|]*\||\s*[━╸╺─]+)?"  # tqdm: 40%|████      | 48/120
     r"|[━╸╺─]\s"  # rich: ━━━━╺━━━━━ 48/120
     # Keras draws behind the count: 48/120 [===>......]. Lightning's `Epoch 3/7 ━━━━━ 48/120` only looks so.
-    r"|(?<![\d/])(?<!Epoch )(?=\d+/\d+ +(?:\[[=>.]+\]|━|- \d+m?s))"
-    r"|\|[^|]{0,80}\|(?= \d+/\d+ \[)"  # with no percentage: |████      | 48/120 [00:02<00:03]
+    r"|(?<![\d/])(?<!Epoch )(?=\d+/(?:\d+|Unknown) +(?:\[[=>.]+\]|━|- \d+m?s))"
+    r"|\|[^|]{0,80}\|(?= \d+/[\d?]+ \[)"  # with no percentage: |████      | 48/120 [00:02<00:03]
 )
-# 48/120, 48/? or 1.90G/10.0G
-_STEP_OF_TOTAL = (
-    r"(?P<step>\d[\d.]{0,12})(?P<step_unit>[kMGT]i?B?)?/(?P<total>\d[\d.]{0,12}|\?)(?P<total_unit>[kMGT]i?B?)?"
-)
+_AMOUNT = r"\d(?:[\d.]|,(?=\d{3})){0,14}"
+_UNIT = r"[kMGT]i?B?"
+# 48/120, 48/?, 48/Unknown, 4,800/12,000 or 1.90G/10.0G
+_STEP_OF_TOTAL = rf"(?P<step>{_AMOUNT})(?P<step_unit>{_UNIT})?/(?P<total>{_AMOUNT}|\?|Unknown)(?P<total_unit>{_UNIT})?"
 # 1900it [00:15, 120it/s], or 1.90kit [00:15, 120it/s]
 _COUNT_ALONE = r"(?<![\d./])(?P<count>\d{1,12}|\d{1,3}\.\d\d?)(?P<count_unit>[kMGT])?[a-z]{2,8} \[(?:\d+:)?\d+:\d\d, "
 _BAR = rf"(?![A-Za-z ])(?:(?:{_DRAWING})\s*{_STEP_OF_TOTAL}|{_COUNT_ALONE})"  # the lookahead makes it twice as fast

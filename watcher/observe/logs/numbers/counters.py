@@ -10,22 +10,24 @@ from watcher.observe.logs.numbers.numerals import COUNT, read_count, read_whole_
 
 # step 100/500, "train/global_step": 100, Epoch(train) [2] or batch no. 7 of 90
 _KEYED_COUNT = re.compile(
-    r"(?=[a-zé])"  # this makes it three times as fast
-    r"(?<![a-z_/.-])(?:(?:train|trainer|time|training|progress|cur|current)[_/])?"
-    r"(?:(?P<epoch_key>epoch(?:s(?=\W{1,3}\d{1,6}/\d))?|época|epoche|époque|ep|e(?=\d{1,3} ))"
-    r"|(?P<step_key>global[_ ]?steps?|num_updates|(?:total|num)[_ ]timesteps|time steps"
+    r"(?=[a-zéэ에])"  # this makes it three times as fast
+    r"(?<![a-z_/.-])(?:(?:train|trainer|time|training|progress|cur|current|opt|optimizer)[_/-])?"
+    r"(?:(?P<epoch_key>epoch(?:s(?=\W{1,3}\d{1,6}/\d))?|[eé]poca|epoche|époque|эпоха|에폭|에포크|ep\.?|e(?=\d{1,3} ))"
+    r"|(?P<step_key>global[_ ]?steps?(?:/max_steps)?|num_updates|(?:total|num)[_ ]timesteps|time steps"
     r"|(?:env_?|time_?|agent_|[g_])?step"
-    r"|n_?iter|iteration|iter|itr|it|update|episode)"
-    r"|(?:(?:mini-?)?batch|(?:env_|time_?)?steps|iters|iterations|updates))"  # these may also be the name of a setting
+    r"|(?:n_?|epoch_?)iter|iteration|iter|itr|ite?|update|up\.|episode)"
+    r"|(?:(?:mini-?)?batch|(?:env_|time_?)?steps|ite?rs|iterations|updates))"  # these may also name a setting
     r"""(?:\(\w+\)|[ _]num(?:ber)?| no\.|_idx?)?[\s'":=#\[(|]*"""  # between the key and its count
-    rf"(?P<count>{COUNT})(?:\]?\s*(?:/|of|out of)\s*\[?\s*(?P<total>{COUNT})(?![\d/]))?"
-    r"(?![\d:]*:\d|[a-z%_]|\.\w)"  # not the start of 10:30, 5ms, 40% or 100.pt
+    rf"(?P<count>{COUNT})(?:\]?\s*(?:/|of|out of|\|(?= ?\d+\]))\s*\[?\s*(?P<total>{COUNT})(?![\d/]))?"
+    r"(?:th)?(?![\d:]*:\d|[\da-z%_]|\.\w)"  # not the start of 10:30, 5ms, 40% or 100.pt
 )
 _KEYED_TOTAL = r"""\b(?:total|max)_(?:steps|iters)['":= ]+(\d{1,12})"""  # "current_steps": 30, "total_steps": 90
-_BRACKETED_PAIR = rf"[\[(]\s*(?P<count>{COUNT})\s*/\s*(?P<total>{COUNT})\s*(?:[\])]|\()"  # [100/500], or [64/600 (11%)]
+# [100/500] or [64/600 (11%)], but not the hits of `Acc: 50.0% (100/200)`
+_BRACKETED_PAIR = rf"(?:\[|(?<!% )(?<!%)\()\s*(?P<count>{COUNT})\s*/\s*(?P<total>{COUNT})\s*(?:[\])]|\()"
 _BRACKETED_STEP = r"\] \[(\d{1,12})\] "  # JAX's metric writers: logging_writer.py:48] [100] loss=0.5
 _EPOCH_COLUMN = r"\s*(?P<count>\d{1,5})/(?P<total>\d{1,5}) +[\d.]{1,6}G "  # YOLO's row: 3/100  2.61G  1.192
 _RESULT_CUES = (*word_set("loss reward return accuracy acc: acc= score fitness 损失"), "acc ", "]\t", ":\tlearn")
+_HEADING_CUES = ("round ", "round:", "of updates")  # such a count may have a line of its own
 
 # `best epoch 3` and `warmup steps 500` do not say where the run is.
 _QUALIFIERS = tuple(f"{word} " for word in word_set("best per every max warmup total num from start last of each size"))
@@ -57,7 +59,7 @@ def read_counters(text: str) -> Counters:
         _read_step(counters, keyed, lowered)
     if "/" in text or "[" in text:
         _read_bar_or_pairs(counters, keyed, text)
-    if counters.step is None and has_cue(lowered, _RESULT_CUES):
+    if counters.step is None and (has_cue(lowered, _RESULT_CUES) or has_cue(lowered, _HEADING_CUES)):
         _read_loose_count(counters, lowered)
     if counters.total is not None and not _is_plausible_total(counters.total, counters.step):
         counters.total = None
@@ -94,7 +96,10 @@ def _read_step(counters: Counters, keyed: list[_Match], lowered: str) -> None:
     """Of several counts, it prefers one with a total, then the run's own count to a batch's, then the first."""
     best = None
     for found in keyed:
-        if not _is_step(found, lowered) or (step := read_whole_count(found["count"])) is None:
+        if (
+            not _is_step(found, lowered, counters.epoch is not None)
+            or (step := read_whole_count(found["count"])) is None
+        ):
             continue
         preference = (bool(found["total"]), bool(found["step_key"]))
         if best is None or preference > best:
@@ -106,11 +111,11 @@ def _read_step(counters: Counters, keyed: list[_Match], lowered: str) -> None:
         _read_keyed_total(counters, lowered)
 
 
-def _is_step(found: _Match, lowered: str) -> bool:
-    """`steps: 500` may be a setting, so it needs a total or a result beside it."""
+def _is_step(found: _Match, lowered: str, has_epoch: bool) -> bool:
+    """`steps: 500` may be a setting, so it needs a total or a result beside it. For `iters: 500` an epoch will do."""
     if found["epoch_key"]:
         return False
-    if found["step_key"] or found["total"]:
+    if found["step_key"] or found["total"] or (has_epoch and found[0].startswith("iters")):
         return True
     return found[0].startswith(("batch", "mini", "cur")) or has_cue(lowered, _RESULT_CUES)
 
@@ -176,7 +181,8 @@ def _read_loose_count(counters: Counters, lowered: str) -> None:
     count = read_loose_count(lowered, counters.epoch is not None)
     counters.step, counters.total, counters.doubtful = count.step, count.total, count.doubtful
     if counters.epoch is None:
-        counters.epoch = count.epoch
+        counters.epoch, counters.epochs = count.epoch, count.epochs
+    counters.inner = count.doubtful and count.total is not None  # nothing says that it spans the run
 
 
 def _is_plausible_total(total: int, step: int | None) -> bool:

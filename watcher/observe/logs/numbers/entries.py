@@ -137,11 +137,22 @@ def _is_value(entry: Entry, label: Label, number: str, following: str) -> bool:
     """Is this number the label's value, and not part of a sentence or a path?"""
     if label.wordy and not (entry.has_count and label.kind in _WHOLE_LOSS_KINDS):
         return False
+    if label.kind in LOSS_KINDS and not entry.has_count and _is_listed(entry, label, number):
+        return False
     if following.startswith("/"):
         return not _is_fraction_or_path(label, following)
     if following.startswith(" "):
         return not _goes_on_as_sentence(label, number, following)
     return True
+
+
+def _is_listed(entry: Entry, label: Label, number: str) -> bool:
+    """A round number in a list of layers, of settings or of code: `| MSELoss | 0 |`, or `    box_loss: 5.0`."""
+    if not number.removesuffix(".0").isdecimal():
+        return False
+    if label.kind == "component" and label.name.endswith("Loss") and label.name.isalnum():
+        return number.isdecimal()
+    return entry.text.startswith("  ") and (label.kind == "component" or " = " in entry.text)
 
 
 def _is_fraction_or_path(label: Label, following: str) -> bool:

@@ -29,7 +29,9 @@ PROSE = word_set(
     "would should could will may might must than but so not has have had from about"
 )
 
-_LOSS = word_set("loss losses perte pérdida perdida verlust 损失 训练损失 損失 손실 потери")
+_LOSS = word_set("loss losses perte pérdida perdida perda perdita verlust 损失 損失 손실 потери")
+# Chinese has no spaces between its words.
+_FROM_CHINESE = {"训练": "train", "验证": "val", "测试": "test", "平均": "avg", "总": "total", "损失": "loss", "集": ""}
 _LOSS_LIKE = word_set("cost nll ce xent mse bce objective elbo")
 # As the usual code for GANs and for restoring images calls them.
 _UNNAMED_LOSSES = ("l_", "G_GAN", "G_L1", "G_A", "G_B", "D_A", "D_B", "D_real", "D_fake", "errG", "errD")
@@ -59,7 +61,7 @@ _COUNTER_WORDS = word_set("step epoch iter batch")
 _HAS_ITS_OWN_ALPHA = word_set("lora lo ra focal mixup cutmix kd distill distillation ema dirichlet loss with using")
 _LOGGER_WORDS = word_set("INFO DEBUG WARNING root wandb")
 
-_TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")  # trainLoss_KL has train, Loss and KL
+_TOKEN = re.compile(r"[A-Z]+(?![a-zà-ÿ])|[A-Z]?[^\W\d_A-Z]+")  # trainLoss_KL has train, Loss and KL
 _SEPARATORS = re.compile(r"""[|,;{}\[\]()<>\t'"*│]|\s[-/~]+\s|\s\s|[:=]|\.\s|\.\.""")  # INFO - train | loss
 _PUNCTUATION = " \t'\"*([.->→:=：|│"  # between a name and its number
 _WRAPPER = (
@@ -71,6 +73,7 @@ _LONE_WORD = r"(?<![\w./=-])[a-z]+(?![\w/=-]|\.\w)"  # `test`, but not `test.py`
 _GROUP_END = r"[/ ]|(?<=^train)_"  # train/reward, mean reward or train_reward
 _LEFT_OVER = re.compile(
     r"^(?:[^\s=:]{1,10}| (?:\w+/\w{1,4}|m?s|secs?|[KMG]i?B|tokens|%))(?= )"  # the unit before: 12 ms loss 0.5
+    r"|(?<=v_num): \w+(?= )"  # Lightning's id of the run: v_num: knej loss: 0.5
     r"|=[^\s=]+(?= )"  # an earlier key's value: user=bob loss=0.5
 )
 _NAMES_NO_PHASE = re.compile(
@@ -98,6 +101,8 @@ class Label(Struct, frozen=True):
 
 
 def tokens(text: str) -> list[str]:
+    if not text.isascii():
+        text = re.sub("|".join(_FROM_CHINESE), lambda word: f" {_FROM_CHINESE[word[0]]} ", text)
     return [token.lower() for token in _TOKEN.findall(text)]
 
 

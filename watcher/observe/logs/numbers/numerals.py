@@ -7,7 +7,7 @@ import re
 NUMBER = (
     r"-?1\.#[A-Z$]+\d*"  # as Windows prints NaN and infinity: 1.#QNAN, -1.#IND00, 1.#INF, or rounded to 1.#J
     r"|[-+]?(?:\d{1,3}(?:,\d{3}){1,8}(?![\d,])(?:\.\d+)?|\d+(?:_\d{3})*(?:\.\d+|\.(?!\.))?|\.\d+)(?:[eE][-+]?\d{1,3})?"
-    r"|[-+]?\.?(?:(?:nan|NaN|Nan|inf|Inf)(?:inity|e\+00)?(?![a-z_-])|(?:NAN|INF)(?![A-Za-z_-])|∞)"  # YAML has .nan
+    r"|[-+]?\.?(?:(?:nan|NaN|Nan|inf|Inf)(?:inity|f|e\+00)?(?![a-z_-])|(?:NAN|INF)(?![A-Za-z_-])|∞)"  # YAML has .nan
     r"(?!/(?!nan|\d))(?:\.0+|\(ind\))?"  # nan/nan, but not a folder; a format may pad it: nan.0000
 )
 # A step or an epoch: 1200, 1,200, 1_200, 1.2k, 1.2e+03 or 0.5

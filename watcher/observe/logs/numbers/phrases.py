@@ -53,20 +53,30 @@ _IMAGENET_SUMMARY = ("* acc", "* prec")  # * Acc@1 76.1 Acc@5 92.9 loss 0.96
 _COUNTER_BEFORE_VALUE = (
     r"(?i)(?P<name>(?:(?<![a-z])[a-z]+ )?(?:loss|cost))(?: \([\w ]{1,20}\))?"
     r"(?: (?:at|after|for|in|on|of|per|over)(?P<about>(?: \w{1,12}){0,4}?))? "
-    r"(?P<counter>(?:step|epoch|iteration|iter|batch)(?:e?s)?(?: {1,2}#?[\d,/]{1,20})?) {0,2}(?::|=| is| was)"
+    r"(?P<counter>(?:step|epoch|iteration|iter|(?:mini-?)?batch)(?:e?s)?(?: {1,2}#?[\d,/]{1,20})?)"
+    r" {0,2}(?::|=| is| was)"
     r"(?(about)|(?<![a-z]:)(?<![a-z]=))"  # with no `at` or the like, it takes a count: loss epoch 5: 0.5
 )
 # One name for two values: `train/val loss: 0.5/0.7`, `loss (train/val): 0.5 / 0.7` and `Loss: train 0.5, val 0.7`.
 _SPLIT = r"(?P<split>val\w{0,7}|test|dev)"
-_TWO_VALUES = r"[:= ]{1,3}(?P<first>[\w.+-]{1,30}) ?/ ?(?=[\dn])"
+_FIRST = r"(?P<first>[\w.+-]{1,30})"
+_TWO_VALUES = rf"[:= ]{{1,3}}{_FIRST} ?/ ?(?=[\dn])"
 _SHARED_NAMES = (
     rf"(?i)train ?/ ?{_SPLIT} (?P<name>\w{{1,12}}){_TWO_VALUES}",
-    rf"(?i)\b(?P<name>\w{{1,12}}) [(\[]train ?/ ?{_SPLIT}[)\]]{_TWO_VALUES}",
-    rf"(?i)\b(?P<name>loss|acc|accuracy): train[:= ]{{1,3}}(?P<first>[\w.+-]{{1,30}})[,;| ]{{1,3}}{_SPLIT}[:= ]{{1,3}}",
+    rf"(?i)\b(?P<name>\w{{1,12}}) ?[(\[]train ?/ ?{_SPLIT}[)\]]{_TWO_VALUES}",
+    rf"(?i)\b(?P<name>loss|acc|accuracy):? train[:= ]{{1,3}}{_FIRST}[,;| ]{{1,3}}{_SPLIT}[:= ]{{1,3}}",
 )
-_SHARED_NAME_CUES = ("train/", "train /", ": train")
+_SHARED_NAME_CUES = ("train/", "train /", ": train", "loss train")
+# As in `Train loss 120 0.5`, `loss per token: 0.5` and `loss on train set 0.5`
+_BETWEEN_LOSS_AND_VALUE = (
+    r"(?i)(?<=loss) (?:\d{1,9}|per (?:sample|example|token|word)|on (?:the )?train\w* (?:set|data))"
+    r"(?: ?[:=]| is)?(?= +(?:-?\d+\.\d|nan))"
+)
+# step 5: 0.5 loss, 0.9 val loss
+_VALUE_BEFORE_LOSS = r"(?i)(?<=[:,|] )(-?\d+\.\d+|nan) ((?:(?:train|val|test|avg)\w{0,7}[ _])?loss)(?=,| \||$)"
 _DARKNET = r"^ *(\d+): (\S+), (\S+) avg(?: loss)?, "  # 25: 1.00, 1.04 avg loss, 0.001 rate
 _ESPNET = r"(\d+)epoch:train:\d+-(\d+)batch:"  # 2epoch:train:101-200batch: loss=9.1
+_INDEXED_LOSS = r"(?i)(?<=loss)\[\d{1,9}\](?= ?[:=])"  # Loss[120] = 0.5
 _BRACKETED_NAME = r"(?i)\[(loss)\](?= +(?:nan|inf|-?\d+\.\d))"  # [Loss] 0.5
 _DICT_OF_LOSSES = r"""(?i)loss(?:es|_dict)?['"]?[:=] ?\{[^{}]{1,2000}\}"""  # losses: {'recon': 0.5, 'kl': 0.1}
 # All that stands before the value in TensorFlow's and Paddle's tensors: <tf.Tensor: shape=(), dtype=float32, numpy=0.5>
@@ -84,6 +94,9 @@ def plain(text: str) -> str:
     text = _without_dialects(text, lowered)
     if "loss " in lowered or "cost " in lowered:
         text = re.sub(_COUNTER_BEFORE_VALUE, r"\g<about> | \g<counter> | \g<name>:", text.replace(" so far", ""))
+        text = re.sub(_BETWEEN_LOSS_AND_VALUE, ":", text)
+    if lowered.endswith("loss") or has_cue(lowered, ("loss,", " loss | ")):
+        text = re.sub(_VALUE_BEFORE_LOSS, r"\2: \1", text)
     if "{" in text[1:] and "loss" in lowered:
         text = re.sub(_DICT_OF_LOSSES, _with_loss_in_keys, text).replace("={", "= {")
     return text
@@ -92,12 +105,16 @@ def plain(text: str) -> str:
 def _without_dialects(text: str, lowered: str) -> str:
     if "shape=" in lowered:
         text = re.sub(_TENSOR_DETAILS, "", text)
-    if " avg" in lowered and " rate, " in lowered:
+    if has_cue(lowered, (" avg, ", " avg loss, ")):
         text = re.sub(_DARKNET, r"iteration \1 | loss: \2 | avg loss: \3 | ", text)
     if "epoch:train:" in lowered:
         text = re.sub(_ESPNET, r"| epoch \1 | batch \2 |", text)
     if "[loss] " in lowered:
         text = re.sub(_BRACKETED_NAME, r"\1:", text)
+    if "loss[" in lowered:
+        text = re.sub(_INDEXED_LOSS, "", text)
+    if "np.nan" in text and " = " not in text:  # which would be source code
+        text = text.replace("np.nan", "nan")
     if "'s " in lowered:  # LightGBM: training's l2: 0.5
         text = text.replace("training's ", "train_").replace("train's ", "train_")
     return text

@@ -31,7 +31,7 @@ _COLOUR = rb"\x1b\[[\d;]*m"  # ESC[1;32m
 _COLOUR_IN_SHAPE = re.compile(rb"\x1b\[[;:?]*[a-z]")  # ESC[;m
 # Each starts with its literal, which is what makes a regular expression fast.
 _NOT_FINITE = (
-    re.compile(rb"nan(?![a-z_])(?<![a-z_]nan)"),  # loss=nan, but not nanogpt
+    re.compile(rb"nan(?<![a-z_]nan)f?(?![a-z_])"),  # loss=nan or nanf, but not nanogpt
     re.compile(rb"inf(?:init[ye])?(?![a-z_])(?<![a-z_]inf)"),  # loss: -inf, or loss is infinite, but not info
     re.compile(rb"\.#[a-z$]"),  # 1.#QNAN or 1.#IND
 )
