@@ -25,7 +25,16 @@ def converse(user, *exchanges):
     """Types each answer once its prompt is shown. Returns the exit code and all that the terminal showed."""
     keyboard, terminal = pty.openpty()
     process = user.start(
-        "setsid", "--ctty", "--wait", "watcher", "setup", stdin=terminal, stdout=terminal, stderr=terminal
+        "env",
+        "--default-signal=INT",
+        "setsid",
+        "--ctty",
+        "--wait",
+        "watcher",
+        "setup",
+        stdin=terminal,
+        stdout=terminal,
+        stderr=terminal,
     )
     os.close(terminal)
     shown, read_to = "", 0

@@ -107,7 +107,7 @@ def test_the_series_source_goes_on_from_its_cursor(user):
 
 
 def test_a_series_source_alone_gives_progress_and_a_stall(user, clock):
-    user.job(notify=user.inbox_target, log=None)
+    user.job(notify=user.inbox_target, log=None, pid=user.start(log=False).pid)
     user.write("metrics.jsonl", '{"step": 10, "loss": 0.5}\n')
     for minutes, sent in ((0, []), (5, []), (16, [("alert", {"stall": "critical"})])):
         assert (kinds(user.tick(clock(minutes))), user.last["progress"]["step"]) == (sent, 10)

@@ -3,6 +3,7 @@ import random
 from pathlib import Path
 
 import pytest
+from helpers.judging import job_with
 from helpers.user import TELEGRAM, TELEGRAM_TOKEN
 
 from watcher.jobfile import loader
@@ -171,3 +172,8 @@ def test_any_bytes_give_a_job_or_errors(user):
             data[at : at + chance.choice((0, 0, 1, 9))] = chance.choice(pieces)
         outcomes.add(bool(loader.load(user.write("job.yaml", bytes(data))).errors))
     assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize(("word", "meaning"), [("AUTO", "auto"), ("true", "auto"), ("off", None)])
+def test_the_words_for_a_tracker(word, meaning):
+    assert job_with(f"tracker: {word}").tracker == meaning

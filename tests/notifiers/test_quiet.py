@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from watcher.notifiers import quiet
 from watcher.notifiers.apprise import Apprise
 from watcher.present.report import NoticeReport
+from watcher.support import isolate
 
 RISEN = NoticeReport("overfit", "eval_loss has risen", [], ["use the best checkpoint"])
 
@@ -39,7 +40,8 @@ def test_only_a_message_of_notices_alone_is_silent(chat, url, field, silent, lou
 
 
 def test_the_picture_after_a_text_makes_no_second_sound(chat):
-    Apprise({"url": DISCORD}).send_picture_later(b"\x89PNG")
+    # In a child, as always: once apprise has started its threads here, no fork of this process can send.
+    assert isolate.call(lambda: Apprise({"url": DISCORD}).send_picture_later(b"\x89PNG"), seconds=60) is None
     [request] = chat.delivered()
     assert json.loads(request.fields["payload_json"])["flags"] == 4096
 
@@ -56,4 +58,4 @@ def test_a_service_that_pages_for_anything_gets_no_notice(chat):
 
 def test_each_service_is_one_that_apprise_knows_by_that_name():
     known = {str(plugin["service_name"]) for plugin in apprise.Apprise().details(show_disabled=True)["schemas"]}
-    assert {*quiet._SETTINGS, *quiet._PAGE_FOR_ANYTHING, *quiet._CALLS} <= known
+    assert {*quiet._SETTINGS, *quiet.PAGE_FOR_ANYTHING, *quiet._CALLS} <= known

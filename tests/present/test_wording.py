@@ -181,6 +181,7 @@ def arbitrary_log(chance):
     log = log[: chance.randint(0, min(len(log), 20_000))]
     share = chance.choice((0, 0.02, 0.3))
     log = re.sub(rb"[\d.]+", lambda n: chance.choice(ODD_NUMBERS).encode() if chance.random() < share else n[0], log)
+    log = b"starting\n" * 500 + log  # or it might be mostly junk, and be refused as binary
     for _ in range(chance.randint(0, 3)):
         log += odd_lines(chance) if chance.random() < 0.8 else chance.randbytes(chance.randint(1, 300))
     return log

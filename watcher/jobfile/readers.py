@@ -113,8 +113,8 @@ class File(Scalar):
 
     def read(self, node: Node, key: str, context: ReadContext) -> str:
         text: str = super().read(node, key, context)
-        if text.lower() == self.or_word:
-            return text.lower()
+        if self.or_word and text.lower() in (self.or_word, *_ON):
+            return self.or_word
         if self.or_scheme and text.startswith(self.or_scheme):
             return text
         return str(absolute(text, node.file.parent))

@@ -24,6 +24,8 @@ from watcher.support.environment import extra_variables
 from watcher.support.errors import WatcherError
 
 _RUNNERS_SHARE = 0.5  # of the time, for each runner that is not local
+# These may stray onto a disk that is not the job's. Beside a good log, their failure leaves no rule blind.
+_SEARCHES = {"more_folders": "trackers", "checkpoints": "checkpoints"}
 
 Batch = list[tuple[Job, Snapshot]]
 Fields = dict[str, object]  # of a snapshot
@@ -114,7 +116,10 @@ def _fill(snapshot: Snapshot, fields: Fields) -> None:
 
 
 def _note_failure(snapshot: Snapshot, probe: str, failure: isolate.Failed, why: str) -> None:
-    snapshot.blind[probe] = why
+    if probe in _SEARCHES and snapshot.log and "loss" in snapshot.log.numbers.series:
+        snapshot.log.notes.append(f"the search for {_SEARCHES[probe]} was given up: {why}")
+    else:
+        snapshot.blind[probe] = why
     snapshot.skipped = snapshot.skipped or failure.out_of_time
     snapshot.hung = snapshot.hung or failure.hung
 
@@ -210,6 +215,8 @@ def _ram(job: Job, snapshot: Snapshot) -> Fields:
 
 
 def _checkpoints(job: Job, snapshot: Snapshot) -> Fields:
+    if snapshot.hung:  # the same disk would hold up this probe too
+        return {}
     trail = checkpoints.follow(job, snapshot)
     return {"trail": trail, "checkpoints": trail.found}
 

@@ -24,6 +24,7 @@ _UNREADABLE = {
     b"\xff\xfe": "in UTF-16",
     b"\xfe\xff": "in UTF-16",
 }
+_STRAY_SHARE = 0.03
 _SNIFFED = 64  # bytes that show a file's format
 _IN_TEXT = b"\0\a\b\t\n\v\f\r\x1b" + bytes(range(ord(" "), 256))
 _SHORTEST_UTF_16 = 8
@@ -163,10 +164,14 @@ def _unreadable_format(source: Source) -> str | None:
 
 
 def _is_binary(source: Source) -> bool:
-    """A log may hold some stray bytes, or a run of NULs. A binary file has stray bytes at both of its ends."""
+    """A log may hold some stray bytes, or a run of NULs. A binary file has many stray bytes at both of its ends."""
     end = source.data_before(source.size)
     head, tail = source.read(0, _SNIFFED), source.read(max(0, end - _SNIFFED), end)
-    return b"\0" in head and all(part.translate(None, _IN_TEXT) for part in (head, tail))
+    return b"\0" in head and all(map(_has_many_stray_bytes, (head, tail)))
+
+
+def _has_many_stray_bytes(part: bytes) -> bool:
+    return len(part.translate(None, _IN_TEXT)) > _STRAY_SHARE * len(part)
 
 
 def _is_utf_16(head: bytes) -> bool:
