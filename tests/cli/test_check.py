@@ -111,6 +111,7 @@ def test_a_log_on_a_hung_mount_costs_only_its_own_job(user):
     hung, other = map(json.loads, done.stdout.splitlines())
     assert (hung["alerts"][-1]["summary"], rules(other)) == ("cannot read the log", {"nan": "critical"})
     assert hung["state"] == "gone"
+    assert any("was given up" in note for note in other["notes"])
 
 
 def test_a_line_of_50_mb(user):

@@ -14,6 +14,7 @@ from helpers.user import SLACK_BOT, TELEGRAM, TELEGRAM_TOKEN
 from watcher.jobfile.defaults import add_target
 from watcher.support.errors import WatcherError
 
+AT_A_TERMINAL = ("env", "--default-signal=INT", "setsid", "--ctty", "--wait")
 NEW = "json://127.0.0.1/new"
 
 
@@ -24,18 +25,7 @@ def config(user):
 def converse(user, *exchanges):
     """Types each answer once its prompt is shown. Returns the exit code and all that the terminal showed."""
     keyboard, terminal = pty.openpty()
-    process = user.start(
-        "env",
-        "--default-signal=INT",
-        "setsid",
-        "--ctty",
-        "--wait",
-        "watcher",
-        "setup",
-        stdin=terminal,
-        stdout=terminal,
-        stderr=terminal,
-    )
+    process = user.start(*AT_A_TERMINAL, "watcher", "setup", stdin=terminal, stdout=terminal, stderr=terminal)
     os.close(terminal)
     shown, read_to = "", 0
     for prompt, answer in (*exchanges, ("\0", "")):

@@ -49,3 +49,7 @@ def test_the_most_important_result_comes_first():
 def test_the_best_is_the_first_best_finite_value_and_only_where_the_way_is_known():
     numbers = evaluated(val_loss=[math.nan, 2.0, 1.0, 1.0, 3.0], val_entropy=[1.0, 2.0])
     assert results_of(numbers) == [Result("val_loss", 3.0, 1.0, 30, better="lower"), Result("val_entropy", 2.0)]
+
+
+def test_the_whole_reward_comes_before_its_parts():
+    assert min(["rewards/accuracy_reward", "rewards/format_reward/mean", "reward"], key=meanings.rank) == "reward"

@@ -68,7 +68,9 @@ def refusing_kernel(user, monkeypatch):
 )
 def test_the_odd_process_is_named(user, parts, place):
     hang(user, *parts.split())
-    assert re.fullmatch(f"no progress for 2h at step 30 of 1,000: {place}", stall_in_process(user).summary)
+    alert = stall_in_process(user)
+    assert re.fullmatch(f"no progress for 2h at step 30 of 1,000: {place}", alert.summary)
+    assert ("logs rarely" in alert.advice[0]) == {"reduce", "load"}.isdisjoint(parts.split())
 
 
 @needs_tracing

@@ -19,6 +19,7 @@ _WAITING_FOR_A_WORKER = "_get_data"
 _WAITING_FOR_A_CHILD = ("subprocess.py", "multiprocessing/", "torch/distributed/elastic/")
 _MOST_RANKS_NAMED = 4
 _MOST_PLACES = 4
+_AT_THAT_LINE = "see what that line waits for: a lock, a file, the network, or a collective that only some ranks reach"
 
 
 def explain(alert: Alert, stacks: Stacks, gpus: list[Gpu]) -> None:
@@ -26,12 +27,20 @@ def explain(alert: Alert, stacks: Stacks, gpus: list[Gpu]) -> None:
     trainers = _trainers(stacks.processes)
     if place := _place(trainers, stacks.processes):
         alert.summary += f": {place}"
+        if _is_deadlocked(stacks.processes):
+            alert.advice = [_AT_THAT_LINE]
         return
     suspect = suspect_without_stacks(stacks.processes, gpus)
     if suspect:
         alert.summary += f": {suspect.words}"
     if stacks.refused or not stacks.program:
         alert.advice = [_command(stacks, suspect.pid if suspect else _first_pid(stacks.processes)), *alert.advice]
+
+
+def _is_deadlocked(processes: list[Whereabouts]) -> bool:
+    """Some wait for others, and none moves, so rare logging is not the reason."""
+    waiting = [each for each in processes if _collective(each) or _has_frame(each, _WAITING_FOR_A_WORKER)]
+    return bool(waiting) and not any(each.moved for each in processes)
 
 
 def _trainers(processes: list[Whereabouts]) -> list[Whereabouts]:

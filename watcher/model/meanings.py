@@ -131,6 +131,8 @@ def rank(name: str) -> Rank:
     """Sorts results, the most important first. Validation comes before a test, and a whole before its parts."""
     words = words_of(name)
     qualifiers = [word for word in words if word not in _PLAIN and word not in _KNOWN]
+    if is_reward(name):  # rewards/accuracy_reward is only a part of it
+        qualifiers += METRICS.intersection(words)
     return _tier(name, is_whole=not qualifiers), not names_a_split(name), not TEST.isdisjoint(words), len(qualifiers)
 
 
