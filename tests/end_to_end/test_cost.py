@@ -29,13 +29,13 @@ ONLY_FOR_TROUBLE = (
     "watcher.judge.hangs",
     "watcher.model.causes.catalogue",
     "watcher.notifiers",
-    "watcher.observe.logs.earlier_runs",
+    "watcher.observe.logs.runs.earlier_runs",
     "watcher.observe.logs.errors",
     "watcher.observe.logs.finish",
     "watcher.observe.stacks",
     "watcher.scheduling",
 )
-SCORES = "watcher.observe.logs.scored"
+SCORES = "watcher.observe.logs.scores.scored"
 TRACKERS = "watcher.observe.trackers"
 TEXT_LOGS = "watcher.observe.logs.sampler"
 EVALUATION = "{'eval_loss': 0.61, 'eval_runtime': 3.2, 'epoch': 0.1}\n"

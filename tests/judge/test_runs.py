@@ -8,9 +8,9 @@ from helpers.judging import fired, look, read
 from helpers.user import DATA, OOM, steps
 
 from watcher.model.process import Identity, Member, Process
-from watcher.observe.logs import earlier_runs
 from watcher.observe.logs.reader import Request, read_source
 from watcher.observe.logs.reading.fetched import FetchedText
+from watcher.observe.logs.runs import earlier_runs
 
 LAUNCHED = "launched: on\n"
 NO_MODULE = 'Traceback (most recent call last):\n  File "/work/eval.py", line 1, in <module>\n'

@@ -64,14 +64,17 @@ def _context(job: Job, snapshot: Snapshot, history: RunState) -> RuleContext:
     status = job_status.decide(job, snapshot, history)
     if not history.runs and not snapshot.earlier:
         return RuleContext(job, snapshot, status, history)
-    from watcher.judge import sweep  # most jobs are one run
+    from watcher.judge.sweeps import sweep  # most jobs are one run
 
     status, runs = sweep.judge(job, snapshot, history, status)
     return RuleContext(job, snapshot, status, history, runs)
 
 
 def _add_what_other_runs_show(verdict: Verdict, context: RuleContext) -> None:
-    from watcher.judge import last_trained, run_alerts  # most jobs are one run
+    from watcher.judge.sweeps import (
+        last_trained,  # most jobs are one run
+        run_alerts,
+    )
 
     run_alerts.name_the_latest(verdict.alerts, context)
     if run := last_trained.stand_in(context.job, context.runs):

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from watcher.model.log import EarlierRun, Failure, Finish, Log
 from watcher.model.series import Numbers, Pacing, Series
-from watcher.observe.logs.side_by_side import match_runs
+from watcher.observe.logs.runs.side_by_side import match_runs
 
 _SAME_MOMENT = 10  # seconds; files whose dates differ by less were written together
 _RANKS_WAIT = 3600  # a file that fell silent so long before the others belongs to an older run

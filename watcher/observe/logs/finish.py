@@ -13,7 +13,7 @@ from watcher.model.series import Progress
 from watcher.observe.logs.farewells import Farewell, read_farewell
 from watcher.observe.logs.numbers.timeline import advanced_after
 from watcher.observe.logs.reading import text
-from watcher.observe.logs.runs import LatestRun
+from watcher.observe.logs.runs.latest import LatestRun
 from watcher.observe.logs.sampler import LineSampler
 
 _REACH = 256 * 1024

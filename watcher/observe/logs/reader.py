@@ -61,7 +61,7 @@ def _read(source: Source, request: Request, before: Cursor, read_to: int | None,
     watched_from = before.offset if before.watched_from is None else before.watched_from
     excerpt = take_excerpt(source, request, origin, max(origin, before.latest_start), read_to, seconds)
     if _may_be_one_of_several(excerpt, request):
-        from watcher.observe.logs.earlier_runs import RunReader  # a healthy job of one run does not load it
+        from watcher.observe.logs.runs.earlier_runs import RunReader  # a healthy job of one run does not load it
 
         reader = RunReader(excerpt, request, read_to, deadline)
         excerpt, log = reader.latest, reader.read(watched_from)
@@ -70,7 +70,7 @@ def _read(source: Source, request: Request, before: Cursor, read_to: int | None,
         log = log_of(excerpt, request, read_to)
         open_from, scanned_to = excerpt.start, excerpt.scanned_to
     if log.finish or log.numbers.pacing.complete:
-        from watcher.observe.logs.sequel import withdraw_early_end  # a healthy check does not load it
+        from watcher.observe.logs.runs.sequel import withdraw_early_end  # a healthy check does not load it
 
         withdraw_early_end(log, source, origin, excerpt.run, request.patterns.finished)
     offset = whole_lines_end(source, open_from, scanned_to)

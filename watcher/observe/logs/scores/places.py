@@ -8,7 +8,7 @@ from watcher.observe.logs.numbers.counters import Counters, read_counters
 from watcher.observe.logs.numbers.timeline import ProgressLine
 from watcher.observe.logs.reading import text
 from watcher.observe.logs.reading.source import Source
-from watcher.observe.logs.scored import ScoredLine
+from watcher.observe.logs.scores.scored import ScoredLine
 
 _REACHES = (1024, 16 * 1024, 512 * 1024)  # an evaluation's bar may stand between its result and the last step
 _REACH_BELOW = 1024

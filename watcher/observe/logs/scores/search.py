@@ -17,7 +17,7 @@ from watcher.observe.logs.reading.text import Line
 from watcher.observe.logs.sampler import LineSampler
 
 if TYPE_CHECKING:
-    from watcher.observe.logs.scored import ScoreReader
+    from watcher.observe.logs.scores.scored import ScoreReader
 
 # As they look in a shape, which is in lower case and has no digits or spaces: `f:` is left of `F1: 0.9`.
 _CUES = (
@@ -56,7 +56,7 @@ class ScoreSearch:
     @property
     def reader(self) -> "ScoreReader":
         if not self._reader:
-            from watcher.observe.logs.scored import ScoreReader  # many logs have no use for it
+            from watcher.observe.logs.scores.scored import ScoreReader  # many logs have no use for it
 
             self._reader = ScoreReader(self._sampler, self._progress)
         return self._reader

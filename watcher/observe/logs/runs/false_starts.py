@@ -7,8 +7,8 @@ from watcher.observe.logs.errors.tracebacks import Error
 from watcher.observe.logs.excerpt import Excerpt
 from watcher.observe.logs.farewells import read_farewell
 from watcher.observe.logs.numbers.progress import read_progress
-from watcher.observe.logs.openings import REACH, lines_between, own_heading
 from watcher.observe.logs.reading import text
+from watcher.observe.logs.runs.openings import REACH, lines_between, own_heading
 
 # Both read a traceback's functions and quoted code, in lower case.
 # What a script does once it has trained: trainer.save_model(out)

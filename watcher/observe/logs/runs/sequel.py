@@ -8,7 +8,7 @@ from watcher.observe.logs.numbers.ranks import rank_of
 from watcher.observe.logs.numbers.timeline import ProgressLine
 from watcher.observe.logs.reading import text
 from watcher.observe.logs.reading.source import Source
-from watcher.observe.logs.runs import LatestRun
+from watcher.observe.logs.runs.latest import LatestRun
 from watcher.observe.logs.sampler import HEAD
 
 # All patterns here read bytes in lower case.

@@ -4,8 +4,8 @@ import re
 
 from watcher.observe.logs.errors.tracebacks import Error
 from watcher.observe.logs.excerpt import Excerpt
-from watcher.observe.logs.headings import Heading, headings_in
 from watcher.observe.logs.reading import text
+from watcher.observe.logs.runs.headings import Heading, headings_in
 
 REACH = 64 * 1024  # of the text between two runs, so much is read at each end
 _FIRST_LINES = 4

@@ -3,7 +3,7 @@
 A bounded sample of the run is always read. What is new since the last check, and all of a run that is over, is then
 read whole for as long as the time lasts.
 
-`score_search` finds the lines, `scored` reads each, `places` gives it a step, and `score_series` builds the series.
+`search` finds the lines, `scored` reads each, `places` gives it a step, and `series` builds the series.
 """
 
 import re
@@ -18,10 +18,10 @@ from watcher.observe.logs.numbers.timeline import ProgressLine
 from watcher.observe.logs.reading.block import Block
 from watcher.observe.logs.reading.text import Line
 from watcher.observe.logs.sampler import HEAD, TAIL, LineSampler
-from watcher.observe.logs.score_search import ScoreSearch, Stretch
+from watcher.observe.logs.scores.search import ScoreSearch, Stretch
 
 if TYPE_CHECKING:
-    from watcher.observe.logs.scored import ScoredLine
+    from watcher.observe.logs.scores.scored import ScoredLine
 
 __all__ = ["Stretch", "read_evaluations"]
 
@@ -53,7 +53,7 @@ def read_evaluations(
         reading.read_back_to(stretch.begins)
     if not reading.scored:
         return {}
-    from watcher.observe.logs.score_series import SeriesOfScores  # many logs have no scores
+    from watcher.observe.logs.scores.series import SeriesOfScores  # many logs have no scores
 
     lines = [reading.scored[offset] for offset in sorted(reading.scored)]
     return SeriesOfScores(sampler.source, progress, stretch, reading.whole_from).build(lines)

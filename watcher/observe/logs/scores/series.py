@@ -10,10 +10,10 @@ from watcher.model import meanings
 from watcher.model.series import Point, Series
 from watcher.observe.logs.numbers.metrics import shown_name
 from watcher.observe.logs.numbers.timeline import ProgressLine
-from watcher.observe.logs.places import Place, Places
 from watcher.observe.logs.reading.source import Source
-from watcher.observe.logs.score_search import Stretch, is_redrawn
-from watcher.observe.logs.scored import ScoredLine
+from watcher.observe.logs.scores.places import Place, Places
+from watcher.observe.logs.scores.scored import ScoredLine
+from watcher.observe.logs.scores.search import Stretch, is_redrawn
 
 MOST_SERIES = 16
 _MOST_POINTS = 400  # of one series; finding a point's step takes time

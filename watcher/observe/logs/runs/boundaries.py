@@ -7,10 +7,12 @@ from watcher.observe.logs.errors import blame
 from watcher.observe.logs.errors.tracebacks import Error
 from watcher.observe.logs.excerpt import Excerpt
 from watcher.observe.logs.farewells import read_farewell
-from watcher.observe.logs.headings import Heading, TrialEnd, headings_in, trial_ends_in
 from watcher.observe.logs.numbers.ranks import rank_of
 from watcher.observe.logs.numbers.timeline import ProgressLine, advanced_after, is_before, steps_restart
-from watcher.observe.logs.openings import (
+from watcher.observe.logs.reading import text
+from watcher.observe.logs.runs.headings import Heading, TrialEnd, headings_in, trial_ends_in
+from watcher.observe.logs.runs.latest import LINES_TO_BE_SURE
+from watcher.observe.logs.runs.openings import (
     REACH,
     line_after,
     lines_between,
@@ -19,9 +21,7 @@ from watcher.observe.logs.openings import (
     own_heading,
     says_it_resumes,
 )
-from watcher.observe.logs.reading import text
-from watcher.observe.logs.runs import LINES_TO_BE_SURE
-from watcher.observe.logs.setbacks import at_a_setback
+from watcher.observe.logs.runs.setbacks import at_a_setback
 
 _LAST_DEATHS = 3  # after which a start is looked for
 _CLOSING_LINES = 5  # above a run's last step

@@ -1,0 +1,1 @@
+"""Judges a job that has several runs. Start at `sweep`."""

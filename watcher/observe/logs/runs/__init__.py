@@ -1,0 +1,1 @@
+"""Tells the runs of one log apart."""

@@ -1,0 +1,1 @@
+"""Lines to evaluation metrics and rewards. Start at `evaluations`."""
