@@ -53,6 +53,7 @@ def test_a_loss_is_read_by_other_names_and_in_other_orders(line):
         "1 | criterion | CrossEntropyLoss | 0      | train\nEpoch 1/90\n",
         "   MSELoss-12   [-1, 10]   0\n",
         "weights:\n  box_loss: 5.0\n",
+        "def run():\n    ce = cross_entropy(logits_for_loss.view(-1, 8))\n",
         "def run():\n    total_loss = 0.0\n",
     ],
 )
@@ -79,6 +80,7 @@ def test_nan_is_caught_in_rarer_spellings(name, nan):
         ("Ep. 1 : Up. {n} : Sen. 1,000 : Cost {x} : Time 12.1s", None),
         ("     {n}/Unknown - 12s 30ms/step - loss: {x}", None),
         ("Epoch 0: |          | {n}/? [00:10<00:00, 1.2it/s, train_loss={x}]", None),
+        ("d: {x}1; g: 1.20:  10%|█         | {n}/400 [00:10<01:00, 1.2it/s]", 400),
         ("[1/9, {n}/400] loss: {x}", 400),
         ("Epoch 1/9 - {n}/400 - loss {x}", 400),
         ("2026-01-01 10:00:00,123 - INFO - {n}/400, train_loss: {x}", 400),
@@ -104,6 +106,16 @@ def test_other_pairs_are_no_steps(line):
 def test_a_pair_with_no_name_does_not_show_a_finish():
     numbers = read(logged("INFO - {n}/50 loss {x}")).numbers
     assert (numbers.progress.step, numbers.pacing.complete) == (50, False)
+
+
+def test_glimpses_of_the_evaluation_bar_are_not_runs():
+    rounds = (
+        f" {10 * n}%|█ | {20 * n}/200 [0{n}:00<09:00, 3.0s/it]\n 50%|█ | {glimpse}/4 [00:00<00:00, 4.7it/s]\n"
+        f"{{'loss': 0.{10 - n}, 'epoch': 0.{n}}}\n{{'eval_loss': 1.1, 'eval_runtime': 1.7, 'epoch': 0.{n}}}\n"
+        for n, glimpse in enumerate((2, 0, 3, 2, 3, 0, 2), start=1)
+    )
+    log = read("".join(rounds))
+    assert (log.numbers.progress.step, log.numbers.progress.total, log.earlier) == (140, 200, [])
 
 
 @pytest.mark.parametrize(

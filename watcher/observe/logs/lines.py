@@ -7,6 +7,7 @@ from watcher.observe.logs.numbers import tables
 from watcher.observe.logs.numbers.bars import has_run_out
 from watcher.observe.logs.numbers.entries import Entry, Vocabulary, parse
 from watcher.observe.logs.numbers.labels import phase_of
+from watcher.observe.logs.numbers.nested_bars import mark_evaluation_bars
 from watcher.observe.logs.reading import text
 from watcher.observe.logs.reading.block import Block, read_masked
 from watcher.observe.logs.reading.source import Source
@@ -53,6 +54,7 @@ class ParsedLines:
         in_order = [entry for offset in sorted(self._taken) for entry in self._taken[offset]]
         entries = self._with_rows_read(in_order)
         _apply_evaluation_headings(entries)
+        mark_evaluation_bars(entries)
         return self._with_hidden_nans(self._with_aliases_read(entries))
 
     def _with_aliases_read(self, entries: list[Entry]) -> list[Entry]:

@@ -19,6 +19,7 @@ _GENERATORS = word_set("g gen generator")
 _DISCRIMINATORS = word_set("d dis disc discriminator")
 _WITH_A_UNIT = r"\W{1,4}[\d.]+ ?(?:%|m?s\b|sec|min|[KMG]i?B)"  # what follows the name in `total: 12.1s`
 _FEWEST_VALUES = 3
+_MOST_COMPARED = 3  # at each end
 _FALLEN_TO = 0.9  # of the early values
 
 _Column = list[tuple[Entry, Value]]
@@ -73,12 +74,12 @@ def _may_name_a_loss(name: str) -> bool:
 
 
 def _has_fallen(numbers: list[float]) -> bool:
-    """From the first third to the last. One slow first step does not make a time look so."""
+    """From the first few to the last few. One slow first step does not make a time look so."""
     finite = list(filter(math.isfinite, numbers))
     if len(finite) < _FEWEST_VALUES:
         return False
-    third = len(finite) // 3
-    return 0 <= _median(finite[-third:]) < _FALLEN_TO * _median(finite[:third])
+    few = min(len(finite) // _FEWEST_VALUES, _MOST_COMPARED)
+    return 0 <= _median(finite[-few:]) < _FALLEN_TO * _median(finite[:few])
 
 
 def _median(numbers: list[float]) -> float:

@@ -25,6 +25,7 @@ _BAR = rf"(?![A-Za-z ])(?:(?:{_DRAWING})\s*{_STEP_OF_TOTAL}|{_COUNT_ALONE})"  # 
 _BAR_CUES = ("%", "[", " - ", "━", "╸", "╺", "─")
 
 _LEADING_TAGS = r"^(?:\[[^\]]*\]:?|\([^)]*\)|\s)+"  # [INFO] (Worker pid=12) Training:
+_VALUE_IN_TITLE = r"[:=] ?-?\d+\.\d\d"  # d: 0.41; g: 1.20:  40%|████      | 48/120
 _DECIMAL = r"\d+(?:\.\d+)?"  # the 1.90 of 1.90k
 _NAMED_RATE = r"[\d?] ?[kMGT]?(?![kMGT]?(?:b|bytes?)/)[a-z]{2,12}/s|\ds/[a-z]{2}"  # 120it/s, 1.2ktok/s or 3.5s/step
 _EPOCH_RATE = r"(?:epochs?/s|s/epoch)[\],]"  # [01:00<09:00, 12.0s/epoch]
@@ -100,11 +101,15 @@ def _phase(text: str, title: str, words: list[str], units: str, has_epoch: bool)
         return "unrelated"
     if has_epoch or "loss" in text.lower():
         return "train"
+    return _phase_by_title(title, words)
+
+
+def _phase_by_title(title: str, words: list[str]) -> Phase | None:
     if not words:
         return None
     if words[0] in _TRAINING_WORDS or words[-1] == "training":
         return "train"
-    return "unrelated"
+    return None if re.search(_VALUE_IN_TITLE, title) else "unrelated"
 
 
 def _prepares_data(text: str, words: list[str]) -> bool:

@@ -148,7 +148,7 @@ def _is_value(entry: Entry, label: Label, number: str, following: str) -> bool:
 
 def _is_listed(entry: Entry, label: Label, number: str) -> bool:
     """A round number in a list of layers, of settings or of code: `| MSELoss | 0 |`, or `    box_loss: 5.0`."""
-    if not number.removesuffix(".0").isdecimal():
+    if not number.lstrip("-").removesuffix(".0").isdecimal():
         return False
     if label.kind == "component" and label.name.endswith("Loss") and label.name.isalnum():
         return number.isdecimal()
