@@ -164,7 +164,7 @@ def _read_log(where: Output | list[str], job: Job, snapshot: Snapshot) -> Log:
 def _add_left_log(log: Log, job: Job, snapshot: Snapshot) -> None:
     before, paths = snapshot.last_check, snapshot.found.logs if snapshot.found else ()
     if before and paths and (before.runs or before.found.logs != paths):
-        from watcher.observe.logs.runs.left_log import add_left_log  # most jobs keep their log
+        from watcher.observe.logs.left_log import add_left_log  # most jobs keep their log
 
         add_left_log(log, job, paths, before)
 

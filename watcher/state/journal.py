@@ -17,7 +17,7 @@ _MOST_CHILDREN = 17  # one more than a report shows
 _UNSEEN_END = "no check saw it end before the next run began"
 
 
-class Entry(Struct):
+class JournalEntry(Struct):
     """The report of one run of the job file."""
 
     run: str
@@ -38,8 +38,8 @@ class Receipt(Struct):
 
 
 class Journal(Struct, omit_defaults=True):
-    latest: Entry | None = None
-    earlier: list[Entry] = []  # in order
+    latest: JournalEntry | None = None
+    earlier: list[JournalEntry] = []  # in order
     sent: list[Receipt] = []
     errors: dict[str, str] = {}  # why the last send failed, by the target's key
     interval: float | None = None  # between checks, where the check knows it
@@ -51,21 +51,21 @@ class Journal(Struct, omit_defaults=True):
             before = None
         ended_at = report.checked_at if report.state in ENDED else None
         if not before:
-            self.latest = Entry(run, report, ended_at)
+            self.latest = JournalEntry(run, report, ended_at)
         elif not before.ended_at or report.state in ("running", "pending"):
-            self.latest = Entry(run, _with_known_numbers(report, before.report), ended_at)
+            self.latest = JournalEntry(run, _with_known_numbers(report, before.report), ended_at)
         elif _corrects_the_end(report, before.report):
-            self.latest = Entry(run, report, before.ended_at)
+            self.latest = JournalEntry(run, report, before.ended_at)
 
     def note_arrival(self, receipts: Sequence[Receipt]) -> None:
         self.sent = [*self.sent, *receipts][-_MOST_MESSAGES:]
 
-    def _add_earlier(self, entry: Entry, next_report: Report) -> None:
+    def _add_earlier(self, entry: JournalEntry, next_report: Report) -> None:
         """Where there is no room, a run that went well is forgotten first."""
         if not entry.ended_at:
             if entry.report.state != "running" and not entry.report.metrics.get("loss"):
                 return  # it was never seen at work
-            entry = Entry(entry.run, _with_unseen_end(entry.report, next_report), next_report.checked_at)
+            entry = JournalEntry(entry.run, _with_unseen_end(entry.report, next_report), next_report.checked_at)
         self.earlier = [*self.earlier, replace(entry, report=replace(entry.report, runs=[]))]
         if len(self.earlier) > _MOST_EARLIER_RUNS:
             self.earlier.remove(min(self.earlier[:-1], key=lambda earlier: earlier.report.status != "ok"))

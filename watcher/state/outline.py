@@ -6,11 +6,11 @@ from watcher.model.series import Progress
 from watcher.model.severity import RANK, Severity, worst
 from watcher.model.verdict import split_key
 from watcher.present.report import AlertReport, ProcessReport, Report, masked
-from watcher.state.journal import Entry
+from watcher.state.journal import JournalEntry
 from watcher.state.stored import JobState
 
 
-def entry_of(state: JobState, name: str) -> Entry:
+def entry_of(state: JobState, name: str) -> JournalEntry:
     past = state.past
     alerts = _open_alerts(state)
     report = Report(
@@ -26,7 +26,7 @@ def entry_of(state: JobState, name: str) -> Entry:
         process=ProcessReport(pid=past.members[0].pid if past.members else None, started=past.started),
         checked_at=state.checked_at or 0,
     )
-    return Entry(past.run, masked(report, Job()), _ended_at(state) if past.ending else None)
+    return JournalEntry(past.run, masked(report, Job()), _ended_at(state) if past.ending else None)
 
 
 def _state(past: RunState) -> State:

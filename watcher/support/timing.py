@@ -20,7 +20,7 @@ class Mark(Struct, frozen=True):
     done: float
 
 
-class Stretch(Struct, frozen=True):
+class TimedStretch(Struct, frozen=True):
     """From one mark to a later one."""
 
     start: Mark
@@ -40,12 +40,12 @@ class Stretch(Struct, frozen=True):
         return self.seconds / self.steps
 
 
-class Change(Struct, frozen=True):
+class PaceChange(Struct, frozen=True):
     """A pace that has held since some mark, and the usual one before that. Both are seconds for one step."""
 
     usual: float
     recent: float
-    since: Stretch  # from that mark to the last
+    since: TimedStretch  # from that mark to the last
 
 
 def rising(marks: list[Mark]) -> list[Mark]:
@@ -59,7 +59,7 @@ def rising(marks: list[Mark]) -> list[Mark]:
     return kept
 
 
-def latest_change(marks: list[Mark]) -> Change | None:
+def latest_change(marks: list[Mark]) -> PaceChange | None:
     """The longest row of last stretches that are all clearly slower than those before them, or all clearly faster."""
     stretches = _stretches_to_compare(marks)
     for index in _turning_points([stretch.pace for stretch in stretches]):
@@ -67,11 +67,11 @@ def latest_change(marks: list[Mark]) -> Change | None:
         # Not that of the median step: a resumed run may skip most of its steps in one stretch.
         usual = sorted(stretch.pace for stretch in before)[len(before) // 2]
         if _are_slower(after, usual) or _are_faster(after, usual, before):
-            return Change(usual, usual_pace(after), Stretch(after[0].start, after[-1].end))
+            return PaceChange(usual, usual_pace(after), TimedStretch(after[0].start, after[-1].end))
     return None
 
 
-def stretches_of(marks: list[Mark], shortest: float, enough_steps: float = math.inf) -> list[Stretch]:
+def stretches_of(marks: list[Mark], shortest: float, enough_steps: float = math.inf) -> list[TimedStretch]:
     """The marks, joined into stretches that a coarse clock can time: of at least so many seconds, or so many steps."""
     marks = _in_the_lead(marks)
     ends = marks[-1:]
@@ -79,7 +79,7 @@ def stretches_of(marks: list[Mark], shortest: float, enough_steps: float = math.
         seconds, steps = abs(ends[-1].seconds - mark.seconds), ends[-1].done - mark.done
         if seconds >= shortest or (steps >= enough_steps and seconds >= _SHORTEST_STRETCH):
             ends.append(mark)
-    stretches = [Stretch(start, end) for start, end in pairwise(reversed(ends))]
+    stretches = [TimedStretch(start, end) for start, end in pairwise(reversed(ends))]
     return [stretch for stretch in stretches if stretch.seconds > 0]
 
 
@@ -99,37 +99,37 @@ def _turning_points(paces: list[float]) -> list[int]:
     return [*indexes[:1], *inner]
 
 
-def _stretches_to_compare(marks: list[Mark]) -> list[Stretch]:
+def _stretches_to_compare(marks: list[Mark]) -> list[TimedStretch]:
     """The longer the run, the longer a change must last."""
     if not marks:
         return []
-    whole = Stretch(marks[0], marks[-1])
+    whole = TimedStretch(marks[0], marks[-1])
     shortest = min(max(whole.seconds / _MOST_STRETCHES, _SHORTEST_STRETCH), _LONG_ENOUGH_STRETCH)
     return _thinned(stretches_of(marks, shortest, whole.steps / _MOST_STRETCHES))
 
 
-def _thinned(stretches: list[Stretch]) -> list[Stretch]:
+def _thinned(stretches: list[TimedStretch]) -> list[TimedStretch]:
     """The latest ones, and an even choice of those before them."""
     older, latest = stretches[:-_MOST_STRETCHES], stretches[-_MOST_STRETCHES:]
     return older[:: len(older) // _MOST_STRETCHES + 1] + latest
 
 
-def _are_slower(stretches: list[Stretch], usual: float) -> bool:
+def _are_slower(stretches: list[TimedStretch], usual: float) -> bool:
     return all(stretch.pace >= usual * _CLEAR_CHANGE for stretch in reversed(stretches))
 
 
-def _are_faster(stretches: list[Stretch], usual: float, before: list[Stretch]) -> bool:
+def _are_faster(stretches: list[TimedStretch], usual: float, before: list[TimedStretch]) -> bool:
     """The few steps between two evaluations are always faster than the run as a whole."""
     if not all(stretch.pace <= usual / _CLEAR_CHANGE for stretch in reversed(stretches)):
         return False
     return _steps_in(stretches) >= _LEAST_SHARE_OF_FASTER_STEPS * _steps_in(before)
 
 
-def _steps_in(stretches: list[Stretch]) -> float:
+def _steps_in(stretches: list[TimedStretch]) -> float:
     return sum(stretch.steps for stretch in stretches)
 
 
-def usual_pace(stretches: list[Stretch]) -> float:
+def usual_pace(stretches: list[TimedStretch]) -> float:
     """That of the median step."""
     steps_left = _steps_in(stretches) / 2
     for stretch in sorted(stretches, key=lambda stretch: stretch.pace):

@@ -13,7 +13,7 @@ from watcher.jobfile.schema import Job
 from watcher.observe.trackers import formats
 from watcher.observe.trackers.event_file import EventFile
 from watcher.observe.trackers.runs import Owner
-from watcher.observe.trackers.streams import FileStream, Query
+from watcher.observe.trackers.streams import FileStream, TrackerQuery
 from watcher.observe.trackers.wandb_file import WandbFile
 from watcher.support.errors import WatcherError
 
@@ -75,7 +75,7 @@ def values_in(path, reader):
 
 def read(path, cursors=None):
     [[run]] = formats.runs_in(str(path)).values()
-    return formats.load(run.format).read(run, Query(Job(), Owner(), cursors or {}))
+    return formats.load(run.format).read(run, TrackerQuery(Job(), Owner(), cursors or {}))
 
 
 def damaged(chance, data):

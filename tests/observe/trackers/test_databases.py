@@ -14,7 +14,7 @@ from helpers.user import DATA, rules
 from watcher.jobfile.schema import Job
 from watcher.observe.trackers import database, formats
 from watcher.observe.trackers.runs import Owner
-from watcher.observe.trackers.streams import Query
+from watcher.observe.trackers.streams import TrackerQuery
 
 # As an older Trackio has it, with no run ids.
 TABLE = "CREATE TABLE metrics (id INTEGER PRIMARY KEY, timestamp TEXT, run_name TEXT, step INTEGER, metrics TEXT)"
@@ -113,7 +113,7 @@ def test_a_long_run_is_sampled_from_end_to_end(user, trackio):
     log(trackio, "sft", [1.0] * 4321 + ["NaN"] * 3000)
     trackio.execute("COMMIT")
     [run] = formats.runs_in(str(user.folder / "store"))["trackio"]
-    points = formats.load("trackio").read(run, Query(Job(), Owner(), {})).numbers.series["loss"].points
+    points = formats.load("trackio").read(run, TrackerQuery(Job(), Owner(), {})).numbers.series["loss"].points
     assert (points[0].step, points[-1].step, len(points) < 1000) == (0, 7320, True)
     assert next(point.step for point in points if point.value != 1) == 4321
 

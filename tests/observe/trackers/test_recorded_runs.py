@@ -14,7 +14,7 @@ from watcher.jobfile.schema import Job
 from watcher.observe.trackers import formats
 from watcher.observe.trackers.event_file import EventFile
 from watcher.observe.trackers.runs import Owner
-from watcher.observe.trackers.streams import Query
+from watcher.observe.trackers.streams import TrackerQuery
 
 RECORDED = DATA / "trackers"
 EXPECTED = json.loads((RECORDED / "expected.json").read_text())
@@ -47,7 +47,7 @@ def test_an_event_file_gives_the_values_of_tensorboards_own_reader(name):
 @pytest.mark.parametrize("name", [name for name in EXPECTED if "tfevents" not in name])
 def test_a_run_gives_the_losses_of_its_trackers_own_reader(name):
     [run] = [run for runs in formats.runs_in(str(RECORDED / name)).values() for run in runs]
-    numbers = formats.load(run.format).read(run, Query(Job(), Owner(), {})).numbers
+    numbers = formats.load(run.format).read(run, TrackerQuery(Job(), Owner(), {})).numbers
     assert numbers.series["loss"].name in ("train/loss", "loss")
     assert numbers.evaluations
     expected = {tag.replace(".", "/"): points for tag, points in EXPECTED[name].items()}  # a nested key

@@ -25,10 +25,10 @@ _LATE_SECONDS = 120
 def lines(standing: Standing) -> list[str]:
     job, checked_at = standing.job, standing.job.state.checked_at
     about = [
-        remarks.Remark("Id", job.id),
-        remarks.Remark("File", standing.report.file),
-        *([remarks.Remark("Ended", clock(standing.ended_at))] if standing.ended_at else []),
-        *([remarks.Remark("Checked", f"{clock(checked_at)}, {remarks.ago(checked_at)}")] if checked_at else []),
+        remarks.RowRemark("Id", job.id),
+        remarks.RowRemark("File", standing.report.file),
+        *([remarks.RowRemark("Ended", clock(standing.ended_at))] if standing.ended_at else []),
+        *([remarks.RowRemark("Checked", f"{clock(checked_at)}, {remarks.ago(checked_at)}")] if checked_at else []),
         *remarks.of_the_watching(standing),
         *map(remarks.of_an_earlier_run, standing.earlier_runs),
     ]

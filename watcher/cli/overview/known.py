@@ -15,7 +15,7 @@ from watcher.scheduling import cron
 from watcher.scheduling.cron_entry import AUTO_JOB, CronEntry
 from watcher.scheduling.installed import state_path
 from watcher.state import folders, outline
-from watcher.state.journal import Entry
+from watcher.state.journal import JournalEntry
 from watcher.state.mutes import Mutes
 from watcher.state.opening import open_state
 from watcher.state.stored import JobState, default_folder, file_for, job_id, state_files_in
@@ -45,7 +45,7 @@ class KnownJob(Struct, eq=False):
         return self.entry is not None and self.entry.job == AUTO_JOB and self.file == state_path(self.entry)
 
     @property
-    def latest(self) -> Entry:
+    def latest(self) -> JournalEntry:
         return self.state.journal.latest or outline.entry_of(self.state, self.name)
 
     def load(self, config: Path | None) -> Job:

@@ -18,7 +18,7 @@ from watcher.present.report import Report
 from watcher.scheduling import cron
 from watcher.scheduling.cron_entry import DEFAULT_INTERVAL
 from watcher.state import journal
-from watcher.state.journal import Entry, Journal, Receipt
+from watcher.state.journal import Journal, JournalEntry, Receipt
 from watcher.tick import Options, tick
 
 _MISSED_CHECKS = 2
@@ -42,7 +42,7 @@ class Standing(Struct):
         return is_live or bool(self.job.entry) or _is_recent(self.job.state.checked_at or 0)
 
     @property
-    def earlier_runs(self) -> list[Entry]:
+    def earlier_runs(self) -> list[JournalEntry]:
         """The latest first."""
         return [entry for entry in reversed(self.job.state.journal.earlier) if _is_recent(entry.ended_at or 0)]
 
@@ -124,7 +124,7 @@ def _standing(job: KnownJob, look: Report | None, overdue: bool) -> Standing:
     return Standing(job, report, None, overdue)
 
 
-def _with_look(job: KnownJob, look: Report) -> Entry:
+def _with_look(job: KnownJob, look: Report) -> JournalEntry:
     kept = job.latest
     if kept.ended_at and look.state not in ENDED:
         return kept

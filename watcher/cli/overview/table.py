@@ -3,7 +3,7 @@
 from collections import Counter
 
 from watcher.cli.overview import remarks
-from watcher.cli.overview.remarks import Remark
+from watcher.cli.overview.remarks import RowRemark
 from watcher.cli.overview.screen import WIDTH, clipped, coloured, padded, width, wrapped
 from watcher.cli.overview.standing import Standing
 from watcher.model.series import Progress
@@ -32,7 +32,7 @@ def lines(standings: list[Standing]) -> list[str]:
     return text
 
 
-def remark_lines(remark: Remark, most: int | None = None) -> list[str]:
+def remark_lines(remark: RowRemark, most: int | None = None) -> list[str]:
     text = wrapped(padded(f"  {remark.label}", _REMARK_INDENT) + remark.text.replace("\n", " "), _REMARK_INDENT)
     if most and len(text) > most:
         text = [*text[: most - 1], clipped(f"{text[most - 1]} {text[most].strip()}…", WIDTH)]
@@ -41,7 +41,7 @@ def remark_lines(remark: Remark, most: int | None = None) -> list[str]:
     return text
 
 
-def _remarks(standing: Standing) -> list[Remark]:
+def _remarks(standing: Standing) -> list[RowRemark]:
     return remarks.of_the_run(standing) + remarks.of_the_watching(standing) + remarks.of_notable_earlier_runs(standing)
 
 

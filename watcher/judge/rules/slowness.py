@@ -7,7 +7,7 @@ from watcher.judge.movement import marks_of_checks
 from watcher.judge.rule import Findings, rule
 from watcher.model.verdict import Notice
 from watcher.support import units
-from watcher.support.timing import Change, Mark, latest_change, rising
+from watcher.support.timing import Mark, PaceChange, latest_change, rising
 
 _TIMES_AS_LONG = 2
 _LEAST_SECONDS = 60
@@ -38,7 +38,7 @@ def _marks_of_series(context: RuleContext) -> list[Mark]:
     return rising([Mark(point.time, point.step) for point in points if point.time and point.step is not None])
 
 
-def _summary(context: RuleContext, change: Change) -> str:
+def _summary(context: RuleContext, change: PaceChange) -> str:
     progress, pacing = context.numbers.progress, context.numbers.pacing
     counts_epochs = progress.step is None or (pacing.per_epoch and not progress.total)
     what = "epochs" if counts_epochs and pacing.done is not None else "steps"

@@ -21,9 +21,9 @@ def follow(job: Job, snapshot: Snapshot) -> Trail:
     clues = gather(job, snapshot, before, effort.log_bytes)
     found = before.found
     if is_urgent or clues.lead_somewhere or found.last:
-        from watcher.observe.checkpoints.search import Search
+        from watcher.observe.checkpoints.search import CheckpointSearch
 
-        found = Search(job, snapshot, clues, effort).run(before.found)
+        found = CheckpointSearch(job, snapshot, clues, effort).run(before.found)
 
     def safe(path: str | None) -> str | None:
         return path if path and is_safe(path, job) else None

@@ -26,7 +26,7 @@ _MOST_TRIED = 4  # of one owner's checkpoints, from the newest back
 _MOST_OWNERS = 8
 
 
-class Search:
+class CheckpointSearch:
     def __init__(self, job: Job, snapshot: Snapshot, clues: Clues, effort: Effort) -> None:
         self._snapshot, self._clues, self._effort = snapshot, clues, effort
         self._started = _known_start(job, snapshot)

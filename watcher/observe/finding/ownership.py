@@ -32,16 +32,16 @@ Claim = Literal["own", "known", "likely", "doubtful", "unseen", "foreign"]
 Claimed = dict[Claim, list[TrackerRun]]
 
 
-class Selection(Struct):
+class Ownership(Struct):
     paths: list[str] = []
     doubtful: list[str] = []
     earlier: list[list[str]] = []  # as `paths`, for each of a sweep's runs before the latest
     contested: dict[str, float] = {}  # as in `Found`
 
 
-def select(files: list[Path], facts: JobFacts) -> Selection:
+def select(files: list[Path], facts: JobFacts) -> Ownership:
     """The job's latest run in each tracker. Trainer's saved state lags the most, so it is the last resort."""
-    judge, whole = _Judge(facts), Selection()
+    judge, whole = _Judge(facts), Ownership()
     by_format = {name: judge.claims(runs) for name, runs in _runs_among(files).items()}
     proved = [run for claimed in by_format.values() for run in claimed["own"]]
     earlier = {}
@@ -94,7 +94,7 @@ def _joined(parts: list[TrackerRun]) -> TrackerRun:
     return tensorboard.run_of([part.files[0] for part in parts]) if parts[1:] else parts[0]
 
 
-def _in_one_tracker(claimed: Claimed, proved: list[TrackerRun]) -> Selection:
+def _in_one_tracker(claimed: Claimed, proved: list[TrackerRun]) -> Ownership:
     likely = [run for run in claimed["likely"] if _fits_in(run, proved)]
     known = [run for run in claimed["known"] if not _is_outlasted(run, likely)]
     return _latest(claimed["own"] + known, likely, claimed["doubtful"])
@@ -125,16 +125,16 @@ def _runs_among(files: list[Path]) -> dict[str, list[TrackerRun]]:
     return found
 
 
-def _latest(own: list[TrackerRun], likely: list[TrackerRun], doubtful: list[TrackerRun]) -> Selection:
+def _latest(own: list[TrackerRun], likely: list[TrackerRun], doubtful: list[TrackerRun]) -> Ownership:
     """A run that begins while one of the job's own goes on is another job's. One that follows it may be a sweep's."""
     later = [run for run in likely + doubtful if not any(_goes_on_after(each, run) for each in own)]
     if not later:
-        return Selection(_current(own))
+        return Ownership(_current(own))
     last = max(later, key=start_of)
     beside = [run for run in later if _is_beside(run, last)]
     if last in likely and not beside:
-        return Selection(_current(own + list(filter(later.__contains__, likely))))
-    return Selection(_current(own), [run.path for run in (last, *beside)])
+        return Ownership(_current(own + list(filter(later.__contains__, likely))))
+    return Ownership(_current(own), [run.path for run in (last, *beside)])
 
 
 def _is_beside(run: TrackerRun, last: TrackerRun) -> bool:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from watcher.jobfile.schema import Job, MetricLimit, Patterns
 from watcher.model.log import Log
 from watcher.model.series import Numbers
+from watcher.observe.logs.latest_run import LINES_TO_BE_SURE, LatestRun, latest_run
 from watcher.observe.logs.names import vocabulary_of
 from watcher.observe.logs.numbers.entries import Entry, Vocabulary
 from watcher.observe.logs.numbers.metrics import read_metrics
@@ -18,7 +19,6 @@ from watcher.observe.logs.numbers.timeline import ProgressLine, find_progress_li
 from watcher.observe.logs.reading import text
 from watcher.observe.logs.reading.prefilter import Hits, Prefilter
 from watcher.observe.logs.reading.source import Source
-from watcher.observe.logs.runs.latest import LINES_TO_BE_SURE, LatestRun, latest_run
 from watcher.observe.logs.sampler import HEAD, TAIL, LineSampler
 from watcher.observe.logs.scores.evaluations import Stretch, read_evaluations
 from watcher.support.secrets import unmistakable

@@ -11,9 +11,9 @@ from functools import cached_property
 from watcher.model.log import Finish
 from watcher.model.series import Progress
 from watcher.observe.logs.farewells import Farewell, read_farewell
+from watcher.observe.logs.latest_run import LatestRun
 from watcher.observe.logs.numbers.timeline import advanced_after
 from watcher.observe.logs.reading import text
-from watcher.observe.logs.runs.latest import LatestRun
 from watcher.observe.logs.sampler import LineSampler
 
 _REACH = 256 * 1024

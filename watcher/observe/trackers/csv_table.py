@@ -11,7 +11,7 @@ from watcher.model.tracker import TrackerReading
 from watcher.observe.logs.reader import Request, read_source
 from watcher.observe.logs.reading.source import opened
 from watcher.observe.trackers.runs import TrackerRun, last_write, latest
-from watcher.observe.trackers.streams import Query, head_of
+from watcher.observe.trackers.streams import TrackerQuery, head_of
 from watcher.support.errors import WatcherError
 
 TITLE = "a table of metrics"
@@ -30,7 +30,7 @@ def runs(files: list[Path]) -> list[TrackerRun]:
     ]
 
 
-def read(run: TrackerRun, query: Query) -> TrackerReading:
+def read(run: TrackerRun, query: TrackerQuery) -> TrackerReading:
     [file] = run.files
     if _is_junk(head_of(file)):
         raise WatcherError(f"{file}: it is not a table")
@@ -48,7 +48,7 @@ def _is_junk(head: bytes) -> bool:
     return bool(re.search(_CONTROL_CHARACTER, head[:_SNIFFED]))
 
 
-def _lag(run: TrackerRun, log: Log, query: Query) -> float:
+def _lag(run: TrackerRun, log: Log, query: TrackerQuery) -> float:
     """A table has no clock, so the run's age gives the time between two saves."""
     progress, began = log.numbers.progress, run.started or query.owner.started or log.modified
     is_lightnings = run.files[0].name == "metrics.csv"

@@ -13,7 +13,7 @@ from watcher.model.tracker import TrackerReading
 from watcher.observe.logs.reading.source import resolve
 from watcher.observe.tracker_files import format_by_name, format_of, mlflow_run_of
 from watcher.observe.trackers.runs import TrackerRun, latest
-from watcher.observe.trackers.streams import Query
+from watcher.observe.trackers.streams import TrackerQuery
 from watcher.support.errors import WatcherError
 
 # Each is a module of this package. Where a job has several, a later one fills in what the earlier ones lack.
@@ -34,7 +34,7 @@ class Format(Protocol):
     def runs(self, files: list[Path]) -> list[TrackerRun]:
         """The runs in some files of this format. It reads no more than their first and last records."""
 
-    def read(self, run: TrackerRun, query: Query) -> TrackerReading: ...
+    def read(self, run: TrackerRun, query: TrackerQuery) -> TrackerReading: ...
 
 
 def load(name: str) -> Format:

@@ -12,7 +12,7 @@ from watcher.observe.trackers import mlflow
 from watcher.observe.trackers.database import RunTable, columns, consult, databases_among
 from watcher.observe.trackers.numbers import read_streams
 from watcher.observe.trackers.runs import TrackerRun
-from watcher.observe.trackers.streams import Query, Row, as_number, as_step
+from watcher.observe.trackers.streams import Row, TrackerQuery, as_number, as_step
 
 TITLE = "MLflow"
 
@@ -43,7 +43,7 @@ def runs(files: list[Path]) -> list[TrackerRun]:
     return [run for file in databases_among(files) for run in consult(file, partial(_runs, file))]
 
 
-def read(run: TrackerRun, query: Query) -> TrackerReading:
+def read(run: TrackerRun, query: TrackerQuery) -> TrackerReading:
     return consult(run.files[0], partial(_read, run, query))
 
 
@@ -67,7 +67,7 @@ def _runs(file: Path, connection: sqlite3.Connection) -> list[TrackerRun]:
     ]
 
 
-def _read(run: TrackerRun, query: Query, connection: sqlite3.Connection) -> TrackerReading:
+def _read(run: TrackerRun, query: TrackerQuery, connection: sqlite3.Connection) -> TrackerReading:
     def one(question: str) -> Any:
         return (connection.execute(question, [run.id]).fetchone() or [None])[0]
 

@@ -15,7 +15,7 @@ from watcher.observe.trackers.choice import Choice
 from watcher.observe.trackers.numbers import read_streams
 from watcher.observe.trackers.progress import SETTINGS, tells_progress
 from watcher.observe.trackers.runs import TrackerRun, last_write, latest
-from watcher.observe.trackers.streams import Query, Row, TextStream, as_step, head_of, last_time_in
+from watcher.observe.trackers.streams import Row, TextStream, TrackerQuery, as_step, head_of, last_time_in
 
 TITLE = "MLflow"
 
@@ -49,7 +49,7 @@ def runs(files: list[Path]) -> list[TrackerRun]:
     return [run for run in found if run.files]
 
 
-def read(run: TrackerRun, query: Query) -> TrackerReading:
+def read(run: TrackerRun, query: TrackerQuery) -> TrackerReading:
     folder = Path(run.path)
     files = {str(file.relative_to(folder / "metrics")): file for file in run.files}
     names = [*Choice(query.job).watched(files), *filter(tells_progress, files)]

@@ -13,7 +13,7 @@ from watcher.observe.trackers import progress
 from watcher.observe.trackers.choice import Choice, Chosen
 from watcher.observe.trackers.runs import Owner
 from watcher.observe.trackers.sampling import WORK_OF_A_WHOLE_READ, Sampler
-from watcher.observe.trackers.streams import Logged, Query, Row, Stream
+from watcher.observe.trackers.streams import Logged, Row, Stream, TrackerQuery
 from watcher.support.redact import shorten
 
 _MOST_NAMES = 200
@@ -24,7 +24,7 @@ Metrics = dict[str, list[Logged]]
 Stepped = TypeVar("Stepped", Logged, Point)
 
 
-class Part(Struct):
+class StreamReading(Struct):
     """What was read of one stream."""
 
     stream: Stream
@@ -39,7 +39,7 @@ class Part(Struct):
 
 
 def read_streams(
-    streams: Sequence[Stream], query: Query, settings: dict[str, float], all_names: Sequence[str] = ()
+    streams: Sequence[Stream], query: TrackerQuery, settings: dict[str, float], all_names: Sequence[str] = ()
 ) -> TrackerReading:
     """`settings` are the numbers in the run's configuration. `all_names` are needed where not all are in streams."""
     choice = Choice(query.job)
@@ -82,16 +82,16 @@ def _of_earlier_jobs(streams: Sequence[Stream], owner: Owner) -> list[Stream]:
     return [stream for stream in old if not owner.may_have_written(stream.changed or 0)]
 
 
-def _read(stream: Stream, query: Query, choice: Choice, most_work: int, is_earlier: bool) -> Part:
+def _read(stream: Stream, query: TrackerQuery, choice: Choice, most_work: int, is_earlier: bool) -> StreamReading:
     read_to = _read_to(stream, query)
     sampler = Sampler(stream, choice)
     sampler.read(read_to, most_work)
     new_from = stream.size if is_earlier else read_to or 0
     rows = sampler.rows
-    return Part(stream, rows, _metrics_in(rows, new_from), sampler.is_whole, is_earlier)
+    return StreamReading(stream, rows, _metrics_in(rows, new_from), sampler.is_whole, is_earlier)
 
 
-def _read_to(stream: Stream, query: Query) -> int | None:
+def _read_to(stream: Stream, query: TrackerQuery) -> int | None:
     """None at the first look. A stream that has been begun or written anew since then is all new."""
     if not query.cursors:
         return None
@@ -112,13 +112,13 @@ def _metrics_in(rows: list[Row], new_from: int) -> Metrics:
     return metrics
 
 
-def _of_this_job(parts: list[Part], choice: Choice) -> list[Part]:
+def _of_this_job(parts: list[StreamReading], choice: Choice) -> list[StreamReading]:
     """Until the job has logged something, it is not known whether it resumes what an earlier one wrote."""
     own = [part for part in parts if not part.is_earlier]
     return parts if any(choice.watched(part.metrics) for part in own) else own
 
 
-def _merged(parts: list[Part]) -> Metrics:
+def _merged(parts: list[StreamReading]) -> Metrics:
     metrics: Metrics = defaultdict(list)
     for part in parts:
         for name, values in part.metrics.items():
@@ -126,7 +126,7 @@ def _merged(parts: list[Part]) -> Metrics:
     return {name: sorted(values, key=lambda each: each.position) for name, values in metrics.items() if name.strip()}
 
 
-def _since_restarts(metrics: Metrics, chosen: Chosen, parts: list[Part]) -> Metrics:
+def _since_restarts(metrics: Metrics, chosen: Chosen, parts: list[StreamReading]) -> Metrics:
     """A new file whose loss goes back supersedes the later steps of every metric, even of one that it still lacks."""
     loss = chosen.series.get("loss", "")
     firsts = {part.metrics[loss][0].position for part in parts if loss in part.metrics}
@@ -166,7 +166,7 @@ def _shown(name: str) -> str:
     return shorten(name, _LONGEST_NAME)
 
 
-def _last_write(part: Part, moving: list[str]) -> float | None:
+def _last_write(part: StreamReading, moving: list[str]) -> float | None:
     """The file's own time, less the time for which only other rows, such as system metrics, have followed."""
     lasts = [progress.last_news(part.metrics[name]) for name in moving if name in part.metrics]
     if not lasts:

@@ -20,7 +20,7 @@ from watcher.observe.filling import filled_in
 from watcher.observe.trackers import formats
 from watcher.observe.trackers.numbers import without_superseded
 from watcher.observe.trackers.runs import Owner, TrackerRun, choose, is_a_neighbours
-from watcher.observe.trackers.streams import Query
+from watcher.observe.trackers.streams import TrackerQuery
 from watcher.support.errors import WatcherError, describe
 
 _NAME = "the tracker"  # among the series sources
@@ -122,7 +122,7 @@ class TrackerSource:
     def _read_run(self, run: TrackerRun) -> TrackerReading | None:
         module = formats.load(run.format)
         try:
-            reading = module.read(run, Query(self._job, self._owner, self._cursor.streams))
+            reading = module.read(run, TrackerQuery(self._job, self._owner, self._cursor.streams))
         except (OSError, WatcherError) as error:
             self._problems.append(describe(error))
             return None

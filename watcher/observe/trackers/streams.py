@@ -22,7 +22,7 @@ _LATEST_TIME = 4e9  # in the year 2096
 _LARGEST_STEP = 2**53
 
 
-class Query(Struct, frozen=True):
+class TrackerQuery(Struct, frozen=True):
     """What to read from a run."""
 
     job: Job

@@ -14,7 +14,7 @@ from watcher.model.tracker import TrackerReading
 from watcher.observe.trackers.event_file import EventFile
 from watcher.observe.trackers.numbers import read_streams
 from watcher.observe.trackers.runs import TrackerRun, last_write, latest
-from watcher.observe.trackers.streams import Query, as_time, last_time_in
+from watcher.observe.trackers.streams import TrackerQuery, as_time, last_time_in
 from watcher.support.errors import WatcherError
 
 TITLE = "TensorBoard"
@@ -62,7 +62,7 @@ def run_of(files: list[Path]) -> TrackerRun:
     )
 
 
-def read(run: TrackerRun, query: Query) -> TrackerReading:
+def read(run: TrackerRun, query: TrackerQuery) -> TrackerReading:
     top = Path(os.path.commonpath([file.parent for file in run.files]))
     with ExitStack() as stack:
         opened = [EventFile(file, stack, _label(file.parent, top)) for file in run.files]

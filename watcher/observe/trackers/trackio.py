@@ -11,7 +11,16 @@ from watcher.model.tracker import TrackerReading
 from watcher.observe.trackers.database import RunTable, columns, consult, databases_among
 from watcher.observe.trackers.numbers import read_streams
 from watcher.observe.trackers.runs import TrackerRun
-from watcher.observe.trackers.streams import Query, Row, as_number, as_step, as_time, from_json, numbers_in, true_step
+from watcher.observe.trackers.streams import (
+    Row,
+    TrackerQuery,
+    as_number,
+    as_step,
+    as_time,
+    from_json,
+    numbers_in,
+    true_step,
+)
 
 TITLE = "Trackio"
 
@@ -32,7 +41,7 @@ def runs(files: list[Path]) -> list[TrackerRun]:
     return [run for file in databases_among(files) for run in consult(file, partial(_runs, file))]
 
 
-def read(run: TrackerRun, query: Query) -> TrackerReading:
+def read(run: TrackerRun, query: TrackerQuery) -> TrackerReading:
     return consult(run.files[0], partial(_read, run, query))
 
 
@@ -47,7 +56,7 @@ def _runs(file: Path, connection: sqlite3.Connection) -> list[TrackerRun]:
     return found
 
 
-def _read(run: TrackerRun, query: Query, connection: sqlite3.Connection) -> TrackerReading:
+def _read(run: TrackerRun, query: TrackerQuery, connection: sqlite3.Connection) -> TrackerReading:
     key = _run_column(connection)
     (first, *_), (last, *_) = _first_and_last(connection, key, run.id)
     # The plus keeps SQLite to the order of the ids, where an index would have it sort the whole run.

@@ -9,7 +9,7 @@ from pathlib import Path
 from watcher.model.tracker import TrackerReading
 from watcher.observe.trackers.numbers import read_streams
 from watcher.observe.trackers.runs import TrackerRun, last_write
-from watcher.observe.trackers.streams import Query, Row, TextStream, as_step, from_json, numbers_in
+from watcher.observe.trackers.streams import Row, TextStream, TrackerQuery, as_step, from_json, numbers_in
 from watcher.support.errors import WatcherError
 
 TITLE = "Trainer's saved state"
@@ -53,7 +53,7 @@ def runs(files: list[Path]) -> list[TrackerRun]:
     ]
 
 
-def read(run: TrackerRun, query: Query) -> TrackerReading:
+def read(run: TrackerRun, query: TrackerQuery) -> TrackerReading:
     with ExitStack() as stack:
         stream = _latest_whole(run, stack)
         ends = stream.above + stream.read(max(0, stream.size - _REACH), stream.size)

@@ -12,8 +12,18 @@ from watcher.observe.trackers import protobuf
 from watcher.observe.trackers.numbers import read_streams
 from watcher.observe.trackers.protobuf import Message
 from watcher.observe.trackers.runs import TrackerRun, last_write, latest
-from watcher.observe.trackers.streams import Query, from_json, head_of
-from watcher.observe.trackers.wandb_file import BLOCK, CONFIG, EXIT, OUTPUTS, RUN, Record, WandbFile, items_in, time_in
+from watcher.observe.trackers.streams import TrackerQuery, from_json, head_of
+from watcher.observe.trackers.wandb_file import (
+    BLOCK,
+    CONFIG,
+    EXIT,
+    OUTPUTS,
+    RUN,
+    WandbFile,
+    WandbRecord,
+    items_in,
+    time_in,
+)
 from watcher.support.errors import WatcherError
 
 TITLE = "W&B"
@@ -33,7 +43,7 @@ def runs(files: list[Path]) -> list[TrackerRun]:
     return [_run(file) for file in latest(files)]
 
 
-def read(run: TrackerRun, query: Query) -> TrackerReading:
+def read(run: TrackerRun, query: TrackerQuery) -> TrackerReading:
     with ExitStack() as stack:
         stream = WandbFile(run.files[0], stack)
         if stream.is_junk:
@@ -116,7 +126,7 @@ def _settings(stream: WandbFile) -> dict[str, float]:
     return settings
 
 
-def _last_records(stream: WandbFile) -> list[Record]:
+def _last_records(stream: WandbFile) -> list[WandbRecord]:
     return list(stream.records(max(0, stream.size - _REACH), stream.size))
 
 

@@ -42,7 +42,7 @@ _STATS_TIME, _SECONDS = 2, 1
 _MEDIA = b"_type"  # the key that marks an image, a table or a histogram
 
 
-class Record(Struct, frozen=True):
+class WandbRecord(Struct, frozen=True):
     offset: int
     end: int
     kind: int  # the number of its field; 0 for one that is not needed
@@ -80,7 +80,7 @@ class WandbFile(FileStream):
                 if needle in data and _record(offset, record_end, data).kind == HISTORY:
                     yield offset
 
-    def records(self, start: int, end: int) -> Iterator[Record]:
+    def records(self, start: int, end: int) -> Iterator[WandbRecord]:
         """The whole records that reach into this stretch."""
         return starmap(_record, self._joined(start, end))
 
@@ -133,15 +133,15 @@ class WandbFile(FileStream):
         return chunks
 
 
-def _record(offset: int, end: int, data: bytes) -> Record:
+def _record(offset: int, end: int, data: bytes) -> WandbRecord:
     with suppress(ValueError):
         message = protobuf.parse(data)
         for kind in _KINDS.intersection(message):
-            return Record(offset, end, kind, protobuf.content(message, kind))
-    return Record(offset, end, 0, b"")
+            return WandbRecord(offset, end, kind, protobuf.content(message, kind))
+    return WandbRecord(offset, end, 0, b"")
 
 
-def _row(record: Record) -> Row:
+def _row(record: WandbRecord) -> Row:
     row = Row(record.offset, record.end)
     with suppress(ValueError):
         if record.kind == STATS:

@@ -12,8 +12,8 @@ from watcher.jobfile.schema import Job
 from watcher.model.snapshot import Snapshot
 from watcher.model.verdict import Verdict
 from watcher.scheduling.auto import own_faults, settings
-from watcher.scheduling.auto.register import Entry, Register, own_path
-from watcher.scheduling.auto.search import CLUSTER, Search, search, this_host
+from watcher.scheduling.auto.register import FoundJob, Register, own_path
+from watcher.scheduling.auto.search import CLUSTER, JobSearch, search, this_host
 from watcher.scheduling.auto.sighting import SLURM, Key, Sighting
 from watcher.state import store
 from watcher.support import isolate
@@ -39,7 +39,7 @@ def check_found(config: Path | None, options: Options) -> list[Outcome]:
     return [own, *outcomes] if _has_news(own) else outcomes
 
 
-def _search(register: Register, options: Options) -> tuple[list[Entry], dict[str, str]]:
+def _search(register: Register, options: Options) -> tuple[list[FoundJob], dict[str, str]]:
     """The jobs that this machine has to check, and why a source could not be searched."""
     began, state = time.time(), options.state
     gpu_lock = state / "gpu.lock" if state and options.notify != "never" else None
@@ -62,7 +62,7 @@ def _has_news(outcome: Outcome) -> bool:
     return bool(outcome.report.alerts or outcome.troubles or outcome.report.delivery)
 
 
-def _enter(found: Search, register: Register, state: Path | None) -> None:
+def _enter(found: JobSearch, register: Register, state: Path | None) -> None:
     """Brings the register up to date."""
     sightings = _without_outer_jobs(found.sightings, _open_entries(register))
     _drop_split_scripts(sightings, register)
@@ -76,14 +76,14 @@ def _enter(found: Search, register: Register, state: Path | None) -> None:
             register.add(sighting)
 
 
-def _open_entries(register: Register) -> list[Entry]:
+def _open_entries(register: Register) -> list[FoundJob]:
     here = (this_host(), SLURM)
     return [
         entry for entry in register.entries.values() if entry.name and not entry.ended_at and entry.key.place in here
     ]
 
 
-def _without_outer_jobs(sightings: list[Sighting], known: list[Entry]) -> list[Sighting]:
+def _without_outer_jobs(sightings: list[Sighting], known: list[FoundJob]) -> list[Sighting]:
     """The last of a script's parallel runs stays a job of its own."""
     pids = {entry.key.pid for entry in known}
     return [each for each in sightings if each.key.pid in pids or pids.isdisjoint(each.chain)]
@@ -98,7 +98,7 @@ def _drop_split_scripts(sightings: list[Sighting], register: Register) -> None:
             register.forget(entry.key)
 
 
-def _as_last_seen(entry: Entry) -> Sighting:
+def _as_last_seen(entry: FoundJob) -> Sighting:
     """For a job that has ended, or has let go of its GPU."""
     members = frozenset(filter(None, [entry.key.pid]))
     return Sighting(entry.key, entry.name or "", is_live=False, members=members)
@@ -126,19 +126,19 @@ def _leave_to_others(sighting: Sighting, register: Register) -> None:
         register.end(sighting.key)
 
 
-def _job(entry: Entry, defaults: Job, register: Register) -> Job:
+def _job(entry: FoundJob, defaults: Job, register: Register) -> Job:
     key = entry.key
     job = replace(defaults, name=entry.name or "job", path=register.path_of(entry), written=entry.found_at)
     return replace(job, pid=key.pid) if key.pid else replace(job, slurm=key.id)
 
 
-def _take_a_first_look(entries: list[Entry], register: Register, options: Options) -> None:
+def _take_a_first_look(entries: list[FoundJob], register: Register, options: Options) -> None:
     """With no settings nothing can be sent, but a process takes with it where its log is."""
     if entries:
         tick([_job(entry, Job(), register) for entry in entries], replace(options, is_worth_telling=lambda *_: False))
 
 
-def _check(entries: list[Entry], defaults: Job, register: Register, options: Options) -> list[Outcome]:
+def _check(entries: list[FoundJob], defaults: Job, register: Register, options: Options) -> list[Outcome]:
     if not entries:
         return []
     from watcher.scheduling.auto import training
@@ -155,7 +155,7 @@ def _check(entries: list[Entry], defaults: Job, register: Register, options: Opt
     return [outcome for outcome in outcomes if worth_telling[outcome.job.path] or outcome.troubles]
 
 
-def _note(entry: Entry, outcome: Outcome, is_worth_telling: bool, register: Register) -> None:
+def _note(entry: FoundJob, outcome: Outcome, is_worth_telling: bool, register: Register) -> None:
     if outcome.settled:
         if not is_worth_telling:
             register.forget(entry.key)

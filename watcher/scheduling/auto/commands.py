@@ -17,7 +17,7 @@ _VIEWERS = ("tensorboard", "mlflow", "trackio", "gunicorn", "uvicorn", "watcher"
 _LOOP = r"(?:^|[;&\s])(?:for|while|until)\s"  # for lr in 1 2; do python train.py $lr; done
 
 
-class Command:
+class CommandLine:
     def __init__(self, words: Sequence[str]) -> None:
         self.words = list(words) or [""]
         self._executable = os.path.basename(self.words[0]).lstrip("-")  # a login shell is -bash

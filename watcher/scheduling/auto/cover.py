@@ -16,7 +16,7 @@ from watcher.model.run import RunState
 from watcher.observe.logs.paths import log_paths
 from watcher.scheduling import cron
 from watcher.scheduling.auto import scan
-from watcher.scheduling.auto.commands import Command
+from watcher.scheduling.auto.commands import CommandLine
 from watcher.scheduling.auto.sighting import Key, Sighting
 from watcher.scheduling.cron_entry import AUTO_JOB
 from watcher.state import store
@@ -51,7 +51,7 @@ def _in_watch_loops() -> Iterator[Path]:
     for pid in filter(scan.runs_python, scan.own_pids()):
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            command = Command(process.cmdline())
+            command = CommandLine(process.cmdline())
             if command.program == "watcher" and "watch" in command.words:
                 yield from _job_files(command.words[command.words.index("watch") :], Path(process.cwd()))
 

@@ -32,7 +32,7 @@ _OWNER_ONLY = 0o600
 _HEADING = "# Found by `watcher --auto`. Its settings come from config.yaml, and its checks do not read this file.\n"
 
 
-class Entry(Struct):
+class FoundJob(Struct):
     key: Key
     name: str | None = None  # None if it ended in silence
     found_at: float = 0
@@ -56,10 +56,10 @@ class Register:
         self._state = Path(os.path.realpath(state)) if state else None
         self._folder = _folder_in(self._state or store.default_folder())
         self._writes = writes and bool(state)
-        self.entries: dict[Key, Entry] = {}
+        self.entries: dict[Key, FoundJob] = {}
         self.trouble: str | None = None  # why a job could not be written down
 
-    def path_of(self, entry: Entry) -> Path:
+    def path_of(self, entry: FoundJob) -> Path:
         return self._folder / f"{entry.name}@{entry.key}{_JOB}"
 
     def state_files(self) -> set[Path]:
@@ -68,7 +68,7 @@ class Register:
         paths = [own_path(self._state), *map(self.path_of, self.entries.values())]
         return {store.file_for(self._state, path) for path in paths}
 
-    def has_pending(self, entry: Entry) -> bool:
+    def has_pending(self, entry: FoundJob) -> bool:
         if not self._state:
             return False
         stored, _ = store.read(store.file_for(self._state, self.path_of(entry)))
@@ -103,7 +103,7 @@ class Register:
 
     def add(self, sighting: Sighting) -> None:
         """A job that is found alive has not ended, whatever was thought: Slurm may have requeued it."""
-        entry = self.entries.setdefault(sighting.key, Entry(sighting.key))
+        entry = self.entries.setdefault(sighting.key, FoundJob(sighting.key))
         if entry.ended_at and sighting.is_live:
             entry.ended_at = None
             self._remove(self._folder / f"{entry.key}{_ENDED}")
@@ -111,12 +111,12 @@ class Register:
             entry.name, entry.found_at = self._free_name(sighting), time.time()
             self._write_job_file(entry)
 
-    def note_needed(self, entry: Entry) -> None:
+    def note_needed(self, entry: FoundJob) -> None:
         entry.needed_at = time.time()
         self._date(f"{entry.key}{_NEEDED}", entry.needed_at)
 
     def end(self, key: Key) -> None:
-        entry = self.entries.setdefault(key, Entry(key))
+        entry = self.entries.setdefault(key, FoundJob(key))
         entry.ended_at = time.time()
         self._date(f"{key}{_ENDED}", entry.ended_at)
 
@@ -151,7 +151,7 @@ class Register:
         stem, kind = os.path.splitext(file)
         name, _, written_key = stem.rpartition("@")
         key = Key.parse(written_key)
-        entry = self.entries.setdefault(key, Entry(key))
+        entry = self.entries.setdefault(key, FoundJob(key))
         if kind == _JOB:
             entry.name, entry.found_at = name, date
         elif kind == _NEEDED:
@@ -167,7 +167,7 @@ class Register:
             return sighting.name
         return f"{sighting.name}-{sighting.key.id}"
 
-    def _write_job_file(self, entry: Entry) -> None:
+    def _write_job_file(self, entry: FoundJob) -> None:
         """On a full disk it may stay empty, and its name alone serves."""
         if not self._writes:
             return
@@ -192,11 +192,11 @@ class Register:
                 path.unlink()
 
 
-def _is_over(entry: Entry) -> bool:
+def _is_over(entry: FoundJob) -> bool:
     """A job that has crashed is often started again before the next check."""
     key = entry.key
     return bool(entry.ended_at) or (key.place == this_host() and not psutil.pid_exists(int(key.id)))
 
 
-def _last_sign(entry: Entry) -> float:
+def _last_sign(entry: FoundJob) -> float:
     return max(entry.found_at, entry.needed_at, entry.ended_at or 0)

@@ -19,7 +19,7 @@ GPUS, PROCESSES, CLUSTER = SOURCES = ("the GPU", "the processes", "Slurm")
 _SECONDS = 20
 
 
-class Search(Struct):
+class JobSearch(Struct):
     sightings: list[Sighting]
     failures: dict[str, str]  # by source
 
@@ -30,7 +30,7 @@ def this_host() -> str:
     return f"{name}-host" if name == SLURM else name
 
 
-def search(since: float, gpu_lock: Path | None) -> Search:
+def search(since: float, gpu_lock: Path | None) -> JobSearch:
     """`since`: Slurm jobs that ended before then are left out."""
     driver = read_driver(gpu_lock)
     tasks = {PROCESSES: partial(_local_jobs, driver)}
@@ -45,7 +45,7 @@ def search(since: float, gpu_lock: Path | None) -> Search:
             found[source] += result
     distinct = list({sighting.key: sighting for sighting in found[PROCESSES]}.values())
     local = _outside_batch_jobs(distinct, found[CLUSTER], CLUSTER in failures)
-    return Search([*sorted(local, key=lambda sighting: sighting.started), *found[CLUSTER]], failures)
+    return JobSearch([*sorted(local, key=lambda sighting: sighting.started), *found[CLUSTER]], failures)
 
 
 def _local_jobs(driver: Driver) -> Iterator[list[Sighting]]:

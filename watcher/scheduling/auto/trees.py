@@ -13,7 +13,7 @@ from watcher.jobfile.writer import script_name
 from watcher.observe import tree
 from watcher.observe.kernels import is_kernel, kernel_of
 from watcher.observe.logs.reading.held import held_files
-from watcher.scheduling.auto.commands import Command
+from watcher.scheduling.auto.commands import CommandLine
 from watcher.scheduling.auto.sighting import Key, Sighting
 
 _INIT_PID = 1
@@ -37,7 +37,7 @@ def _chain(process: psutil.Process, out_of_bounds: set[int]) -> list[psutil.Proc
     """The process, and each launcher and script that runs it. The last is the job. What runs this check is none."""
     chain = [process]
     while (parent := process.parent()) and parent.pid not in out_of_bounds and _is_own(parent):
-        command = Command(parent.cmdline())
+        command = CommandLine(parent.cmdline())
         if command.is_launcher or _works_for(process, parent, command) or _is_a_step_of(process, parent, command):
             chain.append(parent)
         elif not command.is_wrapper or not _shares_a_session(process, parent):
@@ -54,7 +54,7 @@ def _shares_a_session(process: psutil.Process, parent: psutil.Process) -> bool:
     return os.getsid(process.pid) == os.getsid(parent.pid)
 
 
-def _works_for(process: psutil.Process, parent: psutil.Process, command: Command) -> bool:
+def _works_for(process: psutil.Process, parent: psutil.Process, command: CommandLine) -> bool:
     """A loader's worker, a tracker's service, a fork or a rank."""
     if not command.is_python or (command.is_host and not is_kernel(parent)):
         return False
@@ -63,7 +63,7 @@ def _works_for(process: psutil.Process, parent: psutil.Process, command: Command
     return not command.is_host and tree.rank_of(process) not in (None, tree.rank_of(parent))
 
 
-def _is_a_step_of(process: psutil.Process, parent: psutil.Process, command: Command) -> bool:
+def _is_a_step_of(process: psutil.Process, parent: psutil.Process, command: CommandLine) -> bool:
     """A job has one log at a time, so a script counts only if its run's output can be read as its own."""
     if command.is_wrapper or not _shares_a_session(process, parent):
         return False
@@ -93,7 +93,7 @@ def _is_a_filter(process: psutil.Process, script: psutil.Process) -> bool:
 
 def _is_python(process: psutil.Process) -> bool:
     with suppress(psutil.Error):
-        return Command(process.cmdline()).is_python
+        return CommandLine(process.cmdline()).is_python
     return False
 
 
@@ -109,7 +109,7 @@ def _stream(process: psutil.Process, descriptor: int) -> str:
 
 def _is_a_job(chain: list[psutil.Process]) -> bool:
     top = chain[-1]
-    if not _is_own(top) or tree.is_zombie(top) or any(Command(each.cmdline()).is_viewer for each in chain):
+    if not _is_own(top) or tree.is_zombie(top) or any(CommandLine(each.cmdline()).is_viewer for each in chain):
         return False
     if kernel := kernel_of(top):
         return not kernel.idle
@@ -121,7 +121,7 @@ def _name(chain: list[psutil.Process]) -> str:
     """That of the outermost script. A launcher is none."""
     if kernel := kernel_of(chain[-1]):
         return script_name([Path(kernel.notebook or "notebook").stem])
-    commands = [Command(process.cmdline()) for process in reversed(chain)]
+    commands = [CommandLine(process.cmdline()) for process in reversed(chain)]
     return next((command for command in commands if not command.is_launcher), commands[0]).name
 
 

@@ -4,8 +4,8 @@ from watcher.model.causes import EXCEPTION, Depth
 from watcher.model.causes.catalogue import CAUSES
 from watcher.model.log import Failure
 from watcher.observe.logs.errors.tracebacks import Error
+from watcher.observe.logs.latest_run import LatestRun
 from watcher.observe.logs.numbers.timeline import ProgressLine, advanced_after
-from watcher.observe.logs.runs.latest import LatestRun
 
 _BUFFERED = 16 * 1024  # how much output can still be on its way when a process is stopped
 _RECENT = 16 * 1024  # without state, an error so near to the end of the log is recent

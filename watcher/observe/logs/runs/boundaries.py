@@ -7,11 +7,11 @@ from watcher.observe.logs.errors import blame
 from watcher.observe.logs.errors.tracebacks import Error
 from watcher.observe.logs.excerpt import Excerpt
 from watcher.observe.logs.farewells import read_farewell
+from watcher.observe.logs.latest_run import LINES_TO_BE_SURE
 from watcher.observe.logs.numbers.ranks import rank_of
 from watcher.observe.logs.numbers.timeline import ProgressLine, advanced_after, is_before, steps_restart
 from watcher.observe.logs.reading import text
 from watcher.observe.logs.runs.headings import Heading, TrialEnd, headings_in, trial_ends_in
-from watcher.observe.logs.runs.latest import LINES_TO_BE_SURE
 from watcher.observe.logs.runs.openings import (
     REACH,
     line_after,

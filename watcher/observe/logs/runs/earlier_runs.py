@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from watcher.model.causes import EXCEPTION, by_id
 from watcher.model.log import EarlierRun, Failure, Finish, Log
 from watcher.observe.logs.excerpt import Excerpt, Request, log_of, take_excerpt
+from watcher.observe.logs.latest_run import job_banners
 from watcher.observe.logs.numbers.ranks import last_step_of
 from watcher.observe.logs.reading import text
 from watcher.observe.logs.reading.source import Source
 from watcher.observe.logs.runs import boundaries, headings, openings
 from watcher.observe.logs.runs.creation import created_at
 from watcher.observe.logs.runs.false_starts import at_a_false_start
-from watcher.observe.logs.runs.latest import job_banners
 
 _USUAL_RUNS = 24  # so many are read even in overtime, and no more by a check of a live job that keeps no state
 _OVERTIME_SECONDS = 2.0

@@ -4,11 +4,11 @@ import re
 from itertools import pairwise
 
 from watcher.model.log import Log
+from watcher.observe.logs.latest_run import LatestRun
 from watcher.observe.logs.numbers.ranks import rank_of
 from watcher.observe.logs.numbers.timeline import ProgressLine
 from watcher.observe.logs.reading import text
 from watcher.observe.logs.reading.source import Source
-from watcher.observe.logs.runs.latest import LatestRun
 from watcher.observe.logs.sampler import HEAD
 
 # All patterns here read bytes in lower case.

@@ -6,10 +6,10 @@ from itertools import takewhile
 from watcher.observe.logs.errors.tracebacks import Error
 from watcher.observe.logs.excerpt import Excerpt
 from watcher.observe.logs.farewells import read_farewell
+from watcher.observe.logs.latest_run import LINES_TO_BE_SURE, Setback, last_setback
 from watcher.observe.logs.numbers.timeline import ProgressLine
 from watcher.observe.logs.reading import text
 from watcher.observe.logs.runs.headings import headings_in, mentioned_label
-from watcher.observe.logs.runs.latest import LINES_TO_BE_SURE, Setback, last_setback
 from watcher.observe.logs.runs.openings import line_after, lines_between, opening_in
 
 _MOST_HALVINGS = 40
