@@ -71,10 +71,8 @@ def _context(job: Job, snapshot: Snapshot, history: RunState) -> RuleContext:
 
 
 def _add_what_other_runs_show(verdict: Verdict, context: RuleContext) -> None:
-    from watcher.judge.sweeps import (
-        last_trained,  # most jobs are one run
-        run_alerts,
-    )
+    from watcher.judge import run_alerts
+    from watcher.judge.sweeps import last_trained
 
     run_alerts.name_the_latest(verdict.alerts, context)
     if run := last_trained.stand_in(context.job, context.runs):

@@ -26,7 +26,7 @@ def alive(context: RuleContext) -> Findings:
     else:
         yield from _crash_before_restart(context)
     if context.runs:
-        from watcher.judge.sweeps import run_alerts  # most jobs are one run
+        from watcher.judge import run_alerts  # most jobs are one run
 
         yield from run_alerts.crashes(context)
     if runner and runner.live:
@@ -94,7 +94,7 @@ def is_stuck_on_error(context: RuleContext) -> bool:
 
 
 def _has_moved_on(context: RuleContext) -> bool:
-    from watcher.judge.sweeps.wrappers import has_moved_on  # a healthy check does not load it
+    from watcher.judge.wrappers import has_moved_on  # a healthy check does not load it
 
     return has_moved_on(context.log, context.snapshot.process, _last_write(context))
 

@@ -57,7 +57,7 @@ def _watched(context: RuleContext) -> list[Series]:
 
 
 def _of_earlier_runs(context: RuleContext) -> Findings:
-    from watcher.judge.sweeps import run_alerts  # most jobs are one run
+    from watcher.judge import run_alerts  # most jobs are one run
 
     yield from run_alerts.nans(context)
     news = {run.id for run in context.runs if run.is_news and not run.nan}

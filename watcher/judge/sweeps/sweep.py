@@ -6,8 +6,9 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from watcher.jobfile.schema import Job
-from watcher.judge import ended_runs, job_status
-from watcher.judge.sweeps.run_wording import at_its_end, failed_attempts, name_of, what_befell
+from watcher.judge import job_status
+from watcher.judge.run_wording import at_its_end, failed_attempts, name_of, what_befell
+from watcher.judge.sweeps import ended_runs
 from watcher.model.log import Log
 from watcher.model.run import ENDED, JobStatus, KeptRun, RunState
 from watcher.model.snapshot import Snapshot
