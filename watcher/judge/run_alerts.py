@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from watcher.judge.context import RuleContext
 from watcher.judge.run_wording import name_of, what_befell
-from watcher.judge.sweeps.silent_deaths import was_cut_off
+from watcher.judge.silent_deaths import was_cut_off
 from watcher.model.run import ENDED, JobStatus, KeptRun
 from watcher.model.severity import Severity
 from watcher.model.verdict import Alert

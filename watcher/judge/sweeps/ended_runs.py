@@ -5,11 +5,10 @@ import math
 from msgspec.structs import replace
 
 from watcher.jobfile.schema import Job
-from watcher.judge import job_status
+from watcher.judge import job_status, silent_deaths
 from watcher.judge.context import RuleContext, where
 from watcher.judge.results import leading_evaluation, results_of
 from watcher.judge.rules import nans
-from watcher.judge.sweeps import silent_deaths
 from watcher.model.log import EarlierRun, Log
 from watcher.model.process import START_SLACK_SECONDS
 from watcher.model.run import JobStatus, KeptRun, RunState
