@@ -7,7 +7,6 @@ from watcher.observe.logs.numbers import tables
 from watcher.observe.logs.numbers.bars import has_run_out
 from watcher.observe.logs.numbers.entries import Entry, Vocabulary, parse
 from watcher.observe.logs.numbers.labels import phase_of
-from watcher.observe.logs.numbers.nested_bars import mark_evaluation_bars
 from watcher.observe.logs.reading import text
 from watcher.observe.logs.reading.block import Block, read_masked
 from watcher.observe.logs.reading.source import Source
@@ -54,7 +53,7 @@ class ParsedLines:
         in_order = [entry for offset in sorted(self._taken) for entry in self._taken[offset]]
         entries = self._with_rows_read(in_order)
         _apply_evaluation_headings(entries)
-        mark_evaluation_bars(entries)
+        _apply_nested_bars(entries)
         return self._with_hidden_nans(self._with_aliases_read(entries))
 
     def _with_aliases_read(self, entries: list[Entry]) -> list[Entry]:
@@ -154,6 +153,13 @@ class ParsedLines:
             return None
         around = self.block(entry.offset - tables.LONGEST_ROW, entry.offset + tables.LONGEST_ROW)
         return table.row_across_lines(around.data, around.start, entry.offset)
+
+
+def _apply_nested_bars(entries: list[Entry]) -> None:
+    if any("eval_runtime" in entry.text for entry in entries):
+        from watcher.observe.logs.numbers.nested_bars import mark_evaluation_bars  # only Trainer's logs need it
+
+        mark_evaluation_bars(entries)
 
 
 def _apply_evaluation_headings(entries: list[Entry]) -> None:

@@ -10,7 +10,7 @@ from watcher.observe.logs.numbers.numerals import COUNT, read_count, read_whole_
 
 # step 100/500, "train/global_step": 100, Epoch(train) [2] or batch no. 7 of 90
 _KEYED_COUNT = re.compile(
-    r"(?=[a-zéэ에])"  # this makes it three times as fast
+    r"(?![ -`])"  # ruling out spaces, digits and signs first makes it three times as fast
     r"(?<![a-z_/.-])(?:(?:train|trainer|time|training|progress|cur|current|opt|optimizer)[_/-])?"
     r"(?:(?P<epoch_key>epoch(?:s(?=\W{1,3}\d{1,6}/\d))?|[eé]poca|epoche|époque|эпоха|에폭|에포크|ep\.?|e(?=\d{1,3} ))"
     r"|(?P<step_key>global[_ ]?steps?(?:/max_steps)?|num_updates|(?:total|num)[_ ]timesteps|time steps"

@@ -102,7 +102,8 @@ class Label(Struct, frozen=True):
 
 def tokens(text: str) -> list[str]:
     if not text.isascii():
-        text = re.sub("|".join(_FROM_CHINESE), lambda word: f" {_FROM_CHINESE[word[0]]} ", text)
+        for chinese, english in _FROM_CHINESE.items():
+            text = text.replace(chinese, f" {english} ")
     return [token.lower() for token in _TOKEN.findall(text)]
 
 

@@ -7,17 +7,21 @@ from watcher.observe.logs.numbers.entries import Entry
 
 def mark_evaluation_bars(entries: list[Entry]) -> None:
     """A bar that starts again while another one keeps rising is that of the evaluations."""
-    if not any("eval_runtime" in entry.text for entry in entries):
-        return
-    bars: dict[int, list[Entry]] = defaultdict(list)
-    for entry in entries:
-        if entry.bar and not entry.phase and entry.total:
-            bars[entry.total].append(entry)
-    rising = [frames for frames in bars.values() if not _starts_again(frames)]
-    for frames in filter(_starts_again, bars.values()):
+    bars = _nameless_bars(entries)
+    rising = [frames for frames in bars if not _starts_again(frames)]
+    for frames in filter(_starts_again, bars):
         if any(_runs_beside(outer, frames) for outer in rising):
             for frame in frames:
                 frame.phase = "eval"
+
+
+def _nameless_bars(entries: list[Entry]) -> list[list[Entry]]:
+    """The frames of each."""
+    by_total: dict[int, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        if entry.bar and not entry.phase and entry.total:
+            by_total[entry.total].append(entry)
+    return list(by_total.values())
 
 
 def _starts_again(frames: list[Entry]) -> bool:

@@ -57,6 +57,7 @@ _COUNTER_BEFORE_VALUE = (
     r" {0,2}(?::|=| is| was)"
     r"(?(about)|(?<![a-z]:)(?<![a-z]=))"  # with no `at` or the like, it takes a count: loss epoch 5: 0.5
 )
+_COUNTER_CUES = ("step", "epoch", "iter", "batch")
 # One name for two values: `train/val loss: 0.5/0.7`, `loss (train/val): 0.5 / 0.7` and `Loss: train 0.5, val 0.7`.
 _SPLIT = r"(?P<split>val\w{0,7}|test|dev)"
 _FIRST = r"(?P<first>[\w.+-]{1,30})"
@@ -72,6 +73,7 @@ _BETWEEN_LOSS_AND_VALUE = (
     r"(?i)(?<=loss) (?:\d{1,9}|per (?:sample|example|token|word)|on (?:the )?train\w* (?:set|data))"
     r"(?: ?[:=]| is)?(?= +(?:-?\d+\.\d|nan))"
 )
+_FIRST_WORDS_BETWEEN = ("per", "on")
 # step 5: 0.5 loss, 0.9 val loss
 _VALUE_BEFORE_LOSS = r"(?i)(?<=[:,|] )(-?\d+\.\d+|nan) ((?:(?:train|val|test|avg)\w{0,7}[ _])?loss)(?=,| \||$)"
 _DARKNET = r"^ *(\d+): (\S+), (\S+) avg(?: loss)?, "  # 25: 1.00, 1.04 avg loss, 0.001 rate
@@ -92,13 +94,23 @@ def plain(text: str) -> str:
     if has_cue(lowered, _SHARED_NAME_CUES):
         text = _with_shared_names_spelt_out(text)
     text = _without_dialects(text, lowered)
-    if "loss " in lowered or "cost " in lowered:
-        text = re.sub(_COUNTER_BEFORE_VALUE, r"\g<about> | \g<counter> | \g<name>:", text.replace(" so far", ""))
+    text = _with_value_next_to_loss(text, lowered)
+    if "{" in text[1:] and "loss" in lowered:
+        text = re.sub(_DICT_OF_LOSSES, _with_loss_in_keys, text).replace("={", "= {")
+    return text
+
+
+def _with_value_next_to_loss(text: str, lowered: str) -> str:
+    after_name = lowered.partition("loss ")[2] or lowered.partition("cost ")[2]
+    if after_name:
+        text = text.replace(" so far", "")
+    if has_cue(after_name, _COUNTER_CUES):
+        text = re.sub(_COUNTER_BEFORE_VALUE, r"\g<about> | \g<counter> | \g<name>:", text)
+    first_word = after_name.partition(" ")[0].rstrip(":")
+    if first_word.isdecimal() or first_word in _FIRST_WORDS_BETWEEN:
         text = re.sub(_BETWEEN_LOSS_AND_VALUE, ":", text)
     if lowered.endswith("loss") or has_cue(lowered, ("loss,", " loss | ")):
         text = re.sub(_VALUE_BEFORE_LOSS, r"\2: \1", text)
-    if "{" in text[1:] and "loss" in lowered:
-        text = re.sub(_DICT_OF_LOSSES, _with_loss_in_keys, text).replace("={", "= {")
     return text
 
 
