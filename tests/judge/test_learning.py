@@ -121,3 +121,40 @@ def test_it_recovers_only_when_the_loss_is_back(user):
     assert sent_after(*ORDINARY, *[0.0] * 12) == ["alert"]
     assert sent_after(1.1) == []
     assert sent_after(*ORDINARY) == ["recovery"]
+
+
+def detector(epochs, dfl=0):
+    header = "      Epoch    GPU_mem   box_loss   cls_loss   dfl_loss  Instances       Size\n"
+    bar = "640: 100%|██████████| 13/13 [00:13<00:00,  1.0it/s]"
+    return "".join(f"{header}  {at}/100  6.23G  0  {90 - at}.5  {dfl}  0  {bar}\n" for at in range(1, epochs + 1))
+
+
+def scores(values):
+    line = "step:{} - actor/pg_loss:0.010 - response_length/mean:300.0 - critic/score/mean:{:.3f}\n"
+    return "".join(line.format(*pair) for pair in enumerate(values, 1))
+
+
+def episode_bar(values, redrawn=1):
+    line = "Episode [1/20]:  9%|▏ | {}/100 [01:00<20:00, 60s/it, policy_loss=0, reward={}, response_length=1024]\n"
+    return "".join(line.format(*pair) * redrawn for pair in enumerate(values, 1))
+
+
+AT_THE_FLOOR = "[deepspeed] OVERFLOW! Rank 0 Skipping step. Attempted loss scale: 1, reducing to 1\n"
+
+
+@pytest.mark.parametrize(
+    ("wasted", "healthy"),
+    [
+        (detector(3), detector(2)),
+        (detector(25), detector(25, dfl=1.2)),
+        (scores([0] * 22), scores([0, 0, 0.1] * 8)),
+        (episode_bar([0] * 22), episode_bar([0, 0.25, 0] * 8)),
+        (episode_bar([0] * 22), episode_bar([0] * 8, redrawn=3)),
+        (AT_THE_FLOOR * 12, AT_THE_FLOOR * 11),
+        (AT_THE_FLOOR * 12, AT_THE_FLOOR.replace(" 1", " 8192") * 12),
+    ],
+    ids=["boxes", "a weight of 0", "score", "bar", "redrawn bar", "floor", "a high scale"],
+)
+def test_a_wasted_run_is_told_from_one_that_looks_like_it(wasted, healthy):
+    assert [alert.rule for alert in look(wasted).alerts] == ["not_learning"]
+    assert not look(healthy).alerts

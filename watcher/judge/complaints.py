@@ -21,6 +21,7 @@ _SELDOM = 0.25
 _FEWEST_SPANS = 3
 _LONG_SILENCE = 2  # with no step in between, a complaint must come so many times as often
 _UNUSUAL = 3  # times as many as between any two steps before
+_LOWEST_SCALE = 1
 _HOPELESS_SCALE = 0.001
 
 
@@ -75,6 +76,8 @@ def _steps_without_an_update(complaint: Complaint) -> int:
 
 def _fills_the_log(complaint: Complaint) -> bool:
     """Many trainers log no step that they skip."""
+    if not complaint.spans and complaint.loss_scale is not None and complaint.loss_scale <= _LOWEST_SCALE:
+        return complaint.since_last_step >= _LASTING["floor"]
     usual = max((span.times for span in complaint.spans), default=0)
     return complaint.since_last_step >= max(_LONG_SILENCE * _LASTING[complaint.trouble], _UNUSUAL * usual)
 

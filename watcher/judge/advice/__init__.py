@@ -19,6 +19,7 @@ Topic = Literal[
     "diverged",
     "below_zero",
     "zero_loss",
+    "no_boxes",
     "zero_gradient",
     "zero_reward",
     "reward_collapse",

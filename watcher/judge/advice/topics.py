@@ -39,6 +39,11 @@ TOPICS: dict[Topic, Tips] = {
         "lower the learning rate",
         *ROLL_BACK,
     ),
+    "no_boxes": (
+        "it may have found no labels: see that labels/ lies beside images/, with a .txt file of boxes for each image",
+        "then delete the labels' .cache file",
+        Tip("if the labels are found, turn mixed precision off (amp=False)", unless="fp32"),
+    ),
     "zero_gradient": (
         _CUT_SHORT,
         Tip(

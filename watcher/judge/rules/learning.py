@@ -1,6 +1,7 @@
 """A run whose steps advance, while its model cannot be improving."""
 
 import math
+import re
 from collections.abc import Callable
 
 from msgspec import Struct
@@ -30,6 +31,18 @@ _MOST_DECIMALS = 8
 _WIDE_GAP = 10  # times the usual distance between two values
 _OF_TRAINER = {"learning_rate", "epoch"}  # names that it logs beside the loss
 _SETTLED = 0.5  # a loss that keeps this share of itself over such a gap
+
+_BOX_LOSSES = ("box_loss", "dfl_loss")
+_EPOCHS_WITHOUT_BOXES = 3  # the first batches may be all background
+
+# Rewards that stand beside the loss, and are no series of their own.
+# step:22 - actor/pg_loss:0.010 - critic/score/mean:0.000
+_SCORE = r"critic/score/mean:(?P<value>-?\d+\.\d+(?:e[-+]\d+)?)\s"
+# Episode [1/20]:  23%|▏ | 24/100 [01:00<20:00, 60s/it, policy_loss=0, reward=0, return=0]
+_IN_EPISODE_BAR = (
+    r"Episode \[(?P<epoch>\d{1,9})/\d+\]:.{0,200}\| *(?P<step>\d{1,9})/\d+ \[.{0,300}"
+    r" reward=(?P<value>-?\d+(?:\.\d+)?(?:e[-+]\d+)?)[,\]]"
+)
 
 _CLEAR_FALL = 0.9  # of a loss, to this share of what it was
 
@@ -117,6 +130,23 @@ def _loss_of_nothing(context: RuleContext) -> Symptom | None:
     return Symptom("zero_loss", "the loss has been exactly 0 from its first value", points[0])
 
 
+def _no_boxes(context: RuleContext) -> Symptom | None:
+    """A detector that matches no box. One of its box losses alone may have been given a weight of 0."""
+    loss = context.series("loss")
+    if not loss or loss.name not in _BOX_LOSSES:
+        return None
+    others = [other for other in context.numbers.other_losses if other.name in _BOX_LOSSES]
+    if any(point.value for series in (loss, *others) for point in series.points):
+        return None
+    if _epochs_in(loss) < _EPOCHS_WITHOUT_BOXES:
+        return None
+    return Symptom("no_boxes", f"{loss.name} has been exactly 0 from its first value", loss.points[0])
+
+
+def _epochs_in(series: Series) -> int:
+    return len({int(point.epoch) for point in series.points if point.epoch is not None})
+
+
 def _was_ordinary(losses: list[float]) -> bool:
     """A loss that fades comes to 0 through small values: 0.0003, 0.0001, 0.0000."""
     if not losses:
@@ -162,8 +192,29 @@ def _loss_shows_learning(context: RuleContext, onset: Point) -> bool:
     return now < _CLEAR_FALL * median(since[:third]) or 0 <= now < _SHARE_OF_THE_START * points[0].value
 
 
+def _reward(context: RuleContext) -> Series | None:
+    """In an episode's bar, the reward's own series has one place for the whole episode."""
+    loss = context.series("loss")
+    whole, names = rewards.whole_reward(context.numbers), context.numbers.names
+    if loss and "Episode" in names:
+        return _beside(loss, _IN_EPISODE_BAR) or whole
+    if loss and not whole and "critic/score/mean" in names:
+        return _beside(loss, _SCORE)
+    return whole
+
+
+def _beside(loss: Series, pattern: str) -> Series | None:
+    points = [_as_reward(point, found) for point in loss.points if (found := re.search(pattern, point.line + " "))]
+    return Series("reward", points) if points else None
+
+
+def _as_reward(point: Point, found: re.Match[str]) -> Point:
+    place = {name: int(count) for name, count in found.groupdict().items() if name != "value"}
+    return replace(point, value=float(found["value"]), **place)
+
+
 def _lost_reward(context: RuleContext) -> Symptom | None:
-    points = distinct(rewards.whole_reward(context.numbers))
+    points = distinct(_reward(context))
     return _collapsed_reward(context, points) or _zero_reward(context, points)
 
 
@@ -192,7 +243,7 @@ def _steps_logged_with_a_reward(context: RuleContext, onset: Point) -> int:
 
 
 def _reward_is_back(context: RuleContext, limit: float | None) -> bool:
-    reward = rewards.whole_reward(context.numbers)
+    reward = _reward(context)
     if not reward or not _has_left_zero(reward):
         return False
     return limit is None or median(values_of(distinct(reward)[-_LEVEL_WINDOW:])) > limit
@@ -221,5 +272,6 @@ _FORMS = (
     Form("reward", _lost_reward, _reward_is_back),
     Form("loss", _zero_loss, lambda context, _: _has_left_zero(context.series("loss"))),
     Form("gradients", _zero_gradient, lambda context, _: _has_left_zero(context.series("grad_norm"))),
+    Form("boxes", _no_boxes, lambda context, _: _has_left_zero(context.series("loss"))),
     Form("first loss", _loss_of_nothing, lambda context, _: _has_left_zero(context.series("loss"))),
 )
