@@ -12,6 +12,7 @@ from watcher.judge.advice import advise_on
 from watcher.judge.advice.topics import TOPICS
 from watcher.model.causes import EXCEPTION, Tip
 from watcher.model.causes.catalogue import CAUSES
+from watcher.model.causes.guesses import guess_cause
 from watcher.model.checkpoints import Checkpoints
 from watcher.model.facts import SettingName
 from watcher.model.gpu import Gpu
@@ -247,3 +248,26 @@ def test_a_healthy_check_loads_no_advice(user):
     report = user.run("check", "job.yaml", "--notify", "never", under=["env", "PYTHONPROFILEIMPORTTIME=1"])
     assert "watcher.judge.advice" in report.stderr
     assert not re.search(r"watcher\.judge\.advice\.|causes\.catalogue", report.stderr)
+
+
+UNKNOWN_ERRORS = [
+    ("ValueError: odd", "lib/fp16/loss_scaler.py:update", "numerical", "learning rate"),
+    ("ValueError: this optimizer requires torchao>=0.4", "lib/optim.py:make", "import_error", "install the release"),
+    ("AssertionError: odd", "torch/cuda/__init__.py:_lazy_init", "gpu_error", "driver"),
+    ("ValueError: odd", "torch/distributed/distributed_c10d.py:new_group", "distributed", "every rank"),
+    ("ValueError: odd", "huggingface_hub/hf_api.py:model_info", "hub", "token"),
+    ("KeyError: 3", "torch/serialization.py:_load", "checkpoint", "whole"),
+    ("ValueError: `cutoff_len` is odd", "lib/training_args.py:__post_init__", "bad_argument", "objects to cutoff_len"),
+    ("ValueError: odd", "transformers/data/data_collator.py:torch_call", "dataset", "rows"),
+    ("ValueError: cannot parse conf/run.yaml", "lib/a.py:f", "exception", "^lib could not use conf/run.yaml"),
+    ("ValueError: Odd. We recommend a smaller block.", "lib/a.py:f", "exception", "says: .We recommend"),
+    ("ValueError: Odd. Downgrade numpy to 1.26.", "lib/a.py:f", "exception", "says: .Downgrade"),
+    ("NameError: name 'shard' is not defined", "lib/a.py:f", "exception", "^the installed releases"),
+]
+
+
+@pytest.mark.parametrize(("line", "frame", "cause", "advice"), UNKNOWN_ERRORS)
+def test_an_unknown_error_is_judged_by_its_signs_only_inside_a_library(line, frame, cause, advice):
+    assert guess_cause(line, [frame.replace(":", " in ")]).id == cause
+    assert_fits(death(raised(line, frame)).advice, advice, "own code")
+    assert death(raised(line)).cause == "exception"

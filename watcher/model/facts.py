@@ -60,6 +60,8 @@ Circumstance = Literal[
     "in_worker",  # of a data loader
     "instructed",  # the error itself says what to do
     "library",  # its value is the package that raised the error
+    "named_file",  # its value is a file that a library's error names
+    "named_setting",  # likewise
     "own_code",
     "rewards_differ",  # within a group of completions, where the trouble began
     "sampled_nan",  # a kernel found NaN among the probabilities

@@ -7,7 +7,7 @@ from typing import get_args
 from watcher.jobfile.schema import Job
 from watcher.judge.advice import ask_for_time, signs
 from watcher.judge.advice.settings import setting_names
-from watcher.judge.quoting import lines_of
+from watcher.judge.quoting import file_named_in, lines_of, setting_named_in
 from watcher.model.facts import Fact, Facts, Phase, Task
 from watcher.model.log import Failure, Log
 from watcher.model.series import Numbers, Point
@@ -40,7 +40,7 @@ def facts_of(job: Job, snapshot: Snapshot, failure: Failure | None = None, onset
         facts["rewards_differ"] = ""
     if phase := _phase(snapshot, failure):
         facts[phase] = ""
-    return facts | _origin(failure) | _history(job, snapshot, onset) | setting_names(facts)
+    return facts | _origin(job, failure) | _history(job, snapshot, onset) | setting_names(facts)
 
 
 def _text_of(snapshot: Snapshot, failure: Failure | None) -> str:
@@ -105,9 +105,14 @@ def _first_phase(phases: dict[Phase, str], texts: Iterable[str]) -> Phase | None
     return next(found, None)
 
 
-def _origin(failure: Failure | None) -> Facts:
+def _origin(job: Job, failure: Failure | None) -> Facts:
     if failure and failure.library:
-        return {"library": failure.library}
+        origin: Facts = {
+            "library": failure.library,
+            "named_setting": setting_named_in(failure, job.secrets),
+            "named_file": file_named_in(failure, job.secrets),
+        }
+        return {fact: value for fact, value in origin.items() if value}
     return {"own_code": ""} if failure and failure.own_frame else {}
 
 

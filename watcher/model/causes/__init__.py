@@ -54,6 +54,19 @@ class Cause(Struct, frozen=True, eq=False):
 
 ANY_TEXT = "…"  # in a fragment
 
+NAMED_BY_THE_ERROR = (
+    Tip(
+        "{library} objects to {named_setting}: check how it is set",
+        when=("library", "named_setting"),
+        unless="instructed",
+    ),
+    Tip(
+        "{library} could not use {named_file}: see that it is there, whole, and of the right format",
+        when=("library", "named_file"),
+        unless="instructed",
+    ),
+)
+
 # An error that no entry matches.
 EXCEPTION = Cause(
     "exception",
@@ -61,6 +74,7 @@ EXCEPTION = Cause(
     fragments=(),
     advice=(
         Tip("start at the line of your own code that the traceback names", when="own_code"),
+        *NAMED_BY_THE_ERROR,
         Tip("a data-loader worker failed: find the sample that it was reading, with num_workers=0", when="in_worker"),
         Tip("it failed while saving: distrust that checkpoint, and try saving only the weights", when="saving"),
         Tip("it failed while evaluating: try the evaluation alone, on a few samples", when="evaluating"),
@@ -71,7 +85,7 @@ EXCEPTION = Cause(
         Tip(
             "{library} raised it: check the settings and the data that it was given",
             when="library",
-            unless="instructed",
+            unless=("instructed", "named_setting", "named_file"),
         ),
         Tip(
             "if those are right, try another release of {library}: the one that the script pins, or the newest",

@@ -32,6 +32,7 @@ CAUSES = (
         ),
         examples=("engine.py in load_checkpoint\nKeyError: 'optimizer'",),
         look_alikes=("KeyError: 'optimizer'",),
+        unless=("nameerror", "unboundlocalerror", "syntaxerror", "zerodivisionerror"),  # slips in the code
         within=("load_checkpoint", "load_from_checkpoint", "_load_optimizer", "_load_rng_state", ".load_state_dict("),
     ),
     Cause(
