@@ -12,7 +12,6 @@ from watcher.judge.advice import advise_on
 from watcher.judge.advice.topics import TOPICS
 from watcher.model.causes import EXCEPTION, Tip
 from watcher.model.causes.catalogue import CAUSES
-from watcher.model.causes.guesses import guess_cause
 from watcher.model.checkpoints import Checkpoints
 from watcher.model.facts import SettingName
 from watcher.model.gpu import Gpu
@@ -268,6 +267,6 @@ UNKNOWN_ERRORS = [
 
 @pytest.mark.parametrize(("line", "frame", "cause", "advice"), UNKNOWN_ERRORS)
 def test_an_unknown_error_is_judged_by_its_signs_only_inside_a_library(line, frame, cause, advice):
-    assert guess_cause(line, [frame.replace(":", " in ")]).id == cause
+    assert death(raised(line, frame)).cause == cause
     assert_fits(death(raised(line, frame)).advice, advice, "own code")
     assert death(raised(line)).cause == "exception"

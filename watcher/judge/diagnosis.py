@@ -54,8 +54,17 @@ def diagnose(job: Job, snapshot: Snapshot, history: RunState, ended_well: bool) 
     return logged
 
 
+def _likely_cause(failure: Failure) -> Cause:
+    """An error in the user's own code is left as it is."""
+    if failure.cause is not EXCEPTION or not failure.library:
+        return failure.cause
+    from watcher.model.causes.guesses import guess_cause  # a healthy check does not load it
+
+    return guess_cause(failure.line, failure.frames)
+
+
 def from_log(job: Job, failure: Failure) -> Diagnosis:
-    cause, secrets = failure.cause, job.secrets
+    cause, secrets = _likely_cause(failure), job.secrets
     line = redact(failure.line, secrets)
     evidence = [f"rank {failure.rank}: {line}" if failure.rank else line]
     if failure.own_frame:

@@ -214,3 +214,9 @@ def test_a_hint_after_the_first_epoch_may_follow_every_epoch():
 def test_where_the_run_is(text, step, total, epoch):
     progress = read(text).numbers.progress
     assert (progress.step, progress.total, progress.epoch) == (step, total, epoch)
+
+
+@pytest.mark.parametrize(("passes", "end"), [(1, "finished"), (6, "gone")])
+def test_one_epoch_again_and_again_is_a_loop_of_unknown_length(passes, end):
+    bar = "Epoch 1/1\n500/500 [==============================] - 12s - loss: {:.4f}\nsampling\n"
+    assert state("".join(bar.format(2 - 0.05 * n) for n in range(passes))) == end

@@ -9,8 +9,7 @@ from watcher.judge.advice.facts import facts_of
 from watcher.judge.advice.topics import TOPICS
 from watcher.judge.diagnosis import Diagnosis
 from watcher.judge.quoting import instruction_in
-from watcher.model.causes import EXCEPTION, Cause, Tip, Tips
-from watcher.model.causes.guesses import guess_cause
+from watcher.model.causes import Tip, Tips
 from watcher.model.facts import Fact, Facts
 from watcher.model.gpu import Gpu, GpuProcess
 from watcher.model.series import Point
@@ -24,7 +23,7 @@ _LONGEST_COMMAND = 60
 
 
 def for_failure(job: Job, snapshot: Snapshot, diagnosis: Diagnosis) -> list[str]:
-    cause, failure = _likely_cause(diagnosis), diagnosis.failure
+    cause, failure = diagnosis.cause, diagnosis.failure
     instruction = instruction_in(failure, job.secrets) if failure and not cause.misleads else None
     told: Facts = {"instructed": ""} if instruction else {}
     pieces = diagnosis.advice or choose(cause.advice, facts_of(job, snapshot, failure) | told)
@@ -33,13 +32,6 @@ def for_failure(job: Job, snapshot: Snapshot, diagnosis: Diagnosis) -> list[str]
     if cause.id == "gpu_oom":
         return [*pieces, *islice(_other_processes(job, snapshot), _LISTED_PROCESSES)]
     return pieces
-
-
-def _likely_cause(diagnosis: Diagnosis) -> Cause:
-    failure = diagnosis.failure
-    if diagnosis.cause is EXCEPTION and failure and failure.library:
-        return guess_cause(failure.line, failure.frames)
-    return diagnosis.cause
 
 
 def for_topic(topic: Topic, job: Job, snapshot: Snapshot, onset: Point | None) -> list[str]:

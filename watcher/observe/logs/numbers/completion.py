@@ -24,6 +24,7 @@ def is_complete(lines: list[ProgressLine], entries: list[Entry], scale: RunScale
         _is_at_its_total(lines, entries, scale)
         and _counts_training(lines, entries)
         and _has_risen(lines)
+        and not _repeats_its_only_epoch(entries)
         and not _may_count_one_epoch(lines[-1], entries, head)
         and not _training_went_on(lines[-1], entries)
     )
@@ -106,6 +107,14 @@ def _has_risen(lines: list[ProgressLine]) -> bool:
     if len(lines) == 1:  # a short run may log only its last step
         return last.entry.has_training_loss and last.step != 1
     return len({line.step for line in lines}) > 1
+
+
+def _repeats_its_only_epoch(entries: list[Entry]) -> bool:
+    """A loop around Keras's `fit(epochs=1)` prints `Epoch 1/1` for each pass. Ranks print theirs side by side."""
+    headings = [entry.offset for entry in entries if entry.epochs == 1 and entry.step is None and not entry.values]
+    if not headings:
+        return False
+    return any(entry.has_training_loss and headings[0] < entry.offset < headings[-1] for entry in entries)
 
 
 def _may_count_one_epoch(last: ProgressLine, entries: list[Entry], head: bytes) -> bool:
