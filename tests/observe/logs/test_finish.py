@@ -220,3 +220,13 @@ def test_where_the_run_is(text, step, total, epoch):
 def test_one_epoch_again_and_again_is_a_loop_of_unknown_length(passes, end):
     bar = "Epoch 1/1\n500/500 [==============================] - 12s - loss: {:.4f}\nsampling\n"
     assert state("".join(bar.format(2 - 0.05 * n) for n in range(passes))) == end
+
+
+def test_early_stopping_as_the_reason_for_the_end():
+    assert state(epochs(form="Epoch {n}/400 loss {loss}\n") + "Run halted by early stopping criterion.\n") == "finished"
+
+
+def test_a_traceback_in_a_warning_is_harmless_even_without_its_header():
+    lines = ['  File "/work/kernel.py", line 5, in <module>', "    build()", "SystemError: it did not compile"]
+    warning = "".join(f"W0530 14:48:43.150000 2622 torch/_dynamo/convert_frame.py:1233] {line}\n" for line in lines)
+    assert not look(steps(last=20) + warning, quiet_for=90).alerts

@@ -27,6 +27,7 @@ _STATEMENTS = "|".join(
         # Early stopping triggered, but not: early stopping in 2/5 epochs
         rf"\bearly[ -_]?stop(?:ping|ped)?(?: {_TRIGGERED}| at| after| in| on| due to| because|[.!,]|:? *$|: no)"
         r"(?!.{0,300}\d(?:/| out of )\d+ epochs)",
+        r"(?:halted|stopped|ended|terminated) (?:by|due to) early[ -_]?stop",  # Training halted by early stopping
         r"stop(?:ping|ped)? (?:training )?early|stopping training due to",  # Stopping training early
         # No improvement for 10 epochs, stopping training
         rf"{_NO_PROGRESS}.{{0,60}}[.,;!] (?:auto-|training )?stop(?:s|ped|ping)(?: training)?\W*$",

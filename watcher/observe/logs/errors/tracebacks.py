@@ -31,7 +31,8 @@ _CHAINING = (  # the next traceback is part of the same failure
 # Above a traceback that does not end the process: Exception in thread Thread-1:
 _HARMLESS_TRACEBACK = re.compile(
     r"Exception in thread|Exception ignored|--- Logging error|Error in atexit|Error in sys\.excepthook"
-    r"|Thread \S+:\s*$|Task exception was never|Exception in callback|(?:Warning: |WARNING|\bW\d{4} ).{0,500}Traceback"
+    r"|Thread \S+:\s*$|Task exception was never|Exception in callback"
+    r'|(?:Warning: |WARNING|\bW\d{4} ).{0,500}(?:Traceback|  File ")'  # a frame, if the header is too far above
 )
 # HTTPError: 503, retrying in 2s
 _HARMLESS_LINE = re.compile(
