@@ -38,7 +38,7 @@ def history(count, ago=0):
 
 def test_a_nan_between_two_checks_is_sent_once(user):
     user.job("", tracker="runs", notify=user.inbox_target)
-    events(user, [1.0] * 20)
+    events(user, [3.0 - step / 10 for step in range(20)])
     assert user.tick() == []
     events(user, [1.0] * 1700 + [math.nan] + [1.0] * 1700, first=21)
     [message] = user.tick()
