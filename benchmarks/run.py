@@ -134,12 +134,12 @@ class Bench:
         step = append(log, trainer_line, 1, MB)
         command = [*self.check(name, log.name), "--state", str(self.folder / "state")]
         measure(command, self.env)
+        read_before = log.stat().st_size
         append(log, trainer_line, append(log, line, step, size), steps=1)
         seconds, memory = measure(command, self.env)
         [kept] = (self.folder / "state").glob(f"{name}-*.json")
-        if json.loads(kept.read_text())["past"]["cursors"][0]["offset"] != log.stat().st_size:
-            sys.exit("the check did not catch up")
-        return size / MB / seconds, memory
+        read_to = json.loads(kept.read_text())["past"]["cursors"][0]["offset"]  # short of the end if time ran out
+        return (read_to - read_before) / MB / seconds, memory
 
 
 def charted_steps(report: dict) -> dict[str, list[float]]:

@@ -13,6 +13,7 @@ from watcher.model import meanings
 from watcher.observe.logs.numbers.labels import has_cue
 from watcher.observe.logs.numbers.timeline import ProgressLine
 from watcher.observe.logs.reading.block import Block, ShapedLines
+from watcher.observe.logs.reading.peaks import DIGITS
 from watcher.observe.logs.reading.text import Line
 from watcher.observe.logs.sampler import LineSampler
 
@@ -131,7 +132,10 @@ def _examples(lines: list[Line]) -> list[Line]:
 def _names_a_score(line: Line) -> bool:
     """A stricter test than that of the cues, and a slower one."""
     _, raw = line
-    words = re.findall(rb"f1|r2|[a-z]+", raw.lower())
+    lowered = raw.lower()
+    if b"nan" not in lowered and len(raw.translate(None, DIGITS)) == len(raw):  # as in generated text
+        return False
+    words = re.findall(rb"f1|r2|[a-z]+", lowered)
     return not _NAMES.isdisjoint(words) or any(word.endswith(_ENDS_OF_NAMES) for word in words)
 
 
