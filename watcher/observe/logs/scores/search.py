@@ -13,7 +13,6 @@ from watcher.model import meanings
 from watcher.observe.logs.numbers.labels import has_cue
 from watcher.observe.logs.numbers.timeline import ProgressLine
 from watcher.observe.logs.reading.block import Block, ShapedLines
-from watcher.observe.logs.reading.peaks import DIGITS
 from watcher.observe.logs.reading.text import Line
 from watcher.observe.logs.sampler import LineSampler
 
@@ -132,10 +131,7 @@ def _examples(lines: list[Line]) -> list[Line]:
 def _names_a_score(line: Line) -> bool:
     """A stricter test than that of the cues, and a slower one."""
     _, raw = line
-    lowered = raw.lower()
-    if b"nan" not in lowered and len(raw.translate(None, DIGITS)) == len(raw):  # as in generated text
-        return False
-    words = re.findall(rb"f1|r2|[a-z]+", lowered)
+    words = re.findall(rb"f1|r2|[a-z]+", raw.lower())
     return not _NAMES.isdisjoint(words) or any(word.endswith(_ENDS_OF_NAMES) for word in words)
 
 
