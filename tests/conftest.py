@@ -43,7 +43,7 @@ def user(tmp_path, tmp_path_factory, monkeypatch, driver_folder, closed_port, re
     private = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
         if name.upper().endswith("_PROXY") or name.startswith(
-            ("HF_", "HUGGING", "WATCHER_", "XDG_", "CUDA_", "PYTHONDONT")
+            ("HF_", "HUGGING", "WATCHER_", "XDG_", "CUDA_", "PYTHONDONT", "DOCKER_", "CONTAINER_", "KUBE")
         ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(private))
