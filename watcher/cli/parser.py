@@ -119,6 +119,10 @@ def _init(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("pid", nargs="?", metavar="PID", help="any of the job's processes")
     add("--slurm", metavar="ID", help="a Slurm job id, or an array task")
+    add("--container", metavar="NAME", help="a Docker or Podman container, by name or id")
+    add("--kubernetes", metavar="WHAT", help="job/NAME, pod/NAME or a label selector")
+    add("-n", "--namespace", metavar="NAME", help="for --kubernetes (default: that of kubectl's context)")
+    add("--hf-job", metavar="JOB", help="a Hugging Face Job: ID, OWNER/ID or its page's address")
     add("-o", "--output", type=absolute, metavar="FILE", help="the job file (default: job.yaml)")
     add("--install", action="store_true", help="write its crontab entry too")
 
@@ -151,7 +155,7 @@ _COMMANDS = (
     ("uninstall", _uninstall, "Remove a job's crontab entry."),
     ("list", _list, "Show the installed jobs."),
     ("watch", _watch, "Check in a foreground loop, and keep state, where there is no cron."),
-    ("init", _init, "Write a job file for a running process or a Slurm job."),
+    ("init", _init, "Write a job file for a process, a container, or a job on a cluster or the Hub."),
     ("doctor", _doctor, "Say whether this machine, and these scripts or configs, are ready to train."),
     ("completion", _completion, "Print a shell's completion script."),
     ("schema", _no_arguments, "Print the job file's JSON Schema, for editors."),

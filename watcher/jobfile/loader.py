@@ -46,7 +46,7 @@ def load(
     defaults = _defaults(config, path, context)
     own = _document(path, path, context, text)
     if own.empty and not context.errors:
-        context.errors.append(f"{path}: the file is empty; a job needs a `log`, a `pid` or a `slurm` id")
+        context.errors.append(f"{path}: the file is empty; a job needs a key such as `log` or `pid`")
     job = _build(_merge(defaults, own), path, context)
     _require_one_runner(job, own, context)
     if context.errors:  # the defaults' targets are added, so that the errors reach someone
@@ -68,7 +68,8 @@ def _require_one_runner(job: Job, own: Node, context: ReadContext) -> None:
         first, second, *_ = given
         context.reject(_find(own, second) or own, second, f"`{first}` is given too; keep one of them")
     elif not (given or job.log or job.named_tracker or context.errors):
-        context.reject(own, "", "nothing to watch; give a `log`, a `pid`, a `pid_file` or a `slurm` id")
+        keys = ", ".join(f"`{key}`" for key in _RUNNER_KEYS)
+        context.reject(own, "", f"nothing to watch; give a `log`, or one of {keys}")
 
 
 def _with_held_files(job: Job) -> Job:

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from msgspec import Struct, field
 
+from watcher.jobfile import addresses
 from watcher.jobfile.readers import File, Many, Named, Off, Plugin, Scalar, Section, Switch, suggest_choice
 from watcher.model.severity import Severity
 from watcher.support import units
@@ -17,7 +18,13 @@ from watcher.support.redact import secrets_in
 from watcher.support.secrets import in_option, in_variables
 
 # Each runner, by its module in `observe.runners`, with the keys that choose it. A job gives at most one of them.
-RUNNER_KEYS = {"process": ("pid", "pid_file"), "slurm": ("slurm", "slurm_name")}
+RUNNER_KEYS = {
+    "process": ("pid", "pid_file"),
+    "slurm": ("slurm", "slurm_name"),
+    "container": ("container",),
+    "kubernetes": ("kubernetes",),
+    "hf_job": ("hf_job",),
+}
 LOG_ONLY = "log_only"
 AUTO = "auto"
 
@@ -177,6 +184,10 @@ class Job(Struct, frozen=True, kw_only=True):
     pid_file: Annotated[str | None, File()] = None
     slurm: Annotated[str | None, _SLURM_ID] = None
     slurm_name: Annotated[str | None, _TEXT] = None
+    container: Annotated[str | None, Scalar(addresses.container)] = None
+    kubernetes: Annotated[str | None, Scalar(addresses.kubernetes)] = None
+    namespace: Annotated[str | None, Scalar(addresses.namespace)] = None
+    hf_job: Annotated[str | None, Scalar(addresses.hf_job)] = None
     log: Annotated[tuple[str, ...], Many(File())] = ()
     tracker: Annotated[str | None, Off(File(or_word=AUTO))] = AUTO
     exit_file: Annotated[str | None, File()] = None

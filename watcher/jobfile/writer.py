@@ -12,6 +12,7 @@ from watcher.support.errors import WatcherError
 
 _LONGEST_NAME = 60
 _NO_WRAPPING = 10_000  # a line width that no value reaches
+_VARIABLE = "${"  # a job file fills in ${NAME}, which an #SBATCH line leaves in names and paths
 _HINTS = {
     "notify": "notify: tgram://${TELEGRAM_TOKEN}/${TELEGRAM_CHAT}   # or once for all jobs, in config.yaml",
     "env_file": "env_file: .env                                       # where ${VARIABLES} come from under cron",
@@ -24,6 +25,19 @@ def job_text(title: str, keys: Mapping[str, Any]) -> str:
     body = yaml.safe_dump(dict(keys), sort_keys=False, allow_unicode=True, width=_NO_WRAPPING)
     hints = "".join(f"# {hint}\n" for key, hint in _HINTS.items() if key not in keys)
     return f"# {' '.join(title.split())}\n{body}\n{hints}"
+
+
+def plain_name(name: str) -> str:
+    return "".join(filter(str.isprintable, name)).replace(_VARIABLE, "{").strip()
+
+
+def is_literal(text: str) -> bool:
+    """Would a job file give this text back as it is?"""
+    return text.isprintable() and _VARIABLE not in text
+
+
+def one_or_list(paths: list[str]) -> str | list[str]:
+    return paths if len(paths) > 1 else paths[0]
 
 
 def script_name(words: Sequence[str]) -> str:

@@ -106,9 +106,19 @@ def _from_outside(snapshot: Snapshot, history: RunState, logged: Failure | None,
     if not crashed and _oom_kills_rose(snapshot, history) and _may_have_been_killed(snapshot, logged, ended_well):
         return _from_cause(by_id(_HOST_OOM), "the job's cgroup counted a kill by the OOM killer")
     runner = snapshot.runner
-    if runner and runner.cause and (not crashed or runner.cause == _HOST_OOM):
-        return _from_cause(by_id(runner.cause), runner.evidence)
-    return None
+    if not runner or not runner.cause or _has_outlived_a_kill(snapshot):
+        return None
+    if crashed and runner.cause != _HOST_OOM:
+        return None
+    cause = by_id(runner.cause)
+    return Diagnosis(cause, runner.summary or cause.summary, [runner.evidence])
+
+
+def _has_outlived_a_kill(snapshot: Snapshot) -> bool:
+    """An engine counts the kill of any process. Status 0 is not enough: a script goes on after its trainer's death."""
+    log, runner = snapshot.log or Log(), snapshot.runner
+    has_finished = snapshot.numbers.pacing.complete or (log.finish and not log.finish.hint)
+    return bool(runner and runner.cause == _HOST_OOM and not runner.failed and snapshot.exit_code == 0 and has_finished)
 
 
 def _is_a_crash(logged: Failure | None) -> bool:

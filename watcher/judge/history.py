@@ -48,12 +48,18 @@ def _keep_series(past: RunState, snapshot: Snapshot) -> None:
 def _carried_over(snapshot: Snapshot) -> RunState:
     earlier = snapshot.past or RunState()
     if not snapshot.same_run:
-        return RunState(run=f"{snapshot.now:.3f}", cursors=earlier.cursors, clock=snapshot.clock)
+        run = earlier.run if _is_a_retry(snapshot.runner, earlier) else f"{snapshot.now:.3f}"
+        return RunState(run=run, cursors=earlier.cursors, clock=snapshot.clock)
     past = _shifted(earlier, _clock_jump(earlier.clock, snapshot.clock))
     past.clock = snapshot.clock
     if snapshot.live:
         past.ending = None  # it was called gone by mistake
     return past
+
+
+def _is_a_retry(runner: RunnerStatus | None, earlier: RunState) -> bool:
+    """It is judged anew, but what has been sent stays sent. A crash loop would otherwise be news at each check."""
+    return bool(runner and runner.failed_attempt and runner.id == earlier.runner_id and not earlier.ending)
 
 
 def _clock_jump(before: Clock | None, now: Clock | None) -> float:
@@ -100,7 +106,8 @@ def _note_runner(past: RunState, runner: RunnerStatus) -> None:
         past.logs, past.restarts = [], 0
     past.logs = runner.logs or past.logs
     past.restarts = max(runner.restarts, past.restarts)
-    past.runner_id, past.chained = runner.id, runner.chained
+    past.runner_id, past.chained, past.runner_memory = runner.id, runner.chained, runner.memory
+    past.failed_attempt = runner.failed_attempt.id if runner.failed_attempt else past.failed_attempt
 
 
 def _note_first_look(past: RunState, snapshot: Snapshot) -> None:
@@ -152,12 +159,21 @@ def _is_sample_due(past: RunState, snapshot: Snapshot) -> bool:
 
 def _sample(snapshot: Snapshot) -> Sample:
     vram = [snapshot.vram_of_job(gpu) or gpu.used_bytes or 0 for gpu in snapshot.gpus]
-    numbers, process = snapshot.numbers, snapshot.process
+    numbers = snapshot.numbers
+    loads = [gpu.utilization for gpu in snapshot.gpus if gpu.utilization is not None]
     return Sample(
         at=snapshot.now,
         step=(numbers.progress.step or 0) if numbers.pacing.began else None,
         vram=max(vram, default=0) or None,
-        ram=sum(member.ram_bytes for member in process.members) if process else None,
+        ram=_ram_of_job(snapshot),
         disks={volume.path: volume.free_bytes for volume in snapshot.volumes},
         done=numbers.pacing.done,
+        gpu_load=max(loads, default=None),
     )
+
+
+def _ram_of_job(snapshot: Snapshot) -> int | None:
+    if snapshot.process:
+        return sum(member.ram_bytes for member in snapshot.process.members)
+    remote = snapshot.runner.ram if snapshot.runner else None
+    return sum(pool.used_bytes for pool in remote.pools) if remote else None

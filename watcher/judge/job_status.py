@@ -7,7 +7,7 @@ from watcher.judge.diagnosis import Diagnosis, diagnose, from_log, from_tracker
 from watcher.judge.failure_place import where_it_failed
 from watcher.model.log import Failure, Log
 from watcher.model.run import JobStatus, RunState
-from watcher.model.runner import RunnerStatus
+from watcher.model.runner import NO_CAUSE, RunnerStatus
 from watcher.model.snapshot import Snapshot
 from watcher.model.tracker import RecordedEnd
 
@@ -42,8 +42,9 @@ def failed_on(job: Job, snapshot: Snapshot, failure: Failure) -> JobStatus:
 def _before_the_start(runner: RunnerStatus) -> JobStatus | None:
     if runner.phase == "pending":
         return JobStatus("pending", f"pending ({runner.reason})" if runner.reason else "pending")
-    if runner.obstacle and runner.phase == "ended":
-        return JobStatus("failed", runner.obstacle.summary, "cancelled", advice=[runner.obstacle.advice])
+    if (obstacle := runner.obstacle) and runner.phase == "ended":
+        cause = obstacle.cause or "cancelled"
+        return JobStatus("failed", obstacle.summary, cause, list(obstacle.evidence), [obstacle.advice])
     return None
 
 
@@ -151,4 +152,6 @@ def _gone(job: Job, snapshot: Snapshot) -> JobStatus:
     from watcher.judge.unlogged import reword_gone  # a healthy check does not load it
 
     reword_gone(status, snapshot)
+    if snapshot.runner and NO_CAUSE in snapshot.runner.advice:
+        status.advice = snapshot.runner.advice[NO_CAUSE]
     return status

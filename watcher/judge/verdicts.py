@@ -106,7 +106,8 @@ def _unjudged(job: Job, history: RunState, reason: str) -> Verdict:
 
 
 def _apply(rules: list[Rule], context: RuleContext) -> Verdict:
-    verdict = Verdict(context.job_status, run=context.history.run, restarts=context.history.restarts)
+    restarts = 0 if context.history.failed_attempt else context.history.restarts  # `alive` tells of those
+    verdict = Verdict(context.job_status, run=context.history.run, restarts=restarts)
     for rule in rules:
         for metric, settings in rule.settings(context.job).items():
             verdict.watches[alert_name(rule.id, metric)] = Watch(_spelt(settings), rule.traits)

@@ -68,6 +68,7 @@ Circumstance = Literal[
 ]
 
 History = Literal[
+    "advised",  # the job's runner says what to do, in its own terms
     "at_once",  # the trouble began with the first steps
     "checkpoint",  # its value is the path of the last one
     "launched",  # by `watcher launch`

@@ -84,6 +84,7 @@ class Sample(Struct):
     ram: int | None = None
     disks: dict[str, int] = {}
     done: float | None = None  # as `Pacing.done`
+    gpu_load: int | None = None  # of its busiest GPU, in percent
 
 
 class Clock(Struct, frozen=True):
@@ -104,6 +105,8 @@ class RunState(Struct):
     runner_id: str | None = field(default=None, name="slurm_id")
     chained: bool = False
     restarts: int = 0
+    failed_attempt: str | None = None  # the id of the latest
+    runner_memory: dict[str, str] = {}
     logs: list[str] = []
     cursors: list[Cursor] = []
     log_modified: float | None = None

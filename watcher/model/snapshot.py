@@ -7,9 +7,10 @@ from watcher.model.found import Found
 from watcher.model.gpu import Driver, Gpu
 from watcher.model.host import Artifact, Ram, Volume
 from watcher.model.log import EarlierRun, Log
+from watcher.model.mounts import SHARED, Mounts
 from watcher.model.process import Process
 from watcher.model.run import Clock, RunState
-from watcher.model.runner import RunnerStatus
+from watcher.model.runner import Output, RunnerStatus
 from watcher.model.series import Numbers
 from watcher.model.tracker import TrackerReading
 
@@ -23,9 +24,10 @@ class Snapshot(Struct):
 
     runner: RunnerStatus | None = None
     runner_name: str = ""  # as in "cannot read Slurm"
-    is_local: bool = True  # the runner is this machine
+    is_local: bool = True  # the job runs on this machine
     found: Found | None = None  # where the job writes, beyond what its job file says
     log: Log | None = None
+    log_of_attempt: Log | None = None  # of the runner's `failed_attempt`
     trackers: list[str] = []  # trackers' files and run folders: those given as `log`, or found
     tracker: TrackerReading | None = None
     numbers: Numbers = field(default_factory=Numbers)
@@ -61,6 +63,17 @@ class Snapshot(Struct):
     @property
     def process(self) -> Process | None:
         return self.runner.process if self.runner else None
+
+    @property
+    def mounts(self) -> Mounts:
+        return self.runner.mounts if self.runner else SHARED
+
+    @property
+    def fetched(self) -> Output | None:
+        """The runner's output, if that is what was read as the log."""
+        output = self.runner.output if self.runner else None
+        was_read = output and self.log and any(cursor.path == output.name for cursor in self.log.cursors)
+        return output if was_read else None
 
     @property
     def live(self) -> bool | None:

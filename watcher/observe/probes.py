@@ -23,7 +23,7 @@ from watcher.support import isolate
 from watcher.support.environment import extra_variables
 from watcher.support.errors import WatcherError
 
-_RUNNERS_SHARE = 0.5  # of the time, for each runner that is not local
+_RUNNERS_SHARE = 0.5  # of the time, for the runners that are not local
 # These may stray onto a disk that is not the job's. Beside a good log, their failure leaves no rule blind.
 _SEARCHES = {"more_folders": "trackers", "checkpoints": "checkpoints"}
 
@@ -44,6 +44,7 @@ def observe(jobs: Batch, has_finished: HasFinished, seconds: float, gpu_lock: Pa
         "terminal": terminals.look,
         "folders": finding.find_trackers_instead,
         "log": _log,
+        "log_of_attempt": _log_of_attempt,
         "more_folders": finding.find_trackers_as_well,
         **{SERIES_PROBE.format(name): partial(series.add_source, name) for name in series.SOURCES},
         "exit_code": _exit_code,
@@ -57,7 +58,6 @@ def observe(jobs: Batch, has_finished: HasFinished, seconds: float, gpu_lock: Pa
 
 
 def _poll_remote_runners(watched: Batch, seconds: float) -> None:
-    """Each is asked once, about all of its jobs."""
     by_runner: dict[str, Batch] = defaultdict(list)
     for job, snapshot in watched:
         runner = runners.load(job.runner)
@@ -65,20 +65,32 @@ def _poll_remote_runners(watched: Batch, seconds: float) -> None:
         snapshot.same_run = runners.is_same_run(job, snapshot)  # which holds if the runner gives no answer
         if not runner.IS_LOCAL:
             by_runner[job.runner].append((job, snapshot))
-    for name, own in by_runner.items():
-        answers = runners.load(name).poll([(job, snapshot.past) for job, snapshot in own], seconds)
-        for (job, snapshot), answer in zip(own, answers, strict=True):
-            if isinstance(answer, isolate.Failed):
-                _note_failure(snapshot, "runner", answer, answer.why)
-            else:
-                _fill(snapshot, _with_runner(job, snapshot, answer))
+    if not by_runner:
+        return
+    from watcher.observe.runners.asking import poll_all
+
+    asked = {name: [(job, snapshot.past) for job, snapshot in own] for name, own in by_runner.items()}
+    for name, answers in poll_all(asked, seconds):
+        for (job, snapshot), answer in zip(by_runner[name], answers, strict=True):
+            _take_answer(job, snapshot, answer)
+
+
+def _take_answer(job: Job, snapshot: Snapshot, answer: RunnerStatus | isolate.Failed) -> None:
+    if isinstance(answer, isolate.Failed):
+        _note_failure(snapshot, "runner", answer, answer.why)
+        return
+    _fill(snapshot, _with_runner(job, snapshot, answer))
+    snapshot.is_local, snapshot.ram = answer.is_here, answer.ram
+    snapshot.gpus = [gpu for gpu in answer.gpus if job.gpus is None or gpu.index in job.gpus]
+    snapshot.blind |= answer.unread
 
 
 def _local_runner(job: Job, snapshot: Snapshot) -> Fields:
     """A local runner is asked about one job at a time, as that job's first probe."""
-    if not snapshot.is_local:
+    runner = runners.load(job.runner)
+    if not runner.IS_LOCAL:
         return {}
-    [answer] = runners.load(job.runner).poll([(job, snapshot.past)], isolate.PROBE_SECONDS)
+    [answer] = runner.poll([(job, snapshot.past)], isolate.PROBE_SECONDS)
     if isinstance(answer, isolate.Failed):
         raise WatcherError(answer.why)
     return _with_runner(job, snapshot, answer)
@@ -143,6 +155,7 @@ def _log(job: Job, snapshot: Snapshot) -> Fields:
     if not where:
         return fields
     log = _read_log(where, job, snapshot)
+    _add_last_words(log, job, snapshot)
     return {**fields, "log": log, "same_run": runners.is_same_run(job, replace(snapshot, log=log))}
 
 
@@ -159,6 +172,22 @@ def _read_log(where: Output | list[str], job: Job, snapshot: Snapshot) -> Log:
     log = read_logs(where, request, cursors, started, _read_only_an_older_run(snapshot))
     _add_left_log(log, job, snapshot)
     return log
+
+
+def _add_last_words(log: Log, job: Job, snapshot: Snapshot) -> None:
+    if snapshot.runner and snapshot.runner.last_words:
+        from watcher.observe.logs.fetched_log import Request, add_last_words
+
+        add_last_words(log, snapshot.runner.last_words, Request.for_job(job, over=True))
+
+
+def _log_of_attempt(job: Job, snapshot: Snapshot) -> Fields:
+    attempt = snapshot.runner.failed_attempt if snapshot.runner else None
+    if not attempt or not attempt.output:
+        return {}
+    from watcher.observe.logs.fetched_log import Request, read_ending
+
+    return {"log_of_attempt": read_ending(attempt.output, Request.for_job(job, over=True))}
 
 
 def _add_left_log(log: Log, job: Job, snapshot: Snapshot) -> None:

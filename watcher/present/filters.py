@@ -78,7 +78,7 @@ def process(known: Mapping[str, Any], state: str) -> str:
 
 def allocation(details: Mapping[str, Any]) -> str:
     """`4821 RUNNING on n[1-2], limit 4h`, from any runner's details. Each of the keys may be missing."""
-    text = " ".join(str(details[key]) for key in ("id", "state") if details.get(key))
+    text = " ".join(map(str, filter(None, (details.get("name") or details.get("id"), details.get("state")))))
     if details.get("nodes"):
         text += f" on {details['nodes']}"
     if details.get("limit_seconds"):

@@ -99,6 +99,9 @@ class Report(Struct, kw_only=True):
     alpha_limit: float | None = None
     process: ProcessReport = field(default_factory=ProcessReport)
     slurm: dict[str, Any] | None = None  # a runner that gives details has a field of its name
+    container: dict[str, Any] | None = None
+    kubernetes: dict[str, Any] | None = None
+    hf_job: dict[str, Any] | None = None
     gpus: list[GpuReport] = []
     tail: list[str] = []
     chart_url: str | None = None

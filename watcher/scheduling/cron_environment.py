@@ -69,7 +69,7 @@ def left_behind(job: Job, variables: Mapping[str, str]) -> Iterator[str]:
     for name in filter(os.environ.get, runner.CRON_NEEDS.credentials):
         yield f"{runner.SUBJECT} is asked with {name}, a token that only this shell has"
     if _asks_hub(job) and hub_token(os.environ) and not hub_token(available):
-        yield "`expect` asks the Hub, and its token (HF_TOKEN) is set only in this shell"
+        yield "the job's check asks the Hub, and its token (HF_TOKEN) is set only in this shell"
 
 
 def _runner(job: Job) -> runners.Runner:
@@ -115,7 +115,7 @@ def _for_targets(job: Job) -> tuple[str, ...]:
 
 
 def _asks_hub(job: Job) -> bool:
-    return any(name.startswith(HUB) for name in job.expect)
+    return _runner(job).CRON_NEEDS.asks_hub or any(name.startswith(HUB) for name in job.expect)
 
 
 def _comes_from_env_file(job: Job, name: str) -> bool:

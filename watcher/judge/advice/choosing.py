@@ -26,9 +26,13 @@ def for_failure(job: Job, snapshot: Snapshot, diagnosis: Diagnosis) -> list[str]
     cause, failure = diagnosis.cause, diagnosis.failure
     instruction = instruction_in(failure, job.secrets) if failure and not cause.misleads else None
     told: Facts = {"instructed": ""} if instruction else {}
+    on_its_runner = snapshot.runner.advice.get(cause.id, []) if snapshot.runner else []
+    if on_its_runner:
+        told["advised"] = ""
     pieces = diagnosis.advice or choose(cause.advice, facts_of(job, snapshot, failure) | told)
     if instruction:
-        pieces = [f'the error says: "{instruction}"', *pieces][:_MOST_PIECES]
+        pieces = [f'the error says: "{instruction}"', *pieces]
+    pieces = [*pieces[: max(1, _MOST_PIECES - len(on_its_runner))], *on_its_runner]
     if cause.id == "gpu_oom":
         return [*pieces, *islice(_other_processes(job, snapshot), _LISTED_PROCESSES)]
     return pieces

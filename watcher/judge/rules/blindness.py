@@ -11,6 +11,7 @@ _SUBJECTS = {
     "open_files": "the job's open files",
     "folders": "the job's folders",
     "log": "the log",
+    "log_of_attempt": "the log of the attempt before",
     "more_folders": "the folders of the job's trackers",
     "terminal": "the terminal",
     "exit_code": "the exit file",
@@ -59,7 +60,7 @@ def _has_read(context: RuleContext, probe: str) -> bool:
     readings = {
         "runner": snapshot.live is not None,
         "log": snapshot.log,
-        "gpus": snapshot.driver,
+        "gpus": snapshot.driver or snapshot.gpus,
         "volumes": snapshot.volumes,
     }
     return bool(readings.get(probe, True))

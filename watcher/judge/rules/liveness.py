@@ -7,7 +7,7 @@ from watcher.judge.job_status import ended_by
 from watcher.judge.rule import Findings, rule, setting
 from watcher.model.log import Failure
 from watcher.model.run import JobStatus
-from watcher.model.runner import Obstacle
+from watcher.model.runner import Obstacle, RunnerStatus
 from watcher.model.severity import Severity
 from watcher.model.verdict import Alert, Cleared, Traits
 
@@ -30,8 +30,16 @@ def alive(context: RuleContext) -> Findings:
 
         yield from run_alerts.crashes(context)
     if runner and runner.live:
-        yield Cleared()
-        yield _hold(runner.obstacle)
+        yield from _with_its_runner(context, runner)
+
+
+def _with_its_runner(context: RuleContext, runner: RunnerStatus) -> Findings:
+    yield Cleared()
+    yield _hold(runner.obstacle)
+    if runner.failed_attempt:
+        from watcher.judge.attempts import failed_attempts  # most jobs are started once
+
+        yield from failed_attempts(context, runner, runner.failed_attempt)
 
 
 def _death(status: JobStatus, events: tuple[str, ...] = ()) -> Alert:
@@ -56,7 +64,7 @@ def _hold(obstacle: Obstacle | None) -> Alert | Cleared:
     if not obstacle:
         return Cleared(subject=_HOLD)
     evidence = list(obstacle.evidence)
-    return Alert("critical", obstacle.summary, evidence=evidence, advice=[obstacle.advice], subject=_HOLD)
+    return Alert(obstacle.severity, obstacle.summary, obstacle.cause, evidence, [obstacle.advice], subject=_HOLD)
 
 
 @rule(setting(lambda job: job.patterns.failed), Traits(shows_processes=True))

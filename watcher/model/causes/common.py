@@ -28,7 +28,7 @@ LESS_RAM = (
         "use fewer {workers}, and do not hold the whole dataset in RAM",
         unless=("loading", "tokenising", "saving", "no_workers", "ray", "trees"),
     ),
-    "ask for more RAM",
+    Tip("ask for more RAM", unless="advised"),
 )
 
 # For NaN, infinity and overflow.

@@ -57,7 +57,7 @@ _LESS_VRAM = (
         when=("lora", "language_model"),
         unless=(*_NO_STEP, "quantised", "zero_3", "ascend", "tpu"),
     ),
-    Tip("use a smaller model, or a device with more memory", unless=("evaluating", "saving")),
+    Tip("use a smaller model, or a device with more memory", unless=("evaluating", "saving", "advised")),
 )
 
 CAUSES = (

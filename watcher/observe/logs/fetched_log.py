@@ -8,10 +8,14 @@ from watcher.model.log import Cursor, Log
 from watcher.model.run import RunState
 from watcher.model.runner import Output
 from watcher.model.snapshot import Snapshot
+from watcher.observe.logs.arrivals import add_pace
 from watcher.observe.logs.reader import Request, read_source
 from watcher.observe.logs.reading.fetched import FetchedText, TranscriptText
 
+__all__ = ["Request", "add_last_words", "read_ending", "read_fetched"]
+
 _LOG_SOURCE = "log"
+_GAP = "it has printed more since the last check than a check reads, so some lines were skipped"
 _FRAME = rb" (\d{1,12})/(\d{1,12}) \["  # 41%|████  | 82/200 [00:09<00:13, 8.7it/s]
 
 
@@ -22,9 +26,25 @@ def read_fetched(output: Output, request: Request, snapshot: Snapshot) -> Log:
     log = read_source(source, request, _cursor(output, before), has_state=snapshot.past is not None)
     if output.skips_frames:
         _forget_stale_steps(log, output.text)
+    if output.transcript:
+        add_pace(log.numbers, output.transcript.times)
+    if output.has_gap and before.cursors:
+        log.notes.append(_GAP)
     if output.start and not log.earlier and not log.rewritten:
         _restore_beginning(log, before, output.start)
     return log
+
+
+def read_ending(output: Output, request: Request) -> Log:
+    """For the output of something that has ended, and that no other check goes on from."""
+    source = FetchedText(output.name, output.text, output.modified, output.start)
+    return read_source(source, replace(request, over=True, pids=()))
+
+
+def add_last_words(log: Log, output: Output, request: Request) -> None:
+    """The part of a job that fails first has the cause. The others' errors follow from it."""
+    first = read_ending(output, request)
+    log.failure, log.outlived, log.tail, log.ending = first.failure, first.outlived, first.tail, first.ending
 
 
 def _cursor(output: Output, before: RunState) -> Cursor | None:

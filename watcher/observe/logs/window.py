@@ -1,4 +1,4 @@
-"""Makes a log of output that is seen through a sliding window: a pane, or the bounded tail of a container's log.
+"""Makes a log of output that is seen through a sliding window: a pane of tmux or screen.
 
 A window has no offsets. Its top is lost as it fills, and its last lines may be drawn again. So each check finds the
 place where the last one stopped, and adds what follows to a transcript, whose offsets never change:
@@ -9,6 +9,8 @@ place where the last one stopped, and adds what follows to a transcript, whose o
 
 import zlib
 from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
 
 from watcher.model.runner import Output, Transcript
 from watcher.support.redact import redact
@@ -37,11 +39,18 @@ def extended(
     name: str, kept: Transcript, lines: Sequence[str], new: Sequence[str], modified: float, secrets: Iterable[str]
 ) -> Output:
     """The transcript with the `new` lines added. `lines` are the whole window, last written at `modified`."""
-    text = (kept.text + redact("".join(f"{line}\n" for line in new), secrets)).encode()
-    dropped = text.find(b"\n", len(text) - _KEPT_BYTES) + 1 if len(text) > _KEPT_BYTES else 0
+    output = with_text(kept, redact("".join(f"{line}\n" for line in new), secrets), modified)
     marks = tuple(map(_mark, lines[-_MARKED_LINES:]))
-    transcript = Transcript(text[dropped:].decode(), kept.start + dropped, modified, marks, len(lines) - len(marks))
-    return Output(name, text, modified, kept.start, transcript)
+    transcript = replace(output.transcript or kept, marks=marks, marks_at=len(lines) - len(marks))
+    return replace(output, name=name, transcript=transcript)
+
+
+def with_text(kept: Transcript, masked: str, modified: float) -> Output:
+    """This check reads all of the text, and its end is kept for the next."""
+    text = (kept.text + masked).encode()
+    dropped = text.find(b"\n", len(text) - _KEPT_BYTES) + 1 if len(text) > _KEPT_BYTES else 0
+    transcript = replace(kept, text=text[dropped:].decode(), start=kept.start + dropped, modified=modified)
+    return Output(kept.source, text, modified, kept.start, transcript)
 
 
 def unchanged(name: str, kept: Transcript) -> Output:

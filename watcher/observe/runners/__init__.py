@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Protocol, cast
+from typing import Any, Protocol, cast
 
 from watcher.jobfile.schema import LOG_ONLY, Job
 from watcher.model.log import Log
@@ -16,7 +16,7 @@ Watched = tuple[Job, RunState | None]  # a job, and what is kept of its last run
 
 class Runner(Protocol):
     SUBJECT: str  # as in "cannot read the process"
-    IS_LOCAL: bool  # it only reads this machine, whose GPUs may then be the job's
+    IS_LOCAL: bool  # it only reads this machine's processes and files
     CRON_NEEDS: CronNeeds
 
     def poll(self, jobs: Sequence[Watched], seconds: float) -> list[RunnerStatus | Failed]:
@@ -28,6 +28,13 @@ class Runner(Protocol):
 
     def is_same_run(self, status: RunnerStatus, past: RunState, log: Log | None) -> bool:
         """Is this the run that the last check saw?"""
+
+
+class Describer(Runner, Protocol):
+    """A runner whose key is also a flag of `init`."""
+
+    def describe(self, job: Job) -> dict[str, Any]:
+        """The keys of a lasting job file, `name` first. Raises WatcherError if there is no such job."""
 
 
 def load(name: str) -> Runner:

@@ -15,7 +15,7 @@ from watcher.observe.kernels import kernel_of
 
 def look(job: Job, snapshot: Snapshot) -> dict[str, object]:
     """A probe. It adds what it finds to the runner's status."""
-    if not snapshot.runner or not snapshot.process:
+    if not snapshot.runner or not snapshot.process or snapshot.runner.output:
         return {}
     status = replace(snapshot.runner, process=replace(snapshot.process))
     before = snapshot.last_check or RunState()

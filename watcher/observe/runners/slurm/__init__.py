@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
+from watcher.jobfile import writer
 from watcher.jobfile.schema import Job
 from watcher.model.log import Log
 from watcher.model.run import RunState
@@ -11,6 +13,7 @@ from watcher.observe.runners import Watched
 from watcher.observe.runners.slurm.allocation import Allocation
 from watcher.observe.runners.slurm.fields import node_names
 from watcher.observe.runners.slurm.queries import Query, read_allocations
+from watcher.support.errors import WatcherError
 from watcher.support.isolate import Failed
 
 SUBJECT = "Slurm"
@@ -49,6 +52,21 @@ def is_same_run(status: RunnerStatus, past: RunState, log: Log | None) -> bool:
         return past.chained and not past.ending  # the next job of a chain
     was_requeued = status.restarts > past.restarts or (past.ending and status.live)
     return not was_requeued
+
+
+def describe(job: Job) -> dict[str, Any]:
+    id = str(job.slurm)
+    [allocation] = read_allocations([Query(id)])
+    if isinstance(allocation, Failed):
+        raise WatcherError(allocation.why)
+    if allocation.state == "FORGOTTEN":
+        raise WatcherError(f"Slurm knows no job {id}")
+    name = writer.plain_name(allocation.name) or f"slurm-{id}"
+    keys: dict[str, Any] = {"name": name, "slurm": int(id) if id.isdigit() else id}
+    # Slurm may forget the logs minutes after the end, so they go into the file unless their names can change.
+    if allocation.logs and not allocation.requeue_renames_logs and all(map(writer.is_literal, allocation.logs)):
+        keys["log"] = writer.one_or_list(allocation.logs)
+    return keys
 
 
 def _status(allocation: Allocation, job: Job) -> RunnerStatus:

@@ -1,0 +1,29 @@
+"""Times a log that has no clock of its own by when its lines arrived."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+
+from watcher.model.series import Numbers
+
+_FEWEST_SECONDS = 20
+_FEWEST_LINES = 4
+
+
+def add_pace(numbers: Numbers, times: Sequence[tuple[int, float]]) -> None:
+    """Each of the `times` is an offset, and when the text up to it had arrived."""
+    loss, pacing, progress = numbers.series.get("loss"), numbers.pacing, numbers.progress
+    if not loss or not times or pacing.line_gap or (pacing.lines or 0) < _FEWEST_LINES:
+        return
+    first, last = loss.points[0].position, loss.last.position
+    (start, began), (end, ended) = _arrival(first, times), _arrival(last, times)
+    if ended - began < _FEWEST_SECONDS:
+        return
+    took = (ended - began) * (last - first) / (end - start)  # the times are only a sample of the lines
+    pacing.line_gap = took / ((pacing.lines or _FEWEST_LINES) - 1)
+    made = (progress.fraction or 0) - pacing.fraction_at_start
+    if progress.eta_seconds is None and progress.fraction and made > 0:
+        progress.eta_seconds = max(0, 1 - progress.fraction) * took / made
+
+
+def _arrival(position: int, times: Sequence[tuple[int, float]]) -> tuple[int, float]:
+    return times[min(bisect_right(times, position, key=lambda each: each[0]), len(times) - 1)]

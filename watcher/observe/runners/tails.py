@@ -1,0 +1,154 @@
+"""Makes a log of the bounded tails that an engine gives, check after check.
+
+tail = Tail(f"pod {uid}, restart {count}", past, job.secrets)
+output = tail.extended(pieces, is_whole=len(pieces) < MOST_PIECES, started=started, is_over=False)
+"""
+
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from watcher.model.run import RunState
+from watcher.model.runner import Output, Transcript
+from watcher.observe.logs import window
+from watcher.support.redact import redact
+
+MOST_PIECES = 5000  # to ask for
+MOST_BYTES = 2**20  # of the newest pieces, that are read
+
+_BUFFER_BYTES = 4096  # so much at once has waited in a buffer
+_AT_ONCE_SECONDS = 1
+_MOST_TIMES = 64
+_SOME_BYTES = 1  # how many came before a tail is not known
+_WHOLE_PART = re.compile(rb"(?s).*[\r\n]")
+_FIRST_FRAME = re.compile(rb"[^\r\n]*(?=\r(?!\n))")
+
+
+class Piece(Struct, frozen=True):
+    """One entry of an engine's log: a line with its line break, or a part of a long one with none."""
+
+    text: bytes
+    at: float  # the engine's stamp
+    stream: int = 0  # the parts of one stream's line may have another stream's lines between them
+
+
+class Tail:
+    def __init__(self, name: str, past: RunState | None, secrets: Sequence[str]) -> None:
+        """`name` must change with the log, as after a restart."""
+        is_known = past and past.transcript.source == name
+        self._kept = past.transcript if past and is_known else Transcript(source=name)
+        self._secrets = secrets
+
+    @property
+    def seen_until(self) -> float | None:
+        """The stamp of the last piece that an earlier check has read."""
+        return self._kept.stamp or None
+
+    def reaches_back(self, pieces: Sequence[Piece]) -> bool:
+        """Do they go back to where the last check stopped?"""
+        return self._last_seen(pieces) is not None
+
+    def unchanged(self, started: float | None = None) -> Output:
+        """For a log that cannot be read, or is gone."""
+        kept = replace(self._kept, modified=self._kept.modified or started or 0)
+        return replace(window.unchanged(kept.source, kept), skips_frames=True, is_held_back=True)
+
+    def extended(self, pieces: Sequence[Piece], *, is_whole: bool, started: float, is_over: bool) -> Output:
+        """`pieces` are in the log's order. `is_whole`: none has been left out before them, unless it was seen."""
+        newest = _newest(pieces)
+        is_whole = is_whole and len(newest) == len(pieces)
+        first_new = self._first_new(newest)
+        has_gap = not is_whole and not first_new
+        lines = [line for index, line in _lines(newest, is_whole, is_over) if index >= first_new]
+        if not lines:
+            return self.unchanged(started)
+        kept = self._kept
+        if has_gap and not kept.text:
+            kept = replace(kept, start=kept.start + _SOME_BYTES)
+        output = window.with_text(kept, self._masked(lines), max(kept.modified, *(line.at for line in lines)))
+        transcript = replace(
+            output.transcript or kept,
+            marks=(_mark(newest[-1]),),
+            stamp=newest[-1].at,
+            times=_times(kept, lines, len(output.text)),
+            comes_in_bursts=_is_a_burst(newest[first_new:]),
+        )
+        return replace(output, transcript=transcript, skips_frames=True, is_held_back=True, has_gap=has_gap)
+
+    def _masked(self, lines: list[Piece]) -> str:
+        return redact(b"".join(line.text for line in lines).decode(errors="replace"), self._secrets)
+
+    def _last_seen(self, pieces: Sequence[Piece]) -> int | None:
+        kept = self._kept
+        same_stamp = [index for index, piece in enumerate(pieces) if piece.at == kept.stamp]
+        return next((index for index in reversed(same_stamp) if _mark(pieces[index]) in kept.marks), None)
+
+    def _first_new(self, pieces: Sequence[Piece]) -> int:
+        """By place rather than by stamp: Docker gives each part of a long line the stamp of the first."""
+        if (seen := self._last_seen(pieces)) is not None:
+            return seen + 1
+        return next((index for index, piece in enumerate(pieces) if piece.at >= self._kept.stamp), len(pieces))
+
+
+def _mark(piece: Piece) -> int:
+    return zlib.crc32(piece.text)
+
+
+def _newest(pieces: Sequence[Piece]) -> Sequence[Piece]:
+    """Of a piece that is too long by itself, the end."""
+    room = MOST_BYTES
+    for index in reversed(range(len(pieces))):
+        piece = pieces[index]
+        if len(piece.text) > room:
+            return [replace(piece, text=piece.text[len(piece.text) - room :]), *pieces[index + 1 :]]
+        room -= len(piece.text)
+    return pieces
+
+
+def _lines(pieces: Sequence[Piece], is_whole: bool, is_over: bool) -> Iterator[tuple[int, Piece]]:
+    """Whole lines, and whole frames of bars, each with the index of the piece that completes it.
+
+    Half a frame must never be read: `345/1000` would be step 5, or step 345 of 10.
+    """
+    rests: dict[int, tuple[int, bytes]] = {}
+    for index, piece in enumerate(pieces):
+        if piece.stream in rests:
+            text = rests[piece.stream][1] + piece.text
+        else:
+            text = piece.text if is_whole else _without_first_frame(piece.text)
+        whole = match[0] if (match := _WHOLE_PART.match(text)) else b""
+        rests[piece.stream] = index, text[len(whole) :]
+        if whole:
+            yield index, replace(piece, text=_ended(whole))
+    for index, rest in sorted(rests.values()):
+        if rest and (is_over or len(pieces[index].text) < _BUFFER_BYTES):  # else the engine has cut it
+            yield index, replace(pieces[index], text=_ended(rest))
+
+
+def _without_first_frame(text: bytes) -> bytes:
+    match = _FIRST_FRAME.match(text)
+    return text[match.end() :] if match else text
+
+
+def _ended(text: bytes) -> bytes:
+    return text if text.endswith(b"\n") else text.rstrip(b"\r") + b"\n"
+
+
+def _times(kept: Transcript, lines: list[Piece], size: int) -> tuple[tuple[int, float], ...]:
+    """Evenly spread. `size` is that of the kept text with the lines, which masking may have made shorter."""
+    offset = kept.start + len(kept.text.encode())
+    scale = (kept.start + size - offset) / sum(len(line.text) for line in lines)
+    times, length = [each for each in kept.times if each[0] >= kept.start], 0
+    for line in lines:
+        length += len(line.text)
+        times.append((offset + round(length * scale), line.at))
+    stride = len(times) // _MOST_TIMES + 1
+    return tuple(times[::-stride][::-1])
+
+
+def _is_a_burst(pieces: Sequence[Piece]) -> bool:
+    last = [piece for piece in pieces if abs(pieces[-1].at - piece.at) < _AT_ONCE_SECONDS]
+    return sum(len(piece.text) for piece in last) >= _BUFFER_BYTES
