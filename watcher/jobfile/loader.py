@@ -49,6 +49,7 @@ def load(
         context.errors.append(f"{path}: the file is empty; a job needs a key such as `log` or `pid`")
     job = _build(_merge(defaults, own), path, context)
     _require_one_runner(job, own, context)
+    _require_output_on_the_hub(job, own, context)
     if context.errors:  # the defaults' targets are added, so that the errors reach someone
         fallback = _build(defaults, path, ReadContext(context.variables)).notify
         return replace(job, errors=tuple(context.errors), notify=_distinct([*fallback, *job.notify]))
@@ -70,6 +71,12 @@ def _require_one_runner(job: Job, own: Node, context: ReadContext) -> None:
     elif not (given or job.log or job.named_tracker or context.errors):
         keys = ", ".join(f"`{key}`" for key in _RUNNER_KEYS)
         context.reject(own, "", f"nothing to watch; give a `log`, or one of {keys}")
+
+
+def _require_output_on_the_hub(job: Job, own: Node, context: ReadContext) -> None:
+    if job.hf_job and not all(name.startswith("hf://") for name in job.expect):
+        why = "the disk of a Hugging Face Job goes with it; name what it pushes, as in hf://OWNER/NAME"
+        context.reject(_find(own, "expect") or own, "expect", why)
 
 
 def _with_held_files(job: Job) -> Job:

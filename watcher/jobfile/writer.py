@@ -19,11 +19,15 @@ _HINTS = {
     "expect": "expect: out/model.safetensors                        # what the run must have saved by its end",
     "thresholds": "thresholds: {alpha: 2.0, vram: 95%, stall: 15m}",
 }
+_HINTS_FOR_THE_HUB = {
+    "expect": "expect: hf://OWNER/MODEL/*.safetensors               # what the run must have pushed by its end"
+}
 
 
 def job_text(title: str, keys: Mapping[str, Any]) -> str:
     body = yaml.safe_dump(dict(keys), sort_keys=False, allow_unicode=True, width=_NO_WRAPPING)
-    hints = "".join(f"# {hint}\n" for key, hint in _HINTS.items() if key not in keys)
+    known = _HINTS | _HINTS_FOR_THE_HUB if "hf_job" in keys else _HINTS
+    hints = "".join(f"# {hint}\n" for key, hint in known.items() if key not in keys)
     return f"# {' '.join(title.split())}\n{body}\n{hints}"
 
 

@@ -72,6 +72,7 @@ History = Literal[
     "at_once",  # the trouble began with the first steps
     "checkpoint",  # its value is the path of the last one
     "launched",  # by `watcher launch`
+    "may_have_pushed",  # it has trained for a while, and its disk goes with it
     "may_have_saved",  # it has trained for a while, and no checkpoint is known
     "time_to_ask",  # its value says how long the run needs
     "trained",

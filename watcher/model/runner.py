@@ -1,5 +1,6 @@
 """What a runner says about a job, in words that fit any of them."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -14,6 +15,7 @@ from watcher.model.severity import Severity
 RunnerPhase = Literal["pending", "running", "paused", "ended", "untracked"]
 
 NO_CAUSE = "gone"  # among a runner's advice: for an end of which nothing is known
+SLOW_START, HANG = "slow start", "hang"  # likewise, for the rule `stall`. They replace the usual advice.
 
 
 class Obstacle(Struct, frozen=True):
@@ -75,6 +77,8 @@ class RunnerStatus(Struct, kw_only=True):
     summary: str = ""  # in place of that cause's own
     evidence: str = ""  # what the runner says of the job, to quote
     advice: dict[str, list[str]] = {}  # by cause: what to do about it here, such as the flag that asks for more RAM
+    time_flag: str = ""  # how to ask it for a time limit, as in `--timeout {minutes}m`
+    loses_disk: bool = False  # what the job has not uploaded goes with it
     forgotten: str | None = None  # it no longer knows the job: what to say if no log stands in
 
     logs: list[str] = []
@@ -112,3 +116,5 @@ class CronNeeds(Struct, frozen=True):
     programs: tuple[str, ...] = ()
     credentials: tuple[str, ...] = ()  # variables that it would use, but that must not stand in a crontab
     asks_hub: bool = False  # then it needs the Hub's token and variables
+    uses_env_file: bool = False  # the variables of the job's `env_file` are set while it is asked
+    more: "Callable[[], CronNeeds] | None" = None  # finds those that depend on the user's settings

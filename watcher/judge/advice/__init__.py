@@ -8,6 +8,7 @@ from typing import Literal
 
 from watcher.jobfile.schema import Job
 from watcher.judge.diagnosis import Diagnosis
+from watcher.model.runner import RunnerStatus
 from watcher.model.series import Point
 from watcher.model.snapshot import Snapshot
 from watcher.support import units
@@ -52,6 +53,18 @@ def recent_error(job: Job, snapshot: Snapshot) -> list[str]:
     return [line] if line else []
 
 
-def ask_for_time(needed: float) -> str:
-    to_ask = units.duration(math.ceil(needed * (1 + _TIME_MARGIN) / 60) * 60)
+def ask_for_time(needed: float, runner: RunnerStatus | None) -> str:
+    to_ask = _as_limit(needed * (1 + _TIME_MARGIN), runner)
     return f"at its pace the run needs {units.duration(needed)}: ask for {to_ask}, which is {_TIME_MARGIN:.0%} more"
+
+
+def guess_at_time(had: float, runner: RunnerStatus) -> str:
+    """For a run that ran out of time, and whose pace is not known."""
+    to_ask = _as_limit(2 * had, runner)
+    return f"it had {units.duration(had)}, and its pace cannot be read: ask for at least {to_ask}"
+
+
+def _as_limit(seconds: float, runner: RunnerStatus | None) -> str:
+    minutes = math.ceil(seconds / 60)
+    flag = f" (`{runner.time_flag.format(minutes=minutes)}`)" if runner and runner.time_flag else ""
+    return units.duration(minutes * 60) + flag

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from typing import get_args
 
 from watcher.jobfile.schema import Job
-from watcher.judge.advice import ask_for_time, signs
+from watcher.judge.advice import ask_for_time, guess_at_time, signs
 from watcher.judge.advice.settings import setting_names
 from watcher.judge.quoting import file_named_in, lines_of, setting_named_in
 from watcher.model.facts import Fact, Facts, Phase, Task
 from watcher.model.log import Failure, Log
+from watcher.model.runner import RunnerStatus
 from watcher.model.series import Numbers, Point
 from watcher.model.snapshot import Snapshot
 from watcher.support.redact import shorten
@@ -124,13 +125,30 @@ def _history(job: Job, snapshot: Snapshot, onset: Point | None) -> Facts:
         facts["trained"] = ""
     if _began_at_once(numbers, onset):
         facts["at_once"] = ""
+    return facts | _way_back(job, snapshot) | _time_to_ask(job, snapshot)
+
+
+def _way_back(job: Job, snapshot: Snapshot) -> Facts:
+    has_had_time_to_save = not _began_at_once(snapshot.numbers, None)
+    if snapshot.runner and snapshot.runner.loses_disk:
+        return {"may_have_pushed": ""} if has_had_time_to_save else {}
     if snapshot.checkpoints.last:
-        facts["checkpoint"] = shorten(snapshot.checkpoints.last, _LONGEST_PATH, job.secrets)
-    elif not _began_at_once(numbers, None):
-        facts["may_have_saved"] = ""
+        return {"checkpoint": shorten(snapshot.checkpoints.last, _LONGEST_PATH, job.secrets)}
+    return {"may_have_saved": ""} if has_had_time_to_save else {}
+
+
+def _time_to_ask(job: Job, snapshot: Snapshot) -> Facts:
+    runner = snapshot.runner
     if needed := _time_needed(job, snapshot):
-        facts["time_to_ask"] = ask_for_time(needed)
-    return facts
+        return {"time_to_ask": ask_for_time(needed, runner)}
+    if runner and runner.time_flag and (had := _time_given(runner)):
+        return {"time_to_ask": guess_at_time(had, runner)}
+    return {}
+
+
+def _time_given(runner: RunnerStatus) -> float | None:
+    """For a job that has reached its limit, whether or not its runner names that."""
+    return runner.limit or (runner.ended - runner.started if runner.started and runner.ended else None)
 
 
 def _has_trained(numbers: Numbers) -> bool:
@@ -161,10 +179,13 @@ def _was_well_under_way(onset: Point, numbers: Numbers) -> bool:
 
 def _time_needed(job: Job, snapshot: Snapshot) -> float | None:
     """The limit that ended the job is its runner's before the job file's."""
-    limit = (snapshot.runner.limit if snapshot.runner else None) or job.deadline
-    progress = snapshot.numbers.progress
+    runner, progress = snapshot.runner, snapshot.numbers.progress
+    limit = (runner.limit if runner else None) or job.deadline
     if not (spent := snapshot.numbers.pacing.elapsed or limit):
         return None
+    if runner and runner.time_flag and (had := _time_given(runner)) and progress.fraction:
+        rest = progress.eta_seconds or spent / progress.fraction - spent
+        return max(had, spent) + rest  # the limit also pays for installing, downloading and uploading
     if progress.eta_seconds:
         return spent + progress.eta_seconds
     return spent / progress.fraction if progress.fraction else None

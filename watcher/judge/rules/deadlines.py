@@ -14,6 +14,8 @@ _WARM_UP_SHARE = 0.01
 _WARM_UP_STEPS = 20
 _LEAST_SHARE_TO_TIME = 0.02
 _LEAST_OVERDUE_SECONDS = 60
+_SAVE = "make sure that it saves a checkpoint before the limit"
+_PUSH = "its disk goes with it at the limit: unless it pushes its checkpoints, cancel it and start it again"
 
 
 @rule(setting(lambda job: job.deadline))
@@ -32,7 +34,7 @@ def _against_limit(context: RuleContext) -> Findings:
         return
     if spent + left > limit:
         summary = f"it needs {units.duration(left)} more, and has {units.duration(limit - spent)} left"
-        advice = ["make sure that it saves a checkpoint before the limit", ask_for_time(spent + left)]
+        advice = [_PUSH if runner and runner.loses_disk else _SAVE, ask_for_time(spent + left, runner)]
         yield Alert("warning", summary, advice=advice)
     elif well_below(spent + left, limit):
         yield Cleared()

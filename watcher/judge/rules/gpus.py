@@ -14,6 +14,8 @@ _CPU_ADVICE = [
     "run `watcher doctor` in the job's environment; check CUDA_VISIBLE_DEVICES and the model's device",
     "if the job is meant for the CPU, set `gpus: []`",
 ]
+_REMOTE_CPU_ADVICE = ["check that its torch is a CUDA build, and that the model is moved to the GPU", _CPU_ADVICE[-1]]
+_UNUSED_BYTES = 32 * 2**20
 _FALLBACK_CUES = (b"to cpu", b"the cpu", b"on cpu", b"using cpu", b"cuda initialization", b"), used: false")
 
 
@@ -108,6 +110,9 @@ def cpu_only(context: RuleContext) -> Findings:
     snapshot, driver = context.snapshot, context.snapshot.driver
     if not context.running:
         return
+    if not snapshot.is_local and snapshot.gpus:
+        yield from _on_remote_cards(context)
+        return
     if not (snapshot.process and driver) or driver.unread:
         yield from _fallen_back(context)
         return
@@ -116,6 +121,20 @@ def cpu_only(context: RuleContext) -> Findings:
         yield from _on_the_cpu(context, driver)
     elif not all(card.unread for card in cards):
         yield Cleared()
+
+
+def _on_remote_cards(context: RuleContext) -> Findings:
+    """A process that has so much as opened a card holds more than that."""
+    cards = context.snapshot.gpus
+    if any(card.used_bytes is None or card.used_bytes > _UNUSED_BYTES or card.utilization for card in cards):
+        yield Cleared()
+    elif context.numbers.series.get("loss") and not context.numbers.pacing.complete and not _has_held_vram(context):
+        summary = f"it trains on the CPU, and its {cards[0].name or 'GPU'} stands unused"
+        yield Alert("warning", summary, evidence=_said_of_a_fallback(context), advice=_REMOTE_CPU_ADVICE)
+
+
+def _has_held_vram(context: RuleContext) -> bool:
+    return any((sample.vram or 0) > _UNUSED_BYTES for sample in context.history.samples)
 
 
 def _on_the_cpu(context: RuleContext, driver: Driver) -> Findings:

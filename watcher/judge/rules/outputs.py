@@ -16,6 +16,10 @@ _HUB_ADVICE = [
     "Trainer ignores a failed upload: rescue the local output before the machine goes",
     "set push_to_hub=True and hub_model_id, and use a write token",
 ]
+_LOST_DISK_ADVICE = [
+    "its disk has gone with it, so what it did not push must be trained again",
+    "set push_to_hub=True and hub_model_id, and give the job a write token (`--secrets HF_TOKEN`)",
+]
 
 
 @rule()
@@ -30,7 +34,7 @@ def expect(context: RuleContext) -> Findings:
 
 def _not_saved(context: RuleContext, artifact: Artifact) -> Alert:
     name = artifact.name.removeprefix(f"{context.job.path.parent}/")
-    advice = _HUB_ADVICE if name.startswith("hf://") else _FILE_ADVICE
+    advice = _hub_advice(context) if name.startswith("hf://") else _FILE_ADVICE
     if artifact.maybe_private:
         advice = [*advice, "the Hub gives the same answer for a private repository: check the token's access"]
         summary = f"it finished, but {name} is missing, or this token may not see it"
@@ -40,6 +44,11 @@ def _not_saved(context: RuleContext, artifact: Artifact) -> Alert:
     evidence = [f"last written {datetime.fromtimestamp(artifact.modified):%Y-%m-%d %H:%M}"]
     summary = f"it finished, but {name} is older than the run"
     return Alert("critical", summary, evidence=evidence, advice=advice, subject=name)
+
+
+def _hub_advice(context: RuleContext) -> list[str]:
+    runner = context.snapshot.runner
+    return _LOST_DISK_ADVICE if runner and runner.loses_disk else _HUB_ADVICE
 
 
 def _run_began(context: RuleContext) -> float:

@@ -5,6 +5,7 @@ from watcher.judge.context import RuleContext
 from watcher.judge.rule import Findings, rule, setting
 from watcher.judge.rules.liveness import error, is_stuck_on_error
 from watcher.model.process import Terminal
+from watcher.model.runner import HANG, SLOW_START
 from watcher.model.severity import Severity
 from watcher.model.verdict import Alert, Cleared, Traits
 from watcher.support import units
@@ -90,7 +91,7 @@ def _hang(context: RuleContext) -> Alert | None:
     if not limit or still_for <= max(limit + _unsaved_for(context), _TIMES_ITS_PACE * _line_gap(context)):
         return None
     summary = f"no progress for {units.duration(still_for)}{context.where()}"
-    return _stalled(context, "critical", summary, [_RARE_LOGGING])
+    return _stalled(context, "critical", summary, [_RARE_LOGGING], HANG)
 
 
 def _slow_start(context: RuleContext) -> Alert | None:
@@ -104,7 +105,7 @@ def _slow_start(context: RuleContext) -> Alert | None:
     what = "the first step has not ended" if pacing.at_zero else "no progress can be read"
     severity: Severity = "critical" if pacing.at_zero else "warning"
     summary = f"{what} after {units.duration(waited)}"
-    return _stalled(context, severity, summary, _STARTUP_ADVICE)
+    return _stalled(context, severity, summary, _STARTUP_ADVICE, SLOW_START)
 
 
 def _unsaved_for(context: RuleContext) -> float:
@@ -116,9 +117,11 @@ def _unsaved_for(context: RuleContext) -> float:
     return 0 if log_keeps_up else tracker.lag
 
 
-def _stalled(context: RuleContext, severity: Severity, summary: str, advice: list[str]) -> Alert:
+def _stalled(context: RuleContext, severity: Severity, summary: str, advice: list[str], kind: str) -> Alert:
     is_here = bool(context.snapshot.process)
     advice = advice if is_here else [_LOOK_THERE, *advice]
+    if runner := context.snapshot.runner:
+        advice = runner.advice.get(kind, advice)
     evidence = list(dict.fromkeys([*recent_error(context.job, context.snapshot), *context.log.tail[-1:]]))
     return Alert(severity, summary, evidence=evidence, advice=advice, wants_stacks=is_here)
 

@@ -8,6 +8,10 @@ RETRIED = ("retry", "skipping", "warning")  # the job caught the error, and goes
 RESUME = (
     Tip("resume from {checkpoint}", when="checkpoint"),
     Tip("resume from the last checkpoint, if it saved one", when="may_have_saved"),
+    Tip(
+        'its disk goes with it: it can resume only from a checkpoint that it pushed (hub_strategy="checkpoint")',
+        when="may_have_pushed",
+    ),
 )
 IF_NOT_MEANT = (
     Tip("if that was not meant, resume from {checkpoint}", when="checkpoint"),
