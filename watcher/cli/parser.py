@@ -129,7 +129,7 @@ def _init(parser: ArgumentParser) -> None:
 
 def _doctor(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("files", nargs="*", metavar="FILE", help="Python, YAML or shell; parsed, never run")
+    add("files", nargs="*", metavar="FILE", help="a script, notebook, config, dataset or model's folder; never run")
     _add_need(parser)
     add("--send", action="store_true", help="send a test message with a picture")
     add("--json", action="store_true", help="print one JSON object")
@@ -156,7 +156,7 @@ _COMMANDS = (
     ("list", _list, "Show the installed jobs."),
     ("watch", _watch, "Check in a foreground loop, and keep state, where there is no cron."),
     ("init", _init, "Write a job file for a process, a container, or a job on a cluster or the Hub."),
-    ("doctor", _doctor, "Say whether this machine, and these scripts or configs, are ready to train."),
+    ("doctor", _doctor, "Say whether this machine, and these scripts, datasets or models, are ready to train."),
     ("completion", _completion, "Print a shell's completion script."),
     ("schema", _no_arguments, "Print the job file's JSON Schema, for editors."),
 )

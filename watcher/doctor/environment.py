@@ -20,7 +20,7 @@ _ASK_VERSIONS = """
 import json
 from importlib import metadata
 versions = {}
-for name in ("transformers", "trl"):
+for name in ("transformers", "trl", "datasets"):
     try:
         versions[name] = metadata.version(name)
     except metadata.PackageNotFoundError:
@@ -38,7 +38,7 @@ class Environment(Struct):
 
 
 def read(gpu_count: int) -> Environment:
-    return Environment(bool(hub_token(os.environ)), _versions(), gpu_count)
+    return Environment(bool(hub_token(os.environ)), versions(), gpu_count)
 
 
 def find_python() -> str | None:
@@ -63,7 +63,7 @@ def _last_line(text: str) -> str:
     return line
 
 
-def _versions() -> dict[str, Version]:
+def versions() -> dict[str, Version]:
     if not (python := find_python()):
         return {}
     try:

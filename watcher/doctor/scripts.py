@@ -39,7 +39,9 @@ def _examine_one(name: str, training_environment: Environment) -> list[Finding]:
         return [Finding("file", "unknown", describe(error), "check the path")]
     found = _find_traps(path, text, training_environment)
     if found is None:
-        return [Finding("file", "unknown", f"{name} is not Python, YAML, JSON or shell", "give it its usual extension")]
+        return [
+            Finding("file", "unknown", f"{name} is not Python, YAML, JSON, CSV or shell", "give it its usual extension")
+        ]
     in_order = sorted({(line, trap.summary, trap.severity, trap.fix) for line, trap in found})
     return [Finding("file", severity, f"{name}:{line}: {summary}", fix) for line, summary, severity, fix in in_order]
 

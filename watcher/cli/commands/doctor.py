@@ -6,7 +6,7 @@ from argparse import Namespace
 
 import msgspec
 
-from watcher.doctor import gpus, machine, scheduling, scripts, targets, torch_build
+from watcher.doctor import files, gpus, machine, scheduling, targets, torch_build
 from watcher.jobfile import loader
 from watcher.model.severity import EXIT_CODE, worst
 from watcher.observe.gpu.driver import read_driver
@@ -25,10 +25,11 @@ def run(arguments: Namespace) -> int:
         *machine.disks(),
         *scheduling.examine(),
         *targets.examine(defaults, arguments.config or loader.default_config(), arguments.send),
-        *scripts.examine(arguments.files, len(cards)),
+        *files.examine(arguments.files, cards, devices),
     ]
     for finding in findings:
         finding.summary = redact(finding.summary, defaults.secrets)
+        finding.fix = finding.fix and redact(finding.fix, defaults.secrets)
     status = worst(finding.severity for finding in findings)
     fields = msgspec.to_builtins(findings)
     if arguments.json:

@@ -1,0 +1,1 @@
+"""Whether a local model fits the GPUs. `report.py` is the way in."""
