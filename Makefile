@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slurm bench
+.PHONY: demo test test-slurm test-containers bench
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -22,6 +22,13 @@ test: .venv/ready
 test-slurm: .venv/ready
 	DB=1 tests/helpers/slurm_up.sh up
 	tests/helpers/slurm_up.sh run $(BIN)/pytest -q -m slurm; status=$$?; tests/helpers/slurm_up.sh down; exit $$status
+
+# Needs root and cgroup v1. It unpacks Docker, Podman and Kubernetes, and runs them in namespaces of their own.
+test-containers: .venv/ready
+	PODMAN=1 tests/helpers/docker_up.sh up
+	tests/helpers/kube_up.sh up || { tests/helpers/docker_up.sh down; exit 1; }
+	tests/helpers/kube_up.sh run $(BIN)/pytest -q -m containers; status=$$?; \
+		tests/helpers/kube_up.sh down; tests/helpers/docker_up.sh down; exit $$status
 
 # Measures an ordinary install, beside a peer that has an environment of its own.
 bench:

@@ -7,7 +7,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 from helpers.chat_mock import ChatMock
+from helpers.fake_engine import Engine
 from helpers.user import BIN, SPOOL, User
 
 SUPPORT = Path(__file__).parent / "helpers"
@@ -101,3 +103,12 @@ def chat(monkeypatch):
         for name, value in mock.env().items():
             monkeypatch.setenv(name, value)
         yield mock
+
+
+@pytest.fixture
+def engine(user, monkeypatch):
+    """A Docker with no container yet, and a job file for one named sft."""
+    with Engine(user.home / "docker.sock") as server:
+        monkeypatch.setenv("DOCKER_HOST", server.address)
+        user.write("job.yaml", yaml.safe_dump({"container": "sft", "notify": [user.inbox_target]}))
+        yield server

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from watcher.judge import held_back
 from watcher.judge.context import RuleContext
 from watcher.judge.rules.stalls import awaits_second_look
 from watcher.model.run import ENDED
@@ -42,9 +43,12 @@ def _on_the_runner(context: RuleContext) -> Iterator[str]:
     snapshot = context.snapshot
     if not snapshot.runner:
         return
-    if snapshot.runner.forgotten and snapshot.log:
+    if snapshot.runner.forgotten and snapshot.log and not snapshot.runner.notes:
         yield f"{snapshot.runner_name} has forgotten the job, so the log alone is judged"
     yield from snapshot.runner.notes
+    is_unseen = context.running and not context.numbers.pacing.began and "log" not in snapshot.blind
+    if is_unseen and held_back.output_of(context):
+        yield f"no step shows yet, and a progress bar is held back for some 200 steps; {held_back.SHOW_IT}"
 
 
 def _on_the_end(context: RuleContext) -> Iterator[str]:

@@ -10,6 +10,8 @@ class Mounts(Struct, frozen=True):
 
     def outside(self, path: str) -> str | None:
         """This machine's path for one of the job's absolute paths, if it has one."""
+        if self == SHARED:  # as it is, since `..` after a link is not for us to resolve
+            return path
         path = os.path.normpath(path)
         inner = max((each for each in self.folders if f"{path}/".startswith(_as_folder(each))), key=len, default="")
         if not self.folders.get(inner):

@@ -44,6 +44,7 @@ class Transcript(Struct, frozen=True, omit_defaults=True):
     stamp: float = 0  # of the last piece that was read
     times: tuple[tuple[int, float], ...] = ()  # some offsets, and when the text up to each had arrived
     comes_in_bursts: bool = False  # its last lines had waited in a buffer
+    skips_frames: bool = False  # as in `Output`
 
 
 class Output(Struct, frozen=True):

@@ -70,6 +70,12 @@ def outputs_of(process: psutil.Process) -> Outputs:
     return Outputs(logs or _first_open_log(process), inherited)
 
 
+def redirections(process: psutil.Process) -> list[str]:
+    """The files that its output goes straight to, by its own names for them."""
+    is_a_file = {_stream(process.pid, n): os.path.isfile(f"/proc/{process.pid}/fd/{n}") for n in (_STDOUT, _STDERR)}
+    return list(filter(is_a_file.get, is_a_file))
+
+
 def unwrapped(process: psutil.Process) -> psutil.Process:
     """Goes down through wrappers such as a shell."""
     while child := _wrapped_child(process):

@@ -82,7 +82,7 @@ def _take_answer(job: Job, snapshot: Snapshot, answer: RunnerStatus | isolate.Fa
     _fill(snapshot, _with_runner(job, snapshot, answer))
     snapshot.is_local, snapshot.ram = answer.is_here, answer.ram
     snapshot.gpus = [gpu for gpu in answer.gpus if job.gpus is None or gpu.index in job.gpus]
-    snapshot.blind |= answer.unread
+    snapshot.blind |= {probe: why for probe, why in answer.unread.items() if probe != "log" or not job.log}
 
 
 def _local_runner(job: Job, snapshot: Snapshot) -> Fields:
@@ -175,10 +175,16 @@ def _read_log(where: Output | list[str], job: Job, snapshot: Snapshot) -> Log:
 
 
 def _add_last_words(log: Log, job: Job, snapshot: Snapshot) -> None:
-    if snapshot.runner and snapshot.runner.last_words:
+    """A job that logs to a file may still print its traceback."""
+    status = snapshot.runner
+    if not status:
+        return
+    is_unexplained = status.exit_code and not log.failure and all(os.path.isabs(each.path) for each in log.cursors)
+    if output := status.last_words or (status.output if is_unexplained else None):
         from watcher.observe.logs.fetched_log import Request, add_last_words
 
-        add_last_words(log, snapshot.runner.last_words, Request.for_job(job, over=True))
+        if output.text:
+            add_last_words(log, output, Request.for_job(job, over=True))
 
 
 def _log_of_attempt(job: Job, snapshot: Snapshot) -> Fields:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import msgspec
 
+from watcher.jobfile.schema import RUNNER_KEYS
 from watcher.judge.rules import RULE_IDS, RULES
 from watcher.model.run import State
 from watcher.model.severity import EXIT_CODE
@@ -200,7 +201,8 @@ def prometheus(reports: Sequence[Report]) -> str:
 
 def _metrics(reports: Sequence[Report]) -> str:
     plain = msgspec.to_builtins(reports)
-    return template("prometheus.j2", reports=plain, states=get_args(State), rules=RULE_IDS, codes=EXIT_CODE)
+    names = {"states": get_args(State), "rules": RULE_IDS, "runners": list(RUNNER_KEYS)}
+    return template("prometheus.j2", reports=plain, codes=EXIT_CODE, **names)
 
 
 def _writable(report: Report) -> Report:

@@ -1,5 +1,6 @@
 """Will the job finish inside its time limit?"""
 
+from watcher.judge import held_back
 from watcher.judge.advice import ask_for_time
 from watcher.judge.context import RuleContext, well_below
 from watcher.judge.movement import marks_of_checks
@@ -59,7 +60,14 @@ def time_left(context: RuleContext) -> float | None:
         left = _at_changed_pace(context) or _by_age(context)
     if left and _is_overdue(context, left):
         return None
-    return left
+    return _as_of_now(context, left) if left else left
+
+
+def _as_of_now(context: RuleContext, left: float) -> float:
+    """A job whose output is held back has gone on since its last line."""
+    if not held_back.output_of(context):
+        return left
+    return max(0, left - max(0, context.snapshot.now - context.log.modified))
 
 
 def _at_changed_pace(context: RuleContext) -> float | None:
@@ -72,7 +80,8 @@ def _at_changed_pace(context: RuleContext) -> float | None:
 
 def _by_age(context: RuleContext) -> float | None:
     fraction, started = context.numbers.progress.fraction, context.snapshot.started
-    if not started or not fraction:
+    output = context.snapshot.fetched
+    if not started or not fraction or (output and output.start):  # the steps since its start are not all in view
         return None
     made, took = fraction - context.numbers.pacing.fraction_at_start, context.log.modified - started
     if made < _LEAST_SHARE_TO_TIME or took < 1:

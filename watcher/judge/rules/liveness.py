@@ -1,5 +1,6 @@
 """Has the job died, with or without its process?"""
 
+from watcher.judge import held_back
 from watcher.judge.advice import advise
 from watcher.judge.context import RuleContext
 from watcher.judge.diagnosis import from_log, of_predecessor
@@ -115,5 +116,7 @@ def _is_still_after_an_error(context: RuleContext) -> bool:
     failure = context.log.failure
     if not failure or not context.running:
         return False
+    if held_back.output_of(context) and (not failure.certain or "log" in context.snapshot.blind):
+        return False  # the job may have caught it, and the steps since may not have been passed on
     unhandled = failure.last_word and not failure.handled and (failure.traceback or failure.cause.id == "gpu_oom")
     return (failure.certain or unhandled) and context.snapshot.now - _last_write(context) >= _STILL_SECONDS

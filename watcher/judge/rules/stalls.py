@@ -1,5 +1,8 @@
 """A job that lives, and does not move."""
 
+from msgspec.structs import replace
+
+from watcher.judge import held_back
 from watcher.judge.advice import recent_error
 from watcher.judge.context import RuleContext
 from watcher.judge.rule import Findings, rule, setting
@@ -15,8 +18,9 @@ _SAME_STEP_SECONDS = 60  # between a step's line in the log and its value in a t
 _STOPPED = "stopped process"
 _RARE_LOGGING = "if it only logs rarely, raise `thresholds.stall`"
 _LOOK_THERE = "on the job's machine, `py-spy dump --nonblocking --pid PID` on each rank shows where it is"
+_UNBUFFER = "output may be buffered: run with `python -u`"
 _STARTUP_ADVICE = [
-    "output may be buffered: run with `python -u`",
+    _UNBUFFER,
     "if it is still downloading, tokenising or compiling, raise `thresholds.startup`",
     "data-loader workers may be stuck: try num_workers=0",
 ]
@@ -36,7 +40,7 @@ def stall(context: RuleContext) -> Findings:
 
         yield from silence(context, terminal)
         return
-    if awaits_second_look(context):
+    if awaits_second_look(context) or _is_out_of_sight(context):
         return
     if alert := _no_progress(context):
         yield alert
@@ -53,6 +57,11 @@ def awaits_second_look(context: RuleContext) -> bool:
 
 def is_hung(context: RuleContext) -> bool:
     return is_stuck_on_error(context) or bool(_stopped_process(context) or _no_progress(context))
+
+
+def _is_out_of_sight(context: RuleContext) -> bool:
+    """What was kept of a log that cannot be read says nothing of the time since."""
+    return "log" in context.snapshot.blind and bool(held_back.output_of(context))
 
 
 def _terminal_as_clock(context: RuleContext) -> Terminal | None:
@@ -86,9 +95,9 @@ def _moved_at(context: RuleContext) -> float:
 
 
 def _hang(context: RuleContext) -> Alert | None:
-    limit = context.job.thresholds.stall
+    limit, line_gap = context.job.thresholds.stall, _line_gap(context)
     still_for = context.snapshot.now - _moved_at(context)
-    if not limit or still_for <= max(limit + _unsaved_for(context), _TIMES_ITS_PACE * _line_gap(context)):
+    if not limit or still_for <= max(_patience(context, limit, line_gap), _TIMES_ITS_PACE * line_gap):
         return None
     summary = f"no progress for {units.duration(still_for)}{context.where()}"
     return _stalled(context, "critical", summary, [_RARE_LOGGING], HANG)
@@ -100,12 +109,18 @@ def _slow_start(context: RuleContext) -> Alert | None:
     if not (pacing.preparing or pacing.at_zero):
         since = min(since, context.history.began_at or since)
     waited = context.snapshot.now - since
-    if not limit or waited <= limit + _unsaved_for(context):
+    if not limit or waited <= _patience(context, limit, 0):
         return None
     what = "the first step has not ended" if pacing.at_zero else "no progress can be read"
     severity: Severity = "critical" if pacing.at_zero else "warning"
     summary = f"{what} after {units.duration(waited)}"
     return _stalled(context, severity, summary, _STARTUP_ADVICE, SLOW_START)
+
+
+def _patience(context: RuleContext, limit: float, line_gap: float) -> float:
+    if output := held_back.output_of(context):
+        return held_back.patience(context, output, limit, line_gap)
+    return limit + _unsaved_for(context)
 
 
 def _unsaved_for(context: RuleContext) -> float:
@@ -123,7 +138,16 @@ def _stalled(context: RuleContext, severity: Severity, summary: str, advice: lis
     if runner := context.snapshot.runner:
         advice = runner.advice.get(kind, advice)
     evidence = list(dict.fromkeys([*recent_error(context.job, context.snapshot), *context.log.tail[-1:]]))
-    return Alert(severity, summary, evidence=evidence, advice=advice, wants_stacks=is_here)
+    alert = Alert(severity, summary, evidence=evidence, advice=advice, wants_stacks=is_here)
+    return _by_its_gpus(context, alert) if held_back.output_of(context) else alert
+
+
+def _by_its_gpus(context: RuleContext, alert: Alert) -> Alert:
+    """A log that is held back is never enough for a critical alert."""
+    if held_back.is_idle(context):
+        return replace(alert, summary=f"{alert.summary}, and its GPU is idle")
+    advice = [f"its output may only be held back: {held_back.SHOW_IT}", *alert.advice]
+    return replace(alert, severity="warning", advice=[piece for piece in advice if piece != _UNBUFFER])
 
 
 def _line_gap(context: RuleContext) -> float:

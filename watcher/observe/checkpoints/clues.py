@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from watcher.jobfile.schema import Job
 from watcher.model.checkpoints import Trail
+from watcher.model.mounts import SHARED, Mounts
 from watcher.model.process import Process
 from watcher.model.snapshot import Snapshot
 from watcher.observe.checkpoints import lines
@@ -42,6 +43,7 @@ class Clues(Struct):
     bases: list[str]  # what a relative path may be relative to
     commands: list[str]
     scripts: list[str] = []
+    mounts: Mounts = SHARED
     folders: list[str] = []
     mentions: list[Mention] = []  # in the order of the log
     version: str | None = None  # Lightning's name for the run's folder
@@ -53,9 +55,17 @@ class Clues(Struct):
 
     def locate(self, path: str) -> str:
         """Absolute, if it can be found or the working folder is known."""
+        if self.mounts != SHARED:
+            return self._locate_outside(path)
         options = [os.path.normpath(os.path.join(base, os.path.expanduser(path))) for base in self.bases]
         found = next(filter(os.path.exists, options), None)
         return found or (options[0] if self.cwd or os.path.isabs(path) else path)
+
+    def _locate_outside(self, path: str) -> str:
+        """What cannot be reached stays relative, so that it is never taken for this machine's."""
+        if os.path.isabs(path):
+            return self.mounts.outside(path) or path.lstrip("/")
+        return os.path.normpath(os.path.join(self.cwd or "", path))
 
     def scripts_name(self, folder: str) -> bool:
         """Does a script or a config file of the job's spell this relative path out, other than to load from it?"""
@@ -83,9 +93,11 @@ def gather(job: Job, snapshot: Snapshot, before: Trail, log_bytes: int) -> Clues
 def _of_the_process(job: Job, snapshot: Snapshot, before: Trail) -> Clues:
     process = snapshot.process or Process(0)
     commands = list(dict.fromkeys(member.command for member in process.members))[:_MOST_COMMANDS]
-    cwd = process.cwd or before.cwd
-    bases = [cwd] if cwd else _likely_bases(job, snapshot)
-    return Clues(cwd, bases, commands, _scripts_in(commands, job) or list(before.scripts))
+    cwd, scripts = process.cwd or before.cwd, _scripts_in(commands, job) or list(before.scripts)
+    if snapshot.runner and snapshot.mounts != SHARED:
+        cwd = cwd or snapshot.runner.cwd
+        return Clues(cwd, [cwd] if cwd else [], commands, scripts, snapshot.mounts)
+    return Clues(cwd, [cwd] if cwd else _likely_bases(job, snapshot), commands, scripts)
 
 
 def _scripts_in(commands: list[str], job: Job) -> list[str]:

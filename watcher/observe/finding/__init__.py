@@ -5,6 +5,7 @@ A job with a good text log loads none of them.
 """
 
 import math
+import os
 from contextlib import suppress
 
 import psutil
@@ -13,6 +14,8 @@ from msgspec.structs import replace
 from watcher.jobfile.schema import AUTO, Job
 from watcher.model.found import Found
 from watcher.model.log import Log
+from watcher.model.mounts import SHARED, Mounts
+from watcher.model.runner import RunnerStatus
 from watcher.model.snapshot import Snapshot
 from watcher.observe.checkpoints.clues import is_safe
 from watcher.observe.summaries import is_wandbs_summary
@@ -27,7 +30,7 @@ def find_logs(job: Job, snapshot: Snapshot) -> dict[str, object]:
         found = replace(found, logs=())
     elif snapshot.process and snapshot.process.alive:
         with suppress(psutil.Error, PermissionError, FileNotFoundError):  # another user's, or it has just ended
-            logs = _logs_now(psutil.Process(snapshot.process.pid), found.logs)
+            logs = _logs_of(psutil.Process(snapshot.process.pid), found.logs, snapshot.mounts)
             found = replace(found, logs=tuple(log for log in logs if is_safe(log, job)))
     return {"found": found}
 
@@ -45,6 +48,16 @@ def find_trackers_as_well(job: Job, snapshot: Snapshot) -> dict[str, object]:
     if is_known or not snapshot.log or _leaves_a_gap(job, snapshot.log, snapshot):
         return _find_trackers(job, snapshot)
     return {}
+
+
+def _logs_of(process: psutil.Process, known: tuple[str, ...], mounts: Mounts) -> tuple[str, ...]:
+    """A container's own output is its log, unless the program's has been led into a file."""
+    if mounts == SHARED:
+        return _logs_now(process, known)
+    from watcher.observe import discover
+
+    logs = tuple(filter(None, map(mounts.outside, discover.redirections(discover.unwrapped(process)))))
+    return tuple(filter(os.path.isfile, logs)) or known
 
 
 def _logs_now(process: psutil.Process, known: tuple[str, ...]) -> tuple[str, ...]:
@@ -86,11 +99,16 @@ def _needed_series(job: Job) -> set[str]:
     return {"loss", *curves, *job.thresholds.metrics, *(["alpha"] if job.names.alpha else [])}
 
 
+def _can_be_searched_for(runner: RunnerStatus) -> bool:
+    """Otherwise no run could be shown to be the job's."""
+    return runner.has_output and runner.phase != "untracked" and any(runner.mounts.folders.values())
+
+
 def _find_trackers(job: Job, snapshot: Snapshot) -> dict[str, object]:
     runner = snapshot.runner
     if job.tracker != AUTO or snapshot.trackers:
         return {}
-    if not runner or not runner.has_output or runner.phase == "untracked":  # no run could be shown to be the job's
+    if not runner or not _can_be_searched_for(runner):
         return {"trackers": list((snapshot.found or Found()).trackers)}
     from watcher.observe.finding.search import search
 

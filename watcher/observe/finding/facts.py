@@ -10,6 +10,7 @@ from msgspec import Struct
 from watcher.jobfile.schema import Job
 from watcher.model.found import Found
 from watcher.model.log import Log
+from watcher.model.mounts import SHARED, Mounts
 from watcher.model.process import Member, Process
 from watcher.model.run import RunState
 from watcher.model.snapshot import Snapshot
@@ -34,6 +35,7 @@ class JobFacts(Struct, kw_only=True):
     cwd: str | None = None
     other_cwds: list[str] = []  # of its other processes
     folders: list[str] = []  # that it was told to write in
+    mounts: Mounts = SHARED  # the paths here are this machine's
     hosts: list[str] = []
     pids: set[int] = set()
     has_unseen_processes: bool = False  # it may have had some that no check saw
@@ -59,7 +61,9 @@ def facts_of(job: Job, snapshot: Snapshot) -> JobFacts:
     if not snapshot.process:
         _add_remote(facts, snapshot)
     elif snapshot.process.alive:
+        facts.cwd = facts.cwd or snapshot.process.cwd
         _add_live(facts, snapshot.process.members)
+        facts.hosts = (snapshot.runner and snapshot.runner.hosts) or facts.hosts
     else:
         _add_ended(facts, job, snapshot.process, snapshot.last_check or RunState())
     facts.folders = list(dict.fromkeys(facts.folders))[:_MOST_FOLDERS]
@@ -73,6 +77,7 @@ def _from_records(job: Job, snapshot: Snapshot) -> JobFacts:
         since=snapshot.started or snapshot.now,
         cwd=found.cwd or before.trail.cwd,
         folders=[*found.folders, *before.trail.folders],
+        mounts=snapshot.mounts,
         hosts=[this_machine().host],
         pids={member.pid for member in before.members},
         known=found.trackers,
@@ -82,11 +87,13 @@ def _from_records(job: Job, snapshot: Snapshot) -> JobFacts:
         facts.exit_file = job.exit_file
     if snapshot.log:
         _add_log(facts, snapshot.log)
+    if snapshot.fetched:
+        facts.log_text = snapshot.fetched.text[-2 * _LOG_REACH :].decode(errors="replace")
     return facts
 
 
 def _add_log(facts: JobFacts, log: Log) -> None:
-    facts.logs = [cursor.path for cursor in log.cursors]
+    facts.logs = [cursor.path for cursor in log.cursors if os.path.isabs(cursor.path)]
     for cursor in log.cursors[:_MOST_LOGS]:
         with suppress(OSError, WatcherError), opened(Path(cursor.path)) as source:
             head_end = cursor.run_start + _LOG_REACH
@@ -111,17 +118,17 @@ def _add_remote(facts: JobFacts, snapshot: Snapshot) -> None:
 def _add_live(facts: JobFacts, members: list[Member]) -> None:
     pids = [member.identity.pid for member in members]
     one_for_each_command = {member.command: member.identity.pid for member in reversed(members)}
-    facts.live_pid, facts.held = pids[0], places.held_by(pids)
+    facts.live_pid, facts.held = pids[0], places.held_by(pids, facts.mounts)
     facts.commands = " ".join(one_for_each_command)
     facts.pids |= set(pids)
-    facts.cwd = places.cwd_of(pids[0]) or facts.cwd
+    facts.cwd = places.cwd_of(pids[0], facts.mounts) or facts.cwd
     for pid in list(one_for_each_command.values())[-_MOST_COMMANDS:]:
         _add_program(facts, pid)
 
 
 def _add_program(facts: JobFacts, pid: int) -> None:
-    facts.folders = [*places.named_by(pid), *facts.folders]
-    if (cwd := places.cwd_of(pid)) and cwd != facts.cwd:  # a script has run `cd`
+    facts.folders = [*places.named_by(pid, facts.mounts), *facts.folders]
+    if (cwd := places.cwd_of(pid, facts.mounts)) and cwd != facts.cwd:  # a script has run `cd`
         facts.other_cwds.append(cwd)
     if inner := places.inner_pids(pid):
         facts.pids, facts.hosts = facts.pids | inner, []  # a container has a host name of its own too

@@ -12,12 +12,14 @@ from typing import Literal
 import psutil
 from msgspec import Struct
 
+from watcher.model.mounts import SHARED
 from watcher.model.process import START_SLACK_SECONDS
 from watcher.observe.finding.facts import JobFacts
 from watcher.observe.finding.rivals import Rival, rivals_of
 from watcher.observe.trackers import formats, tensorboard
 from watcher.observe.trackers.runs import TrackerRun, in_turn_before, latest, start_of
 from watcher.observe.trackers.streams import head_of
+from watcher.observe.tree import this_machine
 from watcher.support.errors import WatcherError
 
 _LAST_SAVE_SECONDS = 30  # a tracker's service may outlive the job
@@ -189,7 +191,7 @@ class _Judge:
         return claimed
 
     def _claim(self, run: TrackerRun, others: list[TrackerRun]) -> Claim:
-        if self._is_written_by_it(run) or self._is_resumed_by_it(run, others):
+        if self._is_written_by_it(run, others) or self._is_resumed_by_it(run, others):
             return "own"
         if run.path in self._facts.known:
             return "known"
@@ -204,10 +206,20 @@ class _Judge:
             return "own"
         return self._by_elimination(run, others)
 
-    def _is_written_by_it(self, run: TrackerRun) -> bool:
+    def _is_written_by_it(self, run: TrackerRun, others: list[TrackerRun]) -> bool:
         if not _is_shared(run) and self._facts.held.intersection(run.files):
             return True
-        return bool(run.pids & self._facts.pids) and self._is_in_time(run) and self._is_from_its_host(run)
+        names_it = bool(run.pids & self._facts.pids) and self._is_in_time(run) and self._is_from_its_host(run)
+        return names_it and not self._has_a_twin(run, others)
+
+    def _has_a_twin(self, run: TrackerRun, others: list[TrackerRun]) -> bool:
+        """Containers on the host's network share its name, and each has the same first PIDs."""
+        if self._facts.mounts == SHARED or self._facts.hosts != [this_machine().host]:
+            return False
+        twins = [rival for rival in self._rivals if rival.shares_cwd and run.pids & rival.inner_pids]
+        older = [twin for twin in twins if twin.started <= start_of(run) + START_SLACK_SECONDS]
+        is_told_to = _is_under(run, self._facts.folders)
+        return not is_told_to and not all(self._is_busy_with_another(twin, run, others) for twin in older)
 
     def _is_resumed_by_it(self, run: TrackerRun, others: list[TrackerRun]) -> bool:
         """It is the only run that goes on in a database which the job holds open, and no other job could write it."""

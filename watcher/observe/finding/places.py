@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from watcher.model.mounts import SHARED, Mounts
 from watcher.observe.logs.reading.held import held_files
 
 _VARIABLES = (
@@ -25,33 +26,36 @@ _MOST_WORDS = 200
 _MOST_MEMBERS = 32
 
 
-def cwd_of(pid: int) -> str | None:
+def cwd_of(pid: int, mounts: Mounts = SHARED) -> str | None:
     with suppress(psutil.Error, OSError):
-        return psutil.Process(pid).cwd() or None
+        cwd = psutil.Process(pid).cwd()
+        return mounts.outside(cwd) if cwd else None
     return None
 
 
-def named_by(pid: int) -> list[str]:
+def named_by(pid: int, mounts: Mounts = SHARED) -> list[str]:
     """The folders and databases in its command line and its environment."""
     with suppress(psutil.Error, OSError):
         process = psutil.Process(pid)
         cwd = process.cwd()
         words = [*_in_environment(process.environ()), *_in_command(process.cmdline()[1:_MOST_WORDS])]
-        paths = dict.fromkeys(os.path.join(cwd, _without_scheme(word)) for word in words)
+        paths = dict.fromkeys(filter(None, (mounts.outside(os.path.join(cwd, _without_scheme(w))) for w in words)))
         real = [os.path.realpath(path) for path in paths if os.path.isdir(path) or path.endswith(".db")]
-        return [path for path in real if not Path(cwd).is_relative_to(path)]
+        return [path for path in real if not Path(mounts.outside(cwd) or cwd).is_relative_to(path)]
     return []
 
 
-def named_in(log_text: str, cwd: str) -> list[str]:
+def named_in(log_text: str, cwd: str, mounts: Mounts) -> list[str]:
     """The folders that trackers announce as they start. Other jobs may write there too."""
     said = list(dict.fromkeys(re.findall(_SAYS_WHERE, log_text)))[-_MOST_MENTIONS:]
-    return [os.path.realpath(os.path.join(cwd, path)) for path in said]
+    paths = (mounts.outside(path) if os.path.isabs(path) else os.path.join(cwd, path) for path in said)
+    return [os.path.realpath(path) for path in paths if path]
 
 
-def held_by(pids: list[int]) -> set[Path]:
+def held_by(pids: list[int], mounts: Mounts = SHARED) -> set[Path]:
     """W&B's own file is held by a service, but the job holds `logs/debug.log` of the same run."""
-    held = {each.path for each in held_files(tuple(pids[:_MOST_MEMBERS])) if not each.deleted}
+    paths = (mounts.outside(str(each.path)) for each in held_files(tuple(pids[:_MOST_MEMBERS])) if not each.deleted)
+    held = {Path(path) for path in paths if path}
     runs = {path.parent.parent for path in held if path.parts[-2:] == ("logs", "debug.log")}
     return held | {run / f"run-{wandb_id(run.name)}.wandb" for run in runs if "run-" in run.name}
 

@@ -35,6 +35,7 @@ class Rival(Struct):
     shares_cwd: bool = True
     folders: list[str] = []  # that it was told to write in
     held: set[Path] = set()
+    inner_pids: set[int] = set()  # in a container, where many a job is PID 1
 
 
 def rivals_of(facts: JobFacts) -> list[Rival]:
@@ -76,9 +77,19 @@ def _has_a_framework(pid: int) -> bool:
 
 
 def _described(process: psutil.Process, facts: JobFacts) -> Rival:
-    shares_cwd = process.cwd() in facts.cwds + facts.folders
+    shares_cwd = any(_works_in(process, folder) for folder in facts.cwds + facts.folders)
     folders, held = places.named_by(process.pid), places.held_by([process.pid])
-    return Rival(process.create_time(), math.inf, command_of(process), shares_cwd, folders, held)
+    inner_pids = places.inner_pids(process.pid)
+    return Rival(process.create_time(), math.inf, command_of(process), shares_cwd, folders, held, inner_pids)
+
+
+def _works_in(process: psutil.Process, folder: str) -> bool:
+    """A container has another path for the same folder."""
+    if process.cwd() == folder:
+        return True
+    with suppress(OSError):
+        return bool(places.inner_pids(process.pid)) and os.path.samefile(f"/proc/{process.pid}/cwd", folder)
+    return False
 
 
 def _launched_and_ended(facts: JobFacts) -> Iterator[Rival]:

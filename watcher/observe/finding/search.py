@@ -62,7 +62,7 @@ def _candidates(facts: JobFacts, has_a_loss: bool) -> list[Path]:
     reach = walk.GLANCE if facts.known or has_a_loss else walk.THOROUGH
     known = [_file_of(path) for path in facts.known]
     beside_known = [os.fspath(folder) for file in known for folder in file.parents[:2]]  # where a sweep goes on
-    announced = places.named_in(facts.log_text, facts.cwd or "/")
+    announced = places.named_in(facts.log_text, facts.cwd or "/", facts.mounts)
     roots = [*announced, *facts.folders, *facts.cwds, *beside_known]
     held = [file for file in facts.held if walk.may_be_a_trackers(file.name)]
     files = dict.fromkeys([*held, *known, *walk.recent_files(roots, facts.since - START_SLACK_SECONDS, reach)])

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from watcher.model.log import Cursor, Log
 from watcher.model.run import RunState
 from watcher.model.runner import Output
+from watcher.model.series import Series
 from watcher.model.snapshot import Snapshot
 from watcher.observe.logs.arrivals import add_pace
 from watcher.observe.logs.reader import Request, read_source
@@ -32,6 +33,7 @@ def read_fetched(output: Output, request: Request, snapshot: Snapshot) -> Log:
         log.notes.append(_GAP)
     if output.start and not log.earlier and not log.rewritten:
         _restore_beginning(log, before, output.start)
+        _mark_as_partial(log, follows_on=bool(before.cursors) and not output.has_gap)
     return log
 
 
@@ -66,8 +68,15 @@ def _forget_stale_steps(log: Log, text: bytes) -> None:
 
 def _restore_beginning(log: Log, before: RunState, start: int) -> None:
     """The state file still has points from the text before `start`."""
-    for name, series in log.numbers.series.items():
-        kept = before.series.get(name)
-        if kept and kept.source == _LOG_SOURCE:
-            earlier = [point for point in kept.restored().points if point.position < start]
+    for name, kept in before.series.items():
+        earlier = [point for point in kept.restored().points if point.position < start]
+        if kept.source == _LOG_SOURCE and earlier:
+            series = log.numbers.series.get(name) or Series(kept.name, [])
             log.numbers.series[name] = replace(series, points=earlier + series.points)
+
+
+def _mark_as_partial(log: Log, follows_on: bool) -> None:
+    """The best evaluation may be in the text that is out of view. The state file has it, if no line was skipped."""
+    evaluations = log.numbers.evaluations
+    for name, series in evaluations.items():
+        evaluations[name] = replace(series, sampled=True, follows_on=follows_on)

@@ -5,6 +5,7 @@ output = tail.extended(pieces, is_whole=len(pieces) < MOST_PIECES, started=start
 """
 
 import re
+import time
 import zlib
 from collections.abc import Iterator, Sequence
 
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 from watcher.model.run import RunState
 from watcher.model.runner import Output, Transcript
 from watcher.observe.logs import window
+from watcher.observe.logs.reading.text import cut, without_escapes
 from watcher.support.redact import redact
 
 MOST_PIECES = 5000  # to ask for
@@ -24,6 +26,8 @@ _AT_ONCE_SECONDS = 1
 _MOST_TIMES = 64
 _SOME_BYTES = 1  # how many came before a tail is not known
 _WHOLE_PART = re.compile(rb"(?s).*[\r\n]")
+_FRAME = re.compile(rb"\d%\||\d \[\d+:\d\d|\d/\d+ \[")  # 41%|████  | 82/200 [00:09<00:13, 8.7it/s], or its beginning
+_STEP_OR_LOSS = re.compile(rb"(?i)(?:loss|step|iter)\w*\W{0,4}\d")  # step 82, or {'loss': 0.4}
 _FIRST_FRAME = re.compile(rb"[^\r\n]*(?=\r(?!\n))")
 
 
@@ -53,33 +57,39 @@ class Tail:
 
     def unchanged(self, started: float | None = None) -> Output:
         """For a log that cannot be read, or is gone."""
-        kept = replace(self._kept, modified=self._kept.modified or started or 0)
-        return replace(window.unchanged(kept.source, kept), skips_frames=True, is_held_back=True)
+        return _as_output(window.unchanged(self._kept.source, _written_by(self._kept, started or 0)))
 
-    def extended(self, pieces: Sequence[Piece], *, is_whole: bool, started: float, is_over: bool) -> Output:
-        """`pieces` are in the log's order. `is_whole`: none has been left out before them, unless it was seen."""
+    def extended(
+        self, pieces: Sequence[Piece], *, is_whole: bool, started: float, is_over: bool, in_order: bool = False
+    ) -> Output:
+        """`pieces` are in the log's order. `is_whole`: none has been left out before them, unless it was seen.
+
+        `in_order`: a bar's frames stand where they were printed, and not after the lines that were printed meanwhile.
+        """
         newest = _newest(pieces)
         is_whole = is_whole and len(newest) == len(pieces)
         first_new = self._first_new(newest)
-        has_gap = not is_whole and not first_new
         lines = [line for index, line in _lines(newest, is_whole, is_over) if index >= first_new]
         if not lines:
             return self.unchanged(started)
-        kept = self._kept
+        kept, has_gap = self._kept, not is_whole and not first_new
         if has_gap and not kept.text:
             kept = replace(kept, start=kept.start + _SOME_BYTES)
-        output = window.with_text(kept, self._masked(lines), max(kept.modified, *(line.at for line in lines)))
-        transcript = replace(
-            output.transcript or kept,
+        skips_frames = not in_order and (kept.skips_frames or _has_lines_of_steps(lines))
+        lines = [replace(line, text=_as_lines(line.text, skips_frames)) for line in lines]
+        kept = replace(
+            _written_by(kept, min(max(line.at for line in lines), time.time())),
             marks=(_mark(newest[-1]),),
             stamp=newest[-1].at,
-            times=_times(kept, lines, len(output.text)),
             comes_in_bursts=_is_a_burst(newest[first_new:]),
+            skips_frames=skips_frames,
         )
-        return replace(output, transcript=transcript, skips_frames=True, is_held_back=True, has_gap=has_gap)
+        text = self._masked(lines)
+        kept = replace(kept, times=_times(kept, lines, len(text.encode())))
+        return replace(_as_output(window.with_text(kept, text, kept.modified)), has_gap=has_gap)
 
     def _masked(self, lines: list[Piece]) -> str:
-        return redact(b"".join(line.text for line in lines).decode(errors="replace"), self._secrets)
+        return redact(without_escapes(b"".join(line.text for line in lines).decode(errors="replace")), self._secrets)
 
     def _last_seen(self, pieces: Sequence[Piece]) -> int | None:
         kept = self._kept
@@ -93,6 +103,14 @@ class Tail:
         return next((index for index, piece in enumerate(pieces) if piece.at >= self._kept.stamp), len(pieces))
 
 
+def _written_by(kept: Transcript, moment: float) -> Transcript:
+    return replace(kept, modified=max(kept.modified, moment))
+
+
+def _as_output(output: Output) -> Output:
+    return replace(output, is_held_back=True, skips_frames=bool(output.transcript and output.transcript.skips_frames))
+
+
 def _mark(piece: Piece) -> int:
     return zlib.crc32(piece.text)
 
@@ -103,7 +121,7 @@ def _newest(pieces: Sequence[Piece]) -> Sequence[Piece]:
     for index in reversed(range(len(pieces))):
         piece = pieces[index]
         if len(piece.text) > room:
-            return [replace(piece, text=piece.text[len(piece.text) - room :]), *pieces[index + 1 :]]
+            return [replace(piece, text=cut(piece.text, len(piece.text) - room, len(piece.text))), *pieces[index + 1 :]]
         room -= len(piece.text)
     return pieces
 
@@ -122,10 +140,10 @@ def _lines(pieces: Sequence[Piece], is_whole: bool, is_over: bool) -> Iterator[t
         whole = match[0] if (match := _WHOLE_PART.match(text)) else b""
         rests[piece.stream] = index, text[len(whole) :]
         if whole:
-            yield index, replace(piece, text=_ended(whole))
+            yield index, replace(piece, text=whole)
     for index, rest in sorted(rests.values()):
         if rest and (is_over or len(pieces[index].text) < _BUFFER_BYTES):  # else the engine has cut it
-            yield index, replace(pieces[index], text=_ended(rest))
+            yield index, replace(pieces[index], text=rest)
 
 
 def _without_first_frame(text: bytes) -> bytes:
@@ -133,14 +151,25 @@ def _without_first_frame(text: bytes) -> bytes:
     return text[match.end() :] if match else text
 
 
-def _ended(text: bytes) -> bytes:
-    return text if text.endswith(b"\n") else text.rstrip(b"\r") + b"\n"
+def _has_lines_of_steps(lines: list[Piece]) -> bool:
+    return any(_STEP_OR_LOSS.search(line.text) and not _FRAME.search(line.text) for line in lines)
+
+
+def _as_lines(text: bytes, skips_frames: bool) -> bytes:
+    """Only the last frame of a late bar is up to date. The others would look like a run that begins again."""
+    parts = text.splitlines()
+    if len(parts) > 1:
+        parts = [part for part in parts if part.strip()] or [b""]
+    if skips_frames:
+        stale = set([index for index, part in enumerate(parts) if _FRAME.search(part)][:-1])
+        parts = [part for index, part in enumerate(parts) if index not in stale]
+    return b"".join(part + b"\n" for part in parts)
 
 
 def _times(kept: Transcript, lines: list[Piece], size: int) -> tuple[tuple[int, float], ...]:
-    """Evenly spread. `size` is that of the kept text with the lines, which masking may have made shorter."""
+    """Evenly spread. `size` is that of the lines once they are masked."""
     offset = kept.start + len(kept.text.encode())
-    scale = (kept.start + size - offset) / sum(len(line.text) for line in lines)
+    scale = size / sum(len(line.text) for line in lines)
     times, length = [each for each in kept.times if each[0] >= kept.start], 0
     for line in lines:
         length += len(line.text)

@@ -132,7 +132,11 @@ def clean(raw: bytes) -> str:
     text = raw.decode(errors="replace").rstrip()
     if text.isprintable():
         return text
-    return re.sub(_CONTROLS, "", re.sub(_ESCAPES, "", text)).rstrip()
+    return re.sub(_CONTROLS, "", without_escapes(text)).rstrip()
+
+
+def without_escapes(text: str) -> str:
+    return re.sub(_ESCAPES, "", text)
 
 
 def unprefixed(text: str) -> str:

@@ -54,7 +54,7 @@ class _Search:
         self._require_same_machine()
         if top := self._remembered() or self._by_pid() or self._log_writer():
             with suppress(psutil.NoSuchProcess):
-                _describe(top, self.result)
+                describe_process(top, self.result)
         if not self.result.alive:
             self._require_proof_of_death()
             self._find_survivors()
@@ -164,7 +164,7 @@ def _read_pid_file(path: Path) -> tuple[int, float]:
         raise WatcherError(f"{path}: it should hold a process id, as `12345` or `PID: 12345`") from None
 
 
-def _describe(top: psutil.Process, result: Process) -> None:
+def describe_process(top: psutil.Process, result: Process) -> None:
     result.started = top.create_time()
     family = list(tree.descend(top))
     depths = {process.pid: depth for process, depth in family}

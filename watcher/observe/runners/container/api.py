@@ -1,0 +1,111 @@
+"""GET requests to the API that Docker and Podman share. It can send nothing else."""
+
+import os
+import socket
+from collections.abc import Mapping
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException, HTTPResponse
+from urllib.parse import urlencode, urlsplit
+
+from watcher.observe.runners.container.sockets import UNIX, config_folder
+from watcher.observe.runners.engines import Deadline
+from watcher.support.errors import WatcherError, describe
+from watcher.support.files import absolute
+from watcher.support.redact import shorten
+
+OK, NOT_FOUND = 200, 404
+
+_PLAIN_PORT, _TLS_PORT = 2375, 2376
+_CHUNK_BYTES = 256 * 1024
+_LARGEST_ANSWER = 32 * 2**20
+_LONGEST_QUOTE = 160
+_NO_RIGHT = "this user may not open it; for Docker, join the group `docker`"
+_NO_SUCH_SCHEME = (
+    "only unix:// and tcp:// can be read; for an engine behind ssh, run watcher there, or forward its socket with "
+    "`ssh -L` and set DOCKER_HOST to that"
+)
+
+
+class Refused(WatcherError):
+    """The engine has answered with an error."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class EngineApi:
+    def __init__(self, address: str, deadline: Deadline) -> None:
+        self.address, self.deadline = address, deadline
+        self.name = "Docker"  # until an answer says otherwise
+
+    @property
+    def is_a_socket_here(self) -> bool:
+        return self.address.startswith(UNIX)
+
+    def get(self, path: str, query: Mapping[str, object] | None = None) -> bytes:
+        """The path has no version, since Docker refuses one that it lacks."""
+        try:
+            with closing(self._connection()) as connection:
+                connection.request("GET", f"{path}?{urlencode(query)}" if query else path)
+                status, body = self._read(connection.getresponse())
+        except (OSError, HTTPException, ValueError) as error:
+            raise WatcherError(f"{self.address}: {_explained(error)}") from None
+        if status != OK:
+            said = shorten(" ".join(body.decode(errors="replace").split()), _LONGEST_QUOTE)
+            raise Refused(f"{self.name} answered {status}: {said}", status)
+        return body
+
+    def _read(self, answer: HTTPResponse) -> tuple[int, bytes]:
+        if answer.getheader("Libpod-Api-Version"):
+            self.name = "Podman"
+        body = bytearray()
+        while chunk := answer.read1(_CHUNK_BYTES):
+            body += chunk
+            if self.deadline.has_passed:
+                raise TimeoutError
+            if len(body) > _LARGEST_ANSWER:
+                raise ValueError("its answer is too long")
+        if answer.length:
+            raise ValueError("its answer was cut off")
+        return answer.status, bytes(body)
+
+    def _connection(self) -> HTTPConnection:
+        if self.is_a_socket_here:
+            return _OverUnixSocket(self.address.removeprefix(UNIX), self.deadline.left)
+        address = urlsplit(self.address if "://" in self.address else f"tcp://{self.address}")
+        if address.scheme not in ("tcp", "http", "https") or not address.hostname:
+            raise ValueError(_NO_SUCH_SCHEME)
+        if address.scheme == "https" or os.environ.get("DOCKER_TLS_VERIFY"):
+            return _over_tls(address.hostname, address.port or _TLS_PORT, self.deadline.left)
+        return HTTPConnection(address.hostname, address.port or _PLAIN_PORT, self.deadline.left)
+
+
+class _OverUnixSocket(HTTPConnection):
+    def __init__(self, path: str, seconds: float) -> None:
+        super().__init__("localhost", timeout=seconds)
+        self._path = path
+
+    def connect(self) -> None:
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.connect(self._path)  # with a time-out, a full backlog would be an error at once
+        self.sock.settimeout(self.timeout)
+
+
+def _over_tls(host: str, port: int, seconds: float) -> HTTPConnection:
+    import ssl
+    from http.client import HTTPSConnection
+
+    folder = absolute(os.environ.get("DOCKER_CERT_PATH") or config_folder())
+    context = ssl.create_default_context(cafile=folder / "ca.pem")
+    if (folder / "cert.pem").exists():
+        context.load_cert_chain(folder / "cert.pem", folder / "key.pem")
+    return HTTPSConnection(host, port, timeout=seconds, context=context)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return "no answer in time"
+    if isinstance(error, PermissionError):
+        return _NO_RIGHT
+    return str(error) if isinstance(error, ValueError) else describe(error)
