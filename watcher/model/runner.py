@@ -78,7 +78,7 @@ class RunnerStatus(Struct, kw_only=True):
     summary: str = ""  # in place of that cause's own
     evidence: str = ""  # what the runner says of the job, to quote
     advice: dict[str, list[str]] = {}  # by cause: what to do about it here, such as the flag that asks for more RAM
-    time_flag: str = ""  # how to ask it for a time limit, as in `--timeout {minutes}m`
+    time_flag: str = ""  # how to ask it for a time limit, with `{minutes}` or `{seconds}` in it
     loses_disk: bool = False  # what the job has not uploaded goes with it
     forgotten: str | None = None  # it no longer knows the job: what to say if no log stands in
 

@@ -66,5 +66,7 @@ def guess_at_time(had: float, runner: RunnerStatus) -> str:
 
 def _as_limit(seconds: float, runner: RunnerStatus | None) -> str:
     minutes = math.ceil(seconds / 60)
-    flag = f" (`{runner.time_flag.format(minutes=minutes)}`)" if runner and runner.time_flag else ""
+    flag = (
+        f" (`{runner.time_flag.format(minutes=minutes, seconds=minutes * 60)}`)" if runner and runner.time_flag else ""
+    )
     return units.duration(minutes * 60) + flag
