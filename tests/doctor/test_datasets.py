@@ -244,6 +244,17 @@ def test_conversations_in_cells(examine, write, parser):
     assert [row[:2] for row in bad_rows(found)] == [(3, "warning"), (5, "critical")]
 
 
+def test_one_column_shows_no_separator(examine):
+    [found] = examine("a.tsv", "text\nYes, please\nNo\n")
+    assert (found.severity, r'sep="\t"' in found.fix) == ("ok", True)
+    assert [row[0] for row in bad_rows(examine("a.csv", 'text\n"Yes, please"\nNo, thanks\n'))] == [3]
+
+
+def test_a_few_answers_among_prompts(examine):
+    _, found = examine("a.jsonl", lines(PAIR, *[{"prompt": "a"}] * 9))
+    assert (found.severity, "missing from most rows" in found.summary) == ("warning", True)
+
+
 def test_labels_in_csv(examine):
     found = examine("a.csv", "prompt,completion,label\na,b,TRUE\na,b,0\na,b,maybe\n")
     assert ("KTOTrainer" in found[0].summary, [row[0] for row in bad_rows(found)]) == (True, [4])
@@ -389,6 +400,13 @@ def test_any_bytes_give_findings(tmp_path):
             data[at : at + chance.randrange(9)] = bytes(chance.choices(b'{}[]",:\n\\\0\xe91', k=chance.randrange(3)))
         (tmp_path / name).write_bytes(data)
         assert report.examine(name, tmp_path / name, {})
+
+
+def test_a_long_wait_is_announced(examine, monkeypatch, capsys):
+    examine("a.jsonl", LINES)
+    monkeypatch.setattr(report, "_SLOW_BYTES", 10)
+    examine("b.jsonl", LINES)
+    assert re.fullmatch(r"Reading all .* of b\.jsonl.*\n", capsys.readouterr().err)
 
 
 def test_a_path_that_is_no_file(user):

@@ -115,6 +115,9 @@ def _columns_in_the_way(layout: Layout) -> Iterator[Trap]:
 def _half_pairs(layout: Layout) -> Iterator[Trap]:
     if layout.format is not formats.PROMPT_ONLY:
         return
+    if "completion" in layout.present:
+        summary = 'the column "completion" is missing from most rows, so only the prompts can be used'
+        yield Trap("warning", summary, "for SFTTrainer, add it to every row")
     for one, other in _PAIRS:
         if one in layout.present and other not in layout.present:
             summary = f'it has "{one}" but the column "{other}" is missing, so only its prompts can be used'

@@ -12,7 +12,7 @@ from typing import Any, TextIO
 from msgspec import Struct
 
 from watcher.doctor.dataset import formats
-from watcher.doctor.dataset.rows import MAX_ROW_CHARACTERS, TOO_LONG, Loading, Row, literal
+from watcher.doctor.dataset.rows import MAX_ROW_CHARACTERS, TOO_LONG, FileRow, Loading, literal
 from watcher.doctor.dataset.text import Text
 from watcher.doctor.traps import Trap
 
@@ -61,7 +61,7 @@ class _Lines:
         return held
 
 
-def read(text: Text, loading: Loading) -> Iterator[Row]:
+def read(text: Text, loading: Loading) -> Iterator[FileRow]:
     csv.field_size_limit(MAX_ROW_CHARACTERS)
     header = _find_header(text.head)
     _note_dialect(header, loading)
@@ -73,14 +73,14 @@ def read(text: Text, loading: Loading) -> Iterator[Row]:
         for index, cells in enumerate(reader):
             source = lines.take()
             if lines.ended:
-                yield Row(line, trap=_OPEN_QUOTE)
+                yield FileRow(line, trap=_OPEN_QUOTE)
             elif index == header.rows_above:
                 table.name_columns(cells)
             elif index > header.rows_above and (row := table.row(line, cells, source)):
                 yield row
             line += len(source)
     except csv.Error:
-        yield Row(line, trap=TOO_LONG)
+        yield FileRow(line, trap=TOO_LONG)
     table.finish()
 
 
@@ -89,7 +89,17 @@ def _find_header(head: str) -> _Header:
     declared = re.match(r'"?sep=(.)', head)  # as Excel reads it: sep=;
     separators = declared[1].strip('"') if declared else ""
     candidates = [header for each in separators or _SEPARATORS for header in _candidates(head, each, bool(declared))]
-    return max(candidates, key=_likelihood, default=_Header([]))
+    header = max(candidates, key=_likelihood, default=_Header([]))
+    if len(header.cells) == 1 and not declared:
+        header.separator = _separator_of_one_column(head)
+    return header
+
+
+def _separator_of_one_column(head: str) -> str:
+    """Its header shows none. If no cell is quoted for its commas, it was saved with another."""
+    if re.search(r'^"[^"]*,', head, re.MULTILINE):  # "Yes, please"
+        return ","
+    return next((each for each in ",\t;|" if each not in head), ",")
 
 
 def _likelihood(header: _Header) -> tuple[int, int, int]:
@@ -135,13 +145,13 @@ class _Table:
         self._names = [name if first[name] == index else f"{name}.{index}" for index, name in enumerate(cells)]
         self._numeric = set(self._names)
 
-    def row(self, line: int, cells: list[str], lines: list[str]) -> Row | None:
+    def row(self, line: int, cells: list[str], lines: list[str]) -> FileRow | None:
         source = "".join(lines)
         if not source.strip(" \n\x1a"):
             return None
         if any(map(str.strip, cells[len(self._names) :])):
             summary = f"the row has {len(cells):,} cells, and the header has {len(self._names):,}"
-            return Row(
+            return FileRow(
                 line, None, source, Trap("critical", summary, "put quotes around a cell that holds the separator")
             )
         if len(cells) > len(self._names):
@@ -151,7 +161,7 @@ class _Table:
             return None
         named = dict(zip(self._names, cells, strict=False))
         self._note_types(named)
-        return Row(line, _values(named), source, self._swallowed_lines(line, lines))
+        return FileRow(line, _values(named), source, self._swallowed_lines(line, lines))
 
     def finish(self) -> None:
         mistyped = self._mistyped | (self._numeric & self._filled & formats.TEXT_COLUMNS)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from msgspec import Struct
 
 
-class Format(Struct, frozen=True):
+class TrlFormat(Struct, frozen=True):
     name: str
     columns: tuple[str, ...]
     trainers: str
@@ -14,20 +14,20 @@ class Format(Struct, frozen=True):
 _SFT = "SFTTrainer"
 _PREFERENCE = "DPOTrainer, RewardTrainer, KTOTrainer, ORPOTrainer and CPOTrainer"
 
-PREFERENCE = Format("preference", ("prompt", "chosen", "rejected"), _PREFERENCE)
-IMPLICIT_PREFERENCE = Format("preference with an implicit prompt", ("chosen", "rejected"), _PREFERENCE)
-MESSAGES = Format("language modelling", ("messages",), _SFT)
-SHAREGPT = Format("language modelling in ShareGPT's form", ("conversations",), _SFT)
-TEXT = Format("language modelling", ("text",), _SFT)
-UNPAIRED = Format("unpaired preference", ("prompt", "completion", "label"), "KTOTrainer")
-PROMPT_COMPLETION = Format("prompt-completion", ("prompt", "completion"), _SFT)
-PROMPT_ONLY = Format("prompt-only", ("prompt",), "GRPOTrainer and RLOOTrainer")
+PREFERENCE = TrlFormat("preference", ("prompt", "chosen", "rejected"), _PREFERENCE)
+IMPLICIT_PREFERENCE = TrlFormat("preference with an implicit prompt", ("chosen", "rejected"), _PREFERENCE)
+MESSAGES = TrlFormat("language modelling", ("messages",), _SFT)
+SHAREGPT = TrlFormat("language modelling in ShareGPT's form", ("conversations",), _SFT)
+TEXT = TrlFormat("language modelling", ("text",), _SFT)
+UNPAIRED = TrlFormat("unpaired preference", ("prompt", "completion", "label"), "KTOTrainer")
+PROMPT_COMPLETION = TrlFormat("prompt-completion", ("prompt", "completion"), _SFT)
+PROMPT_ONLY = TrlFormat("prompt-only", ("prompt",), "GRPOTrainer and RLOOTrainer")
 
 # Where a row has the columns of several, the first is meant.
 FORMATS = (
-    Format("tokenised text", ("input_ids",), _SFT),
-    Format("tokenised preference", ("chosen_ids", "rejected_ids"), "RewardTrainer"),
-    Format("stepwise supervision", ("prompt", "completions", "labels"), "PRMTrainer, which TRL 1.20 no longer has"),
+    TrlFormat("tokenised text", ("input_ids",), _SFT),
+    TrlFormat("tokenised preference", ("chosen_ids", "rejected_ids"), "RewardTrainer"),
+    TrlFormat("stepwise supervision", ("prompt", "completions", "labels"), "PRMTrainer, which TRL 1.20 no longer has"),
     PREFERENCE,
     IMPLICIT_PREFERENCE,
     UNPAIRED,
@@ -58,7 +58,7 @@ def is_known(name: str) -> bool:
     return _plain(name) in _KNOWN
 
 
-def format_of(columns: Collection[str]) -> Format | None:
+def format_of(columns: Collection[str]) -> TrlFormat | None:
     return next((each for each in FORMATS if all(column in columns for column in each.columns)), None)
 
 

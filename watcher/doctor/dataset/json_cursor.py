@@ -21,7 +21,7 @@ class Malformed(Exception):
         self.line = line
 
 
-class Cursor:
+class JsonCursor:
     def __init__(self, stream: TextIO) -> None:
         self.line = 1
         self._stream = stream

@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from watcher.doctor.dataset import formats
-from watcher.doctor.dataset.json_cursor import Cursor, Malformed, RowTooLong
-from watcher.doctor.dataset.rows import TOO_LONG, Loading, Row, kind_of, literal
+from watcher.doctor.dataset.json_cursor import JsonCursor, Malformed, RowTooLong
+from watcher.doctor.dataset.rows import TOO_LONG, FileRow, Loading, kind_of, literal
 from watcher.doctor.dataset.text import Text, Unreadable
 from watcher.doctor.traps import Trap
 
@@ -32,18 +32,18 @@ _COLUMNS = Trap(
 )
 
 
-def read(text: Text, loading: Loading) -> Iterator[Row]:
-    cursor = Cursor(text.stream)
+def read(text: Text, loading: Loading) -> Iterator[FileRow]:
+    cursor = JsonCursor(text.stream)
     try:
         yield from _rows(text.head, cursor, loading)
     except RowTooLong:
-        yield Row(cursor.line, trap=TOO_LONG)
+        yield FileRow(cursor.line, trap=TOO_LONG)
     except Malformed as error:
         summary = f"not valid JSON: {error}. The rest is not checked"
-        yield Row(error.line, trap=Trap("critical", summary, "correct it, or write the file again with json.dump"))
+        yield FileRow(error.line, trap=Trap("critical", summary, "correct it, or write the file again with json.dump"))
 
 
-def _rows(head: str, cursor: Cursor, loading: Loading) -> Iterator[Row]:
+def _rows(head: str, cursor: JsonCursor, loading: Loading) -> Iterator[FileRow]:
     first, is_followed = _first_value(head)
     if is_followed:
         yield from _lines(cursor)
@@ -63,7 +63,7 @@ def _rows(head: str, cursor: Cursor, loading: Loading) -> Iterator[Row]:
 
 def _first_value(head: str) -> tuple[Any, bool]:
     """The first value, if it is short, and whether another follows it."""
-    cursor = Cursor(io.StringIO(head))
+    cursor = JsonCursor(io.StringIO(head))
     try:
         value, _ = cursor.value(_LENIENT)
     except Malformed:
@@ -106,14 +106,14 @@ class _LineDecoder(json.JSONDecoder):
         return float(name)
 
 
-def _lines(cursor: Cursor) -> Iterator[Row]:
+def _lines(cursor: JsonCursor) -> Iterator[FileRow]:
     decoder = _LineDecoder()
     while cursor.peek():
         line, decoder.trap = cursor.line, None
         try:
             value, source = cursor.value(decoder)
         except Malformed as error:
-            yield Row(line, trap=Trap("critical", f"not valid JSON: {error}", _WRITE_JSON))
+            yield FileRow(line, trap=Trap("critical", f"not valid JSON: {error}", _WRITE_JSON))
             cursor.skip_to(_NEXT_ROW)
             continue
         row = _row(line, value, source, decoder.trap)
@@ -127,13 +127,13 @@ def _lines(cursor: Cursor) -> Iterator[Row]:
         yield row
 
 
-def _row(line: int, value: Any, source: str, trap: Trap | None = None) -> Row:
+def _row(line: int, value: Any, source: str, trap: Trap | None = None) -> FileRow:
     if not isinstance(value, dict):
         fix = 'name its columns, as in {"text": …} or {"messages": […]}'
-        return Row(line, None, source, Trap("critical", f"the row is {kind_of(value)}, not an object", fix))
+        return FileRow(line, None, source, Trap("critical", f"the row is {kind_of(value)}, not an object", fix))
     if _SURROGATE.search(source) and _has_half_character(source):
         trap = _HALF_CHARACTER
-    return Row(line, value, source, trap)
+    return FileRow(line, value, source, trap)
 
 
 def _has_half_character(source: str) -> bool:
@@ -141,7 +141,7 @@ def _has_half_character(source: str) -> bool:
     return bool(_SURROGATE.search(re.sub(whole, "", source)))
 
 
-def _array(cursor: Cursor) -> Iterator[Row]:
+def _array(cursor: JsonCursor) -> Iterator[FileRow]:
     """load_dataset takes an array of strings for the column `text`."""
     of_strings = None
     for line, value, source in _elements(cursor):
@@ -150,7 +150,7 @@ def _array(cursor: Cursor) -> Iterator[Row]:
         yield _row(line, {"text": value} if of_strings and isinstance(value, str) else value, source)
 
 
-def _elements(cursor: Cursor) -> Iterator[tuple[int, Any, str]]:
+def _elements(cursor: JsonCursor) -> Iterator[tuple[int, Any, str]]:
     cursor.take("[")
     if cursor.take("]"):
         return
@@ -167,7 +167,7 @@ def _elements(cursor: Cursor) -> Iterator[tuple[int, Any, str]]:
             raise Malformed("a comma follows the last row", end_line)
 
 
-def _keys(cursor: Cursor) -> Iterator[str]:
+def _keys(cursor: JsonCursor) -> Iterator[str]:
     """An object's keys. The caller reads each value before it asks for the next key."""
     _expect(cursor, "{", "an object is expected")
     while True:
@@ -179,7 +179,7 @@ def _keys(cursor: Cursor) -> Iterator[str]:
         _expect(cursor, ",", "a comma is missing")
 
 
-def _expect(cursor: Cursor, character: str, otherwise: str) -> None:
+def _expect(cursor: JsonCursor, character: str, otherwise: str) -> None:
     line = cursor.line
     if cursor.take(character):
         return
@@ -190,7 +190,7 @@ def _expect(cursor: Cursor, character: str, otherwise: str) -> None:
 
 def _field_with_rows(head: str) -> str | None:
     """The `data` of {"version": 1, "data": [{…}, {…}]}."""
-    cursor = Cursor(io.StringIO(head))
+    cursor = JsonCursor(io.StringIO(head))
     with suppress(Malformed):
         for key in _keys(cursor):
             if key in formats.COLUMNS:
@@ -206,7 +206,7 @@ def _is_row(value: Any, field: str) -> bool:
     return isinstance(value, dict) and (field in _USUAL_FIELDS or formats.are_telling(value))
 
 
-def _wrapped(cursor: Cursor, field: str) -> Iterator[Row]:
+def _wrapped(cursor: JsonCursor, field: str) -> Iterator[FileRow]:
     for key in _keys(cursor):
         if key == field:
             yield from _array(cursor)

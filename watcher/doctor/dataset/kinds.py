@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from watcher.doctor.dataset import formats, layout, scan
-from watcher.doctor.dataset.scan import Sample
+from watcher.doctor.dataset.scan import FirstRows
 from watcher.doctor.dataset.text import Unreadable
 from watcher.support.errors import WatcherError
 
@@ -41,7 +41,7 @@ def _suffix(path: Path) -> str:
     return path.suffix.lower()
 
 
-def _holds_rows(sample: Sample) -> bool:
+def _holds_rows(sample: FirstRows) -> bool:
     if not sample.loading.is_array and len(sample.rows) > 1:
         return True  # JSON lines
     if _SETTING.search(sample.head):
@@ -53,7 +53,7 @@ def _holds_rows(sample: Sample) -> bool:
     return "field" not in sample.loading.arguments and _is_array_of_rows(sample)
 
 
-def _is_one_row(sample: Sample) -> bool:
+def _is_one_row(sample: FirstRows) -> bool:
     """A config may have a `prompt` too, among its other keys."""
     names = layout.columns_of(sample.rows)
     if not names:
@@ -66,7 +66,7 @@ def _has_broken_rows(head: str) -> bool:
     return bool(re.match(r"\s*\{" + _COLUMN, head)) or len(re.findall(_COLUMN, head)) > 1
 
 
-def _is_array_of_rows(sample: Sample) -> bool:
+def _is_array_of_rows(sample: FirstRows) -> bool:
     """With unknown columns, sentences tell data from a list of settings."""
     if not sample.rows:
         return bool(re.match(r"\s*\[\s*[{\[\]]", sample.head))  # empty, or broken from its first row

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from watcher.doctor.dataset import formats
-from watcher.doctor.dataset.formats import Format
+from watcher.doctor.dataset.formats import TrlFormat
 
 Cells = dict[str, Any]
 
@@ -18,7 +18,7 @@ _SHARE_FOR_MORE_COLUMNS = 1 / 4
 
 
 class Layout(Struct):
-    format: Format
+    format: TrlFormat
     names: dict[str, str]  # the file's name for each of the format's columns
     present: list[str]  # all the file's columns
     conversational: bool = False
@@ -62,7 +62,7 @@ def value_of(cells: Cells, name: str, layout: Layout) -> Any:
 
 def _by_names(sample: list[Cells], present: list[str], names: dict[str, str]) -> Layout | None:
     shapes = Counter(frozenset(column for column, name in names.items() if name in cells) for cells in sample)
-    votes: Counter[Format | None] = Counter()
+    votes: Counter[TrlFormat | None] = Counter()
     for columns, count in shapes.items():
         votes[formats.format_of(columns)] += count
     chosen = max(formats.FORMATS, key=votes.__getitem__)
@@ -72,7 +72,7 @@ def _by_names(sample: list[Cells], present: list[str], names: dict[str, str]) ->
     return Layout(chosen, {column: names[column] for column in chosen.columns}, present)
 
 
-def _with_more_columns(chosen: Format, votes: Counter[Format | None]) -> Format:
+def _with_more_columns(chosen: TrlFormat, votes: Counter[TrlFormat | None]) -> TrlFormat:
     """Where many rows have a completion, the rest lack theirs. They are not a prompt-only dataset."""
     enough = votes.total() * _SHARE_FOR_MORE_COLUMNS
     wider = (each for each in formats.FORMATS if set(each.columns) > set(chosen.columns) and votes[each] >= enough)

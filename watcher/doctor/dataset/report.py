@@ -1,5 +1,6 @@
 """The findings on one dataset file."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,9 +14,12 @@ from watcher.doctor.dataset.text import Unreadable
 from watcher.doctor.environment import Version
 from watcher.doctor.traps import Trap
 from watcher.model.severity import worst
+from watcher.support import units
 from watcher.support.errors import WatcherError, describe
+from watcher.support.redact import redact
 
 _FIRST_WITH_MIXED_TYPES = (4, 7)
+_SLOW_BYTES = 200 * 10**6
 _NO_ROWS = Trap("critical", "it has no rows", "check the path, and the step that wrote it")
 
 
@@ -24,6 +28,7 @@ def examine(name: str, path: Path, versions: dict[str, Version]) -> list[Finding
     try:
         sample = scan.sample(path, is_csv(path)).rows
         found = layout.find(sample)
+        _announce(name, path.stat().st_size)
         whole = scan.scan(path, is_csv(path), found, takes_mixed_types)
     except Unreadable as error:
         return [_finding(name, error.trap)]
@@ -36,6 +41,12 @@ def examine(name: str, path: Path, versions: dict[str, Version]) -> list[Finding
     if sample:
         return [_finding(name, advice.unknown_columns(layout.columns_of(sample))), *_bad_rows(name, whole.bad)]
     return list(_bad_rows(name, whole.bad))
+
+
+def _announce(name: str, size: int) -> None:
+    """The report comes at the end, and a silent minute looks like a hang."""
+    if size >= _SLOW_BYTES:
+        print(f"Reading all {units.size(size)} of {redact(name)}, at about a minute for each GB.", file=sys.stderr)
 
 
 def _verdict(name: str, found: Layout, whole: Scan) -> Iterator[Finding]:

@@ -19,7 +19,7 @@ _NAME_WIDTH = 40
 _KINDS = {str: "text", int: "a number", float: "a number", bool: "true or false", list: "a list", dict: "an object"}
 
 
-class Row(Struct):
+class FileRow(Struct):
     line: int  # where it begins
     cells: dict[str, Any] | None = None  # None if it cannot be read
     source: str = ""  # as the file has it

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from watcher.doctor.dataset import cells, csv_rows, json_rows
 from watcher.doctor.dataset.column_types import ColumnTypes
 from watcher.doctor.dataset.layout import Cells, Layout
-from watcher.doctor.dataset.rows import Loading, Row
+from watcher.doctor.dataset.rows import FileRow, Loading
 from watcher.doctor.dataset.text import open_text
 from watcher.doctor.traps import Trap
 from watcher.model.severity import Severity
@@ -23,7 +23,7 @@ _NOT_UTF8 = Trap("critical", "the row is not UTF-8, as the others are", "save th
 _NOT_IN_CP1252 = re.compile("[\udc81\udc8d\udc8f\udc90\udc9d]")
 
 
-class Sample(Struct):
+class FirstRows(Struct):
     rows: list[Cells]
     unreadable: int
     loading: Loading
@@ -54,9 +54,9 @@ class Scan(Struct):
     encoding: str | None = None  # if it is not UTF-8
 
 
-def sample(path: Path, is_csv: bool) -> Sample:
+def sample(path: Path, is_csv: bool) -> FirstRows:
     with _reading(path, is_csv) as (rows, loading, head):
-        found, characters = Sample([], 0, loading, head), 0
+        found, characters = FirstRows([], 0, loading, head), 0
         for row in rows:
             if row.cells is None:
                 found.unreadable += 1
@@ -84,7 +84,7 @@ def scan(path: Path, is_csv: bool, layout: Layout | None, takes_mixed_types: boo
     return found
 
 
-def _traps(row: Row, layout: Layout | None, types: ColumnTypes, so_far: Scan) -> Iterator[Trap]:
+def _traps(row: FileRow, layout: Layout | None, types: ColumnTypes, so_far: Scan) -> Iterator[Trap]:
     if row.trap:
         yield row.trap
     if row.cells is None or not layout:
@@ -99,7 +99,7 @@ def _traps(row: Row, layout: Layout | None, types: ColumnTypes, so_far: Scan) ->
 
 
 @contextmanager
-def _reading(path: Path, is_csv: bool) -> Iterator[tuple[Iterator[Row], Loading, str]]:
+def _reading(path: Path, is_csv: bool) -> Iterator[tuple[Iterator[FileRow], Loading, str]]:
     with open_text(path) as text:
         is_csv = is_csv and not re.match(r'\s*(?:\[\s*)?\{\s*"', text.head)  # JSON under the wrong name
         loading = Loading("csv" if is_csv else "json")
@@ -118,7 +118,7 @@ class _Encodings:
         self._otherwise_good = Tally()
         self._guess = "cp1252"
 
-    def measure(self, row: Row, number: int | None, is_bad: bool) -> int:
+    def measure(self, row: FileRow, number: int | None, is_bad: bool) -> int:
         """The row's size in bytes."""
         if row.source.isascii():
             return len(row.source)
@@ -130,7 +130,7 @@ class _Encodings:
         self._in_utf8 += 1
         return size
 
-    def _note_other(self, row: Row, number: int | None, is_bad: bool) -> None:
+    def _note_other(self, row: FileRow, number: int | None, is_bad: bool) -> None:
         self._in_other += 1
         if not is_bad:
             self._otherwise_good.add(BadRow(row.line, number, _NOT_UTF8))

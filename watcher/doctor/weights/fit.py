@@ -18,7 +18,7 @@ _FULL_BF16 = 8
 _LORA = 2
 _QLORA = 0.5
 
-_HEADROOM = 1.2  # for activations and CUDA itself, in what is suggested
+_HEADROOM = 1.25  # for activations and CUDA itself, in what is suggested
 _CARD_SIZES = (8, 12, 16, 24, 32, 40, 48, 80, 96, 141)  # in GB as they are sold, which are close to GiB
 _CLUSTER_CARD = 80
 _GIB = 2**30
@@ -36,7 +36,7 @@ class Room(Struct):
     def __str__(self) -> str:
         if self.cards == 1:
             return f"the GPU's {size(self.total)}"
-        return f"the {size(self.total)} of all {self.cards} GPUs"
+        return f"the {size(self.total)} of {self.cards} GPUs together"
 
 
 def room_of(cards: list[Gpu], devices: str | None) -> Room | None:
