@@ -48,6 +48,10 @@ class _Address(Struct):
     path: str
 
 
+def hub_endpoint(environ: Mapping[str, str]) -> str:
+    return (environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+
+
 def hub_home(environ: Mapping[str, str]) -> Path:
     return absolute(environ.get("HF_HOME") or f"{environ.get('XDG_CACHE_HOME') or '~/.cache'}/huggingface")
 
@@ -91,7 +95,7 @@ class _Api:
 
     def __init__(self, name: str, address: _Address, environ: Mapping[str, str]) -> None:
         self.name = name
-        self.endpoint = (environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+        self.endpoint = hub_endpoint(environ)
         self.root = f"{self.endpoint}/api/{address.kind}/{address.id}"
         self.is_repository = address.kind != "buckets"
         self.token = hub_token(environ)
