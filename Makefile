@@ -34,5 +34,5 @@ test-containers: .venv/ready
 bench:
 	rm -rf build/lib && $(PYTHON) -m venv build/bench && build/bench/bin/pip install --quiet .
 	$(PYTHON) -m venv build/peer && build/peer/bin/pip install --quiet runmedic==0.1.1
-	missed=0; for each in "run.py --runmedic build/peer/bin/runmedic" trackers.py auto.py burst.py; do \
+	missed=0; for each in "run.py --runmedic build/peer/bin/runmedic" trackers.py auto.py burst.py containers.py; do \
 		build/bench/bin/python benchmarks/$$each || missed=1; done; exit $$missed

@@ -45,6 +45,7 @@ class Transcript(Struct, frozen=True, omit_defaults=True):
     times: tuple[tuple[int, float], ...] = ()  # some offsets, and when the text up to each had arrived
     comes_in_bursts: bool = False  # its last lines had waited in a buffer
     skips_frames: bool = False  # as in `Output`
+    frame_at: float = 0  # when the last frame of a bar arrived
 
 
 class Output(Struct, frozen=True):

@@ -160,3 +160,16 @@ def test_nan_in_a_line_with_no_end_is_read_once_the_container_is_over(user, engi
     container.prints(steps())
     container.piece(b"\r" + b" " * 5000 + b"\r" + NAN.strip().encode(), time.time())
     assert "nan" in rules(user.check())
+
+
+def test_the_time_left_by_a_late_bar_shrinks_as_losses_come(user, engine):
+    """Trainer's lines have no step. 400 steps take 2,000 s, and the bar's last piece came at about step 290."""
+    container = engine.add(age=1900)
+    for step in range(10, 381, 10):
+        line = f"{{'loss': {0.5 + 20 / step:.4f}, 'learning_rate': 0.0001, 'epoch': {step / 400}}}\n"
+        container.piece(line.encode(), container.started + 5 * step)
+        if step == 290:
+            container.draws(frames(0, 330, total=400, seconds=5), container.started + 5 * step)
+    user.edit(deadline="36m")
+    report = user.check()
+    assert report["status"] == "ok" and report["progress"]["eta_seconds"] < 200

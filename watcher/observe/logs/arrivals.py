@@ -1,8 +1,9 @@
-"""Times a log that has no clock of its own by when its lines arrived."""
+"""What follows from when a log's lines arrived: the pace of one with no clock, and the age of its bar."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
 
+from watcher.model.runner import Transcript
 from watcher.model.series import Numbers
 
 _FEWEST_SECONDS = 20
@@ -23,6 +24,17 @@ def add_pace(numbers: Numbers, times: Sequence[tuple[int, float]]) -> None:
     made = (progress.fraction or 0) - pacing.fraction_at_start
     if progress.eta_seconds is None and progress.fraction and made > 0:
         progress.eta_seconds = max(0, 1 - progress.fraction) * took / made
+
+
+def age_the_bar(numbers: Numbers, transcript: Transcript) -> None:
+    """Where only a late bar counts the steps, the run has gone on for as long as lines have come since."""
+    loss, progress = numbers.series.get("loss"), numbers.progress
+    if not loss or loss.last.step is not None or not transcript.frame_at or numbers.pacing.complete:
+        return
+    if progress.step == 0:
+        progress.step = progress.fraction = progress.eta_seconds = None
+    if progress.eta_seconds:
+        progress.eta_seconds = max(0, progress.eta_seconds - max(0, transcript.modified - transcript.frame_at))
 
 
 def _arrival(position: int, times: Sequence[tuple[int, float]]) -> tuple[int, float]:

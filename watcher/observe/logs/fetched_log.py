@@ -9,7 +9,7 @@ from watcher.model.run import RunState
 from watcher.model.runner import Output
 from watcher.model.series import Series
 from watcher.model.snapshot import Snapshot
-from watcher.observe.logs.arrivals import add_pace
+from watcher.observe.logs.arrivals import add_pace, age_the_bar
 from watcher.observe.logs.reader import Request, read_source
 from watcher.observe.logs.reading.fetched import FetchedText, TranscriptText
 
@@ -28,6 +28,7 @@ def read_fetched(output: Output, request: Request, snapshot: Snapshot) -> Log:
     if output.skips_frames:
         _forget_stale_steps(log, output.text)
     if output.transcript:
+        age_the_bar(log.numbers, output.transcript)
         add_pace(log.numbers, output.transcript.times)
     if output.has_gap and before.cursors:
         log.notes.append(_GAP)

@@ -4,6 +4,7 @@ tail = Tail(f"pod {uid}, restart {count}", past, job.secrets)
 output = tail.extended(pieces, is_whole=len(pieces) < MOST_PIECES, started=started, is_over=False)
 """
 
+import math
 import re
 import time
 import zlib
@@ -83,6 +84,7 @@ class Tail:
             stamp=newest[-1].at,
             comes_in_bursts=_is_a_burst(newest[first_new:]),
             skips_frames=skips_frames,
+            frame_at=_last_frame_at(lines) or kept.frame_at,
         )
         text = self._masked(lines)
         kept = replace(kept, times=_times(kept, lines, len(text.encode())))
@@ -176,6 +178,16 @@ def _times(kept: Transcript, lines: list[Piece], size: int) -> tuple[tuple[int, 
         times.append((offset + round(length * scale), line.at))
     stride = len(times) // _MOST_TIMES + 1
     return tuple(times[::-stride][::-1])
+
+
+def _last_frame_at(lines: list[Piece]) -> float | None:
+    """A bar's own stamp may only be an estimate, and it has come before the lines that follow it."""
+    earliest = math.inf
+    for line in reversed(lines):
+        earliest = min(earliest, line.at)
+        if _FRAME.search(line.text):
+            return earliest
+    return None
 
 
 def _is_a_burst(pieces: Sequence[Piece]) -> bool:

@@ -26,7 +26,7 @@ _NO_SUCH_SCHEME = (
 )
 
 
-class Refused(WatcherError):
+class EngineRefusal(WatcherError):
     """The engine has answered with an error."""
 
     def __init__(self, message: str, status: int) -> None:
@@ -53,7 +53,7 @@ class EngineApi:
             raise WatcherError(f"{self.address}: {_explained(error)}") from None
         if status != OK:
             said = shorten(" ".join(body.decode(errors="replace").split()), _LONGEST_QUOTE)
-            raise Refused(f"{self.name} answered {status}: {said}", status)
+            raise EngineRefusal(f"{self.name} answered {status}: {said}", status)
         return body
 
     def _read(self, answer: HTTPResponse) -> tuple[int, bytes]:

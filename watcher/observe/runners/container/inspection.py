@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Struct, field
 
-from watcher.observe.runners.container.api import NOT_FOUND, EngineApi, Refused
+from watcher.observe.runners.container.api import NOT_FOUND, EngineApi, EngineRefusal
 from watcher.support.errors import WatcherError
 from watcher.support.stamps import parse_stamp
 
@@ -80,7 +80,7 @@ class Container(_Answer):
 def inspect(api: EngineApi, name: str) -> Container | None:
     try:
         return msgspec.json.decode(api.get(f"/containers/{name}/json"), type=Container)
-    except Refused as refusal:
+    except EngineRefusal as refusal:
         if refusal.status == NOT_FOUND and "no such container" in str(refusal).lower():  # and not a proxy's 404
             return None
         raise

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from watcher.model.runner import Output
 from watcher.observe.runners.container import pieces
-from watcher.observe.runners.container.api import NOT_FOUND, EngineApi, Refused
+from watcher.observe.runners.container.api import NOT_FOUND, EngineApi, EngineRefusal
 from watcher.observe.runners.container.inspection import Container
 from watcher.observe.runners.tails import MOST_BYTES, MOST_PIECES, Piece, Tail
 from watcher.support.errors import WatcherError
@@ -30,7 +30,7 @@ def read_log(api: EngineApi, container: Container, tail: Tail, is_over: bool) ->
     started, border = container.started or 0, _border(container, is_over)
     try:
         fetched, is_whole = _fetch_enough(api, container, tail, border)
-    except Refused as refusal:
+    except EngineRefusal as refusal:
         why = _NOT_KEPT if refusal.status == _NO_READER else str(refusal)
         return ContainerLog(tail.unchanged(started), unread=None if refusal.status in _BEING_REMOVED else why)
     except WatcherError as error:

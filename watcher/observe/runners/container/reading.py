@@ -51,7 +51,7 @@ def read_removed(api: EngineApi, job: Job, past: RunState | None) -> RunnerStatu
     status.id, status.started, status.is_here = exit.id, exit.started, bool(past and past.members)
     status.output = _kept_output(job, past)
     status.notes = ["the container has been removed, with its log, so it is judged by what was kept of it"]
-    status.details = {"id": exit.id, "name": name, "engine": api.name, "state": "removed", "exit_code": exit.code}
+    status.details = states.details_of_removed(exit, name, api.name)
     return status
 
 

@@ -120,3 +120,16 @@ def _details(container: Container, engine: str) -> dict[str, object]:
         "oom_killed": container.state.oom_killed,
         "restarts": container.restart_count,
     }
+
+
+def details_of_removed(exit: Exit, name: str, engine: str) -> dict[str, object]:
+    return {
+        "id": exit.id,
+        "name": name,
+        "engine": engine,
+        "image": None,
+        "state": "removed",
+        "exit_code": exit.code,
+        "oom_killed": exit.oom_killed if exit.ended else None,
+        "restarts": None,
+    }
