@@ -3,16 +3,21 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from watcher.jobfile.schema import Job
+from watcher.model.runner import CronNeeds
 from watcher.observe import runners
 from watcher.observe.hub import HUB, hub_token
 from watcher.scheduling.cron_entry import AUTO_JOB, CronEntry
 from watcher.scheduling.own_program import why_not_starting
 from watcher.support import files
+from watcher.support.environment import extra_variables
 from watcher.support.errors import WatcherError
 from watcher.support.redact import redact
 
@@ -29,7 +34,7 @@ _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")  # in either c
 
 _DESKTOP_TARGETS = ("dbus", "gio", "glib", "gnome", "kde", "qt")
 _SET_BY_THE_SHELL = ("PWD", "OLDPWD", "SHLVL", "TERM", "_")
-_NAMES_A_PATH = re.compile(r"XDG_.*|.*(_FILE|_DIR|_BUNDLE|_CONF|_HOME|_PATH)|NETRC|TZDIR")
+_NAMES_A_PATH = re.compile(r"XDG_.*|.*(_FILE|_DIR|_BUNDLE|_CONF|_HOME|_PATH)|NETRC|TZDIR|.*CONFIG|.*_CREDENTIALS")
 _BARE_WORD = r"(?<![\w/.-])\w[\w.+-]*"  # curl in `curl -s ./hook.json`: it may name a program on the PATH
 _READS_VARIABLE = r"""(?:\$|\$\{(?=\w+\})|environ\[['"])([A-Za-z_]\w*)"""  # $HOOK, ${HOOK} or os.environ["HOOK"]
 _SETS_VARIABLE = r"(\w+)="  # HOOK=https://example.com
@@ -65,9 +70,10 @@ def left_behind(job: Job, variables: Mapping[str, str]) -> Iterator[str]:
     for name in _read_by_commands(job):
         if name not in available:
             yield f"a `command` target reads {name}, which is set only in this shell"
-    runner = _runner(job)
-    for name in filter(os.environ.get, runner.CRON_NEEDS.credentials):
-        yield f"{runner.SUBJECT} is asked with {name}, a token that only this shell has"
+    needs = _needs(job)
+    for name in filter(os.environ.get, needs.credentials):
+        if not (needs.uses_env_file and name in job.environment):
+            yield f"{_runner(job).SUBJECT} is asked with {name}, a token that only this shell has"
     if _asks_hub(job) and hub_token(os.environ) and not hub_token(available):
         yield "the job's check asks the Hub, and its token (HF_TOKEN) is set only in this shell"
 
@@ -76,6 +82,26 @@ def _runner(job: Job) -> runners.Runner:
     """Of those that `--auto` may come to use, only Slurm's needs anything."""
     finds_batch_jobs = job.path == AUTO_JOB and shutil.which("squeue")
     return runners.load("slurm" if finds_batch_jobs else job.runner)
+
+
+def _needs(job: Job) -> CronNeeds:
+    needs = _runner(job).CRON_NEEDS
+    if not needs.more:
+        return needs
+    more = _found(needs.more, frozenset(job.environment.items()))
+    return replace(
+        needs,
+        variables=needs.variables + more.variables,
+        programs=needs.programs + more.programs,
+        credentials=needs.credentials + more.credentials,
+    )
+
+
+@cache
+def _found(find: Callable[[], CronNeeds], from_env_file: frozenset[tuple[str, str]]) -> CronNeeds:
+    """It may run a program, so it is asked once."""
+    with extra_variables(dict(from_env_file)):
+        return find()
 
 
 def _withheld(job: Job, available: Mapping[str, str]) -> list[str]:
@@ -97,7 +123,7 @@ def broken_programs(entries: Iterable[CronEntry]) -> dict[Path, str]:
 
 def _wanted(job: Job) -> list[str]:
     """The names of this shell's variables that the job's check may use."""
-    names: list[str] = [*_FOR_EVERY_JOB, *_runner(job).CRON_NEEDS.variables]
+    names: list[str] = [*_FOR_EVERY_JOB, *_needs(job).variables]
     if _asks_hub(job):
         names += _FOR_THE_HUB
     if job.notify or job.heartbeat or _asks_hub(job):
@@ -119,7 +145,7 @@ def _asks_hub(job: Job) -> bool:
 
 
 def _comes_from_env_file(job: Job, name: str) -> bool:
-    """The variables of an `env_file` apply only while sending and while asking the Hub."""
+    """The variables of an `env_file` apply only while sending, and while asking the Hub or an engine."""
     applies = name in (*_FOR_THE_NETWORK, *_FOR_THE_HUB) or name.lower() in _PROXIES
     return applies and job.environment.get(name) == os.environ[name]
 
@@ -134,13 +160,13 @@ def _with_absolute_paths(name: str, value: str) -> str:
     """Cron starts in the home folder, where a relative path means something else."""
     if not value or not (name == "PYTHONPATH" or _NAMES_A_PATH.fullmatch(name)):
         return value
-    return ":".join(str(files.absolute(path)) for path in value.split(":"))
+    return ":".join(str(files.absolute(path)) for path in value.split(":") if path or name == "PYTHONPATH")
 
 
 def _program_folders(job: Job) -> list[str]:
     """The folders of this shell's PATH, in its order, that hold a program which the check will run."""
     names = {word for text in _command_texts(job) for word in re.findall(_BARE_WORD, text)}
-    names.update(_runner(job).CRON_NEEDS.programs)
+    names.update(_needs(job).programs)
     if job.launched or job.path == AUTO_JOB:
         names.add("crontab")
     needed = {os.path.dirname(os.path.abspath(path)) for name in names if (path := shutil.which(name))}

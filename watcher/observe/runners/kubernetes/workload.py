@@ -1,0 +1,39 @@
+"""The pods and the Jobs of one run."""
+
+from msgspec import Struct
+
+from watcher.observe.runners.kubernetes import roles
+from watcher.observe.runners.kubernetes.objects import KubeJob, Pod
+from watcher.observe.runners.kubernetes.parts import JobPart
+
+
+class Workload(Struct):
+    now: float
+    id: str = ""
+    parts: list[JobPart] = []  # the oldest first
+    pods: dict[str, Pod] = {}  # those that still exist, by uid
+    jobs: dict[str, KubeJob] = {}  # by uid
+    unread_jobs: set[str] = set()  # their uids
+    named: KubeJob | None = None  # the Job that the job file names
+    has_left: bool = False  # neither a pod nor a Job of it exists any more
+    notes: list[str] = []
+
+    def job_of(self, part: JobPart) -> KubeJob | None:
+        return self.jobs.get(part.owner.uid)
+
+    @property
+    def last_wave(self) -> list[JobPart]:
+        """Without the pods that had ended before the newest was created, such as earlier tries and indexes."""
+        return [part for part in self.parts if not part.ended_before(self.parts[-1].created)]
+
+    @property
+    def lead(self) -> JobPart | None:
+        """The pod whose log has the numbers."""
+        return min(self.last_wave, key=roles.rank, default=None)
+
+    @property
+    def started(self) -> float | None:
+        """When training last began. The others begin anew when one of them is restarted."""
+        restarted = [part for part in self.parts if part.earlier]
+        starts = [part.attempt.started for part in (self.lead, *restarted) if part and part.state != "waiting"]
+        return max(filter(None, starts), default=None)
