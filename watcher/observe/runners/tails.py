@@ -9,6 +9,8 @@ import re
 import time
 import zlib
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, takewhile
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -31,8 +33,10 @@ _FRAME = re.compile(rb"\d%\||\d \[\d+:\d\d|\d/\d+ \[")  # 41%|████  | 82
 _STEP_OR_LOSS = re.compile(rb"(?i)(?:loss|step|iter)\w*\W{0,4}\d")  # step 82, or {'loss': 0.4}
 _FIRST_FRAME = re.compile(rb"[^\r\n]*(?=\r(?!\n))")
 
+T = TypeVar("T")
 
-class Piece(Struct, frozen=True):
+
+class Piece(Struct, frozen=True, gc=False):
     """One entry of an engine's log: a line with its line break, or a part of a long one with none."""
 
     text: bytes
@@ -46,6 +50,7 @@ class Tail:
         is_known = past and past.transcript.source == name
         self._kept = past.transcript if past and is_known else Transcript(source=name)
         self._secrets = secrets
+        self.is_kept = past is not None  # for the next check
 
     @property
     def seen_until(self) -> float | None:
@@ -77,7 +82,7 @@ class Tail:
         if has_gap and not kept.text:
             kept = replace(kept, start=kept.start + _SOME_BYTES)
         skips_frames = not in_order and (kept.skips_frames or _has_lines_of_steps(lines))
-        lines = [replace(line, text=_as_lines(line.text, skips_frames)) for line in lines]
+        lines = [line if _is_plain(line) else replace(line, text=_as_lines(line.text, skips_frames)) for line in lines]
         kept = replace(
             _written_by(kept, min(max(line.at for line in lines), time.time())),
             marks=(_mark(newest[-1]),),
@@ -119,6 +124,8 @@ def _mark(piece: Piece) -> int:
 
 def _newest(pieces: Sequence[Piece]) -> Sequence[Piece]:
     """Of a piece that is too long by itself, the end."""
+    if sum(len(piece.text) for piece in pieces) <= MOST_BYTES:
+        return pieces
     room = MOST_BYTES
     for index in reversed(range(len(pieces))):
         piece = pieces[index]
@@ -135,10 +142,11 @@ def _lines(pieces: Sequence[Piece], is_whole: bool, is_over: bool) -> Iterator[t
     """
     rests: dict[int, tuple[int, bytes]] = {}
     for index, piece in enumerate(pieces):
-        if piece.stream in rests:
-            text = rests[piece.stream][1] + piece.text
-        else:
-            text = piece.text if is_whole else _without_first_frame(piece.text)
+        _, rest = rests.get(piece.stream) or (0, None)
+        if rest == b"" and piece.text.endswith(b"\n"):  # as nearly all are
+            yield index, piece
+            continue
+        text = _without_first_frame(piece.text) if rest is None and not is_whole else (rest or b"") + piece.text
         whole = match[0] if (match := _WHOLE_PART.match(text)) else b""
         rests[piece.stream] = index, text[len(whole) :]
         if whole:
@@ -157,6 +165,10 @@ def _has_lines_of_steps(lines: list[Piece]) -> bool:
     return any(_STEP_OR_LOSS.search(line.text) and not _FRAME.search(line.text) for line in lines)
 
 
+def _is_plain(line: Piece) -> bool:
+    return line.text.endswith(b"\n") and b"\r" not in line.text
+
+
 def _as_lines(text: bytes, skips_frames: bool) -> bytes:
     """Only the last frame of a late bar is up to date. The others would look like a run that begins again."""
     parts = text.splitlines()
@@ -171,25 +183,28 @@ def _as_lines(text: bytes, skips_frames: bool) -> bytes:
 def _times(kept: Transcript, lines: list[Piece], size: int) -> tuple[tuple[int, float], ...]:
     """Evenly spread. `size` is that of the lines once they are masked."""
     offset = kept.start + len(kept.text.encode())
-    scale = size / sum(len(line.text) for line in lines)
-    times, length = [each for each in kept.times if each[0] >= kept.start], 0
-    for line in lines:
-        length += len(line.text)
-        times.append((offset + round(length * scale), line.at))
-    stride = len(times) // _MOST_TIMES + 1
-    return tuple(times[::-stride][::-1])
+    lengths = list(accumulate(len(line.text) for line in lines))
+    sampled = _thinned(range(len(lines)))
+    new = [(offset + lengths[index] * size // lengths[-1], lines[index].at) for index in sampled]
+    return tuple(_thinned([each for each in kept.times if each[0] >= kept.start] + new))
+
+
+def _thinned(items: Sequence[T]) -> Sequence[T]:
+    """With the last one kept."""
+    return items[:: -(len(items) // _MOST_TIMES + 1)][::-1]
 
 
 def _last_frame_at(lines: list[Piece]) -> float | None:
     """A bar's own stamp may only be an estimate, and it has come before the lines that follow it."""
     earliest = math.inf
     for line in reversed(lines):
-        earliest = min(earliest, line.at)
-        if _FRAME.search(line.text):
+        if line.at < earliest:
+            earliest = line.at
+        if b"[" in line.text and _FRAME.search(line.text):
             return earliest
     return None
 
 
 def _is_a_burst(pieces: Sequence[Piece]) -> bool:
-    last = [piece for piece in pieces if abs(pieces[-1].at - piece.at) < _AT_ONCE_SECONDS]
-    return sum(len(piece.text) for piece in last) >= _BUFFER_BYTES
+    last = takewhile(lambda piece: abs(pieces[-1].at - piece.at) < _AT_ONCE_SECONDS, reversed(pieces))
+    return any(size >= _BUFFER_BYTES for size in accumulate(len(piece.text) for piece in last))

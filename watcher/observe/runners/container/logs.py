@@ -15,6 +15,7 @@ START_SLACK_SECONDS = 0.1  # an engine notes the start only after the first line
 
 _FIRST_START_SLACK_SECONDS = 2
 _FIRST_PIECES = 100  # a piece may have 16 KiB, so their size is seen before more are asked for
+_PIECES_OF_A_GLANCE = 2000  # of a running job, where no later check goes on from this one
 _BEING_REMOVED = (NOT_FOUND, 409)
 _NO_READER = 501
 _NOT_KEPT = "its log driver keeps nothing to read; give the job a `log` on a volume, or use the driver `local`"
@@ -28,8 +29,9 @@ class ContainerLog(Struct):
 
 def read_log(api: EngineApi, container: Container, tail: Tail, is_over: bool) -> ContainerLog:
     started, border = container.started or 0, _border(container, is_over)
+    most = MOST_PIECES if is_over or tail.is_kept else _PIECES_OF_A_GLANCE
     try:
-        fetched, is_whole = _fetch_enough(api, container, tail, border)
+        fetched, is_whole = _fetch_enough(api, container, tail, border, most)
     except EngineRefusal as refusal:
         why = _NOT_KEPT if refusal.status == _NO_READER else str(refusal)
         return ContainerLog(tail.unchanged(started), unread=None if refusal.status in _BEING_REMOVED else why)
@@ -42,7 +44,9 @@ def read_log(api: EngineApi, container: Container, tail: Tail, is_over: bool) ->
     return ContainerLog(output, pieces.mended(fetched[:first], api.name == "Podman"))
 
 
-def _fetch_enough(api: EngineApi, container: Container, tail: Tail, border: float) -> tuple[list[Piece], bool]:
+def _fetch_enough(
+    api: EngineApi, container: Container, tail: Tail, border: float, most: int
+) -> tuple[list[Piece], bool]:
     """The newest pieces, and whether they are all that there is.
 
     `since` is of no use: the engine reads the whole log to apply it, and it hides a bar's pieces with an old stamp.
@@ -51,7 +55,7 @@ def _fetch_enough(api: EngineApi, container: Container, tail: Tail, border: floa
     if len(fetched) < _FIRST_PIECES:
         return fetched, True
     size = sum(len(piece.text) for piece in fetched)
-    count = min(MOST_PIECES, _FIRST_PIECES * MOST_BYTES // max(size, 1))
+    count = min(most, _FIRST_PIECES * MOST_BYTES // max(size, 1))
     has_all_of_it = tail.reaches_back(fetched) or fetched[0].at < border
     if count <= _FIRST_PIECES or (has_all_of_it and not container.restart_count):
         return fetched, False

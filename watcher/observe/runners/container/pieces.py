@@ -11,7 +11,7 @@ from watcher.observe.runners.tails import Piece
 from watcher.support.stamps import STAMP, parse_stamp
 
 _HEAD = struct.Struct(">BxxxI")  # the stream, and the length of what follows
-_STAMPED = re.compile(rf"({STAMP}) ".encode())
+_STAMPED = re.compile(rf"{STAMP} ".encode())
 # With a terminal nothing frames the pieces. Within a line, only the engine's own form of a stamp begins one.
 _NEXT_PIECE = re.compile(rf"(?<=\n)(?={STAMP} )|(?=\d{{4}}-\d\d-\d\dT[\d:]{{8}}(?:\.\d{{9}}Z |Z \r))".encode())
 _CUT_BYTES = 16 * 1024  # Docker cuts a longer line into pieces of this size
@@ -22,8 +22,9 @@ _ELAPSED = re.compile(rb"\[(?:(\d{1,5}):)?(\d\d):(\d\d)[<,]")
 def decode(body: bytes, has_a_terminal: bool) -> list[Piece]:
     pieces, at = [], 0.0
     for stream, text in _unframed(body) if has_a_terminal else _framed(body):
-        if stamp := _STAMPED.match(text):
-            at, text = parse_stamp(stamp[1].decode()) or at, text[stamp.end() :]
+        first_word, _, rest = text.partition(b" ")
+        if stamp := parse_stamp(first_word.decode("latin-1")):
+            at, text = stamp, rest
         pieces.append(Piece(text, at, stream))
     return pieces
 
@@ -51,7 +52,8 @@ def mended(pieces: list[Piece], is_podmans: bool) -> list[Piece]:
     """Each engine gets something wrong about a progress bar, which is one endless line."""
     if is_podmans:
         return [part for piece in pieces for part in _in_order(piece)]
-    return list(_with_later_stamps(pieces))
+    has_a_cut = any(len(piece.text) >= _CUT_BYTES for piece in pieces)
+    return list(_with_later_stamps(pieces)) if has_a_cut else pieces
 
 
 def _with_later_stamps(pieces: list[Piece]) -> Iterator[Piece]:
