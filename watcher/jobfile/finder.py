@@ -1,6 +1,7 @@
 """Loads the jobs that a command's JOB arguments name."""
 
 import os
+import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from watcher.support.files import absolute
 MOST_JOBS = 10_000
 _ALL_FILES_SECONDS = 40
 _FALLBACK_SECONDS = 3
+_VOLUME_VERSION = r"/\.\.\d{4}(?:_\d\d){5}\.\d+(?=/)"  # /jobs/..2026_01_31_09_30_00.1234/sft.yaml
 
 _Loaded = dict[Path, Job | list[Path] | isolate.Failed]  # for a folder, the list of its job files
 
@@ -48,7 +50,9 @@ def _jobs_at(path: Path, loaded: _Loaded) -> list[Job]:
 
 
 def resolved(name: str | Path) -> Path:
-    return Path(os.path.realpath(absolute(name)))
+    """Without the dated folder of a ConfigMap, which differs in each pod, so that a job keeps its state."""
+    path = os.path.realpath(absolute(name))
+    return Path(re.sub(_VOLUME_VERSION, "", path) if "/.." in path else path)
 
 
 def _require_few_enough(count: int) -> None:
