@@ -54,6 +54,7 @@ def test_each_end(user, hub):
         ("DELETED", None, ""): ("failed", "warning", "cancelled"),
     }
     jobs = [hub.add(stage, message, lines() + last.splitlines()) for stage, message, last in ends]
+    jobs[0].faults["logs"] = 404
     for report, expected in zip(reports(user, jobs), ends.values(), strict=True):
         [alert] = report["alerts"] or [{"severity": None, "cause": None, "advice": []}]
         assert (report["state"], alert["severity"], alert["cause"]) == expected
@@ -65,6 +66,7 @@ def test_a_job_that_never_starts(user, hub):
     words = {
         "ErrImagePull: not found": "its image could not be had",
         "Job scheduling timeout": "no hardware came free",
+        "Job timeout": "no hardware came free",
         "Exit code: 128. Reason: StartError": "its command could not be started",
         None: "it failed before it printed anything",
     }
@@ -206,14 +208,21 @@ def test_each_attempt_is_a_run_of_its_own(user, hub, log_is_kept):
     assert user.last["hf_job"]["restarts"] == 1
 
 
-def test_not_every_mark_is_a_restart(user, hub):
+def test_a_mark_is_a_restart_only_after_an_attempt(user, hub):
     own_line = hub.add(lines=["Installed 66 packages", "===== Job started at Fri Dec 25 =====", *lines()])
     looked_for_hardware = hub.add(attempts=3)
     looked_for_hardware.start(time.time() - 300)
     looked_for_hardware.log(steps())
     stamped_late = hub.add(lines=lines(), attempts=3)
     stamped_late.events[0]["timestamp"] = "2999-01-01T00:00:00Z"
-    for report in reports(user, [own_line, looked_for_hardware, stamped_late]):
+    looping = hub.add(lines=OOM.splitlines(), quiet=500, attempts=5)
+    for ago in (400, 300, 200):
+        looping.start(time.time() - ago)
+        looping.log(OOM, time.time() - ago + 10)
+    looping.start()
+    loop, *others = reports(user, [looping, own_line, looked_for_hardware, stamped_late])
+    assert loop["summary"].startswith("it is in a crash loop (restart 4): CUDA out of memory")
+    for report in others:
         assert (report["alerts"], report["progress"]["step"], report["hf_job"]["restarts"]) == ([], 30, 0)
 
 
@@ -264,3 +273,4 @@ def test_fifty_jobs_whose_streams_stay_open(user, hub):
     jobs = [hub.add(lines=lines(last=30 + number)) for number in range(50)]
     found = [(report["status"], report["progress"]["step"]) for report in reports(user, jobs)]
     assert (found, len(hub.requests)) == ([("ok", 30 + number) for number in range(50)], 150)
+    assert ("GET", f"/api/jobs/{jobs[0].address}/logs?tail=1000") in hub.requests

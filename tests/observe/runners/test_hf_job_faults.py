@@ -143,6 +143,21 @@ def test_streams_that_never_close(user, hub):
     assert found == [([], 30)] * 4 + [([], None)]
 
 
+def test_a_short_tail_is_read_unless_more_is_new(user, hub):
+    job = watch(user, hub.add(lines=steps(last=600, total=9000).splitlines()))
+    user.tick()
+    job.log(steps(601, 610, total=9000))
+    user.tick()
+    job.log("step 611/9000 loss=nan\n" + steps(612, 1500, total=9000))
+    job.faults["logs"] = Cut(3)
+    user.tick()
+    job.faults.clear()
+    user.tick()
+    tails = [int(path.partition("=")[2]) for _, path in hub.requests if "tail" in path]
+    assert tails == [5000, 500, 500, 5000, 500, 5000]
+    assert ("nan" in rules(user.last), user.last["progress"]["step"], user.last["notes"]) == (True, 1500, [])
+
+
 def test_lines_too_long_to_get_through_are_asked_for_in_smaller_number(user, hub):
     job = watch(user, hub.add("ERROR", lines=["x " * 100_000] * 60 + OOM.splitlines()))
     assert [alert["cause"] for alert in user.check()["alerts"]] == ["gpu_oom"]
@@ -169,24 +184,21 @@ def test_the_token_follows_no_redirect_to_another_host(user, hub):
 
 
 def test_nothing_of_the_environment_or_the_command_is_shown_or_stored(user, hub):
-    secrets = ["hunter2", "a1b2c3d4e5f6a7b8c9d0", "open-wide-7", "plainword", TOKEN]
+    secrets = ["hunter2", "a1b2c3d4e5f6a7b8c9d0", "open-wide-7", "plainword", "swordfish", TOKEN]
     private = ["acme/unreleased-corpus", "moonshot.py", "--quiet-launch"]
     fields = {
         "environment": {"DB_PASSWORD": secrets[0], "WHO": secrets[1], "DATA": private[0], "LOSS_KEY": "train_loss"},
         "command": ["bash", "-c", f"MY_SECRET={secrets[3]} python {private[1]}"],
-        "arguments": ["--api-key", secrets[2], private[2]],
+        "arguments": ["--api-key", secrets[2], private[2], "--max_tokens", "100000", "--password=swordfish"],
     }
-    log = [*steps().replace("loss", "train_loss").splitlines(), *OOM.splitlines()[:-1]]
+    log = [*steps(total=100000).replace("loss", "train_loss").splitlines(), *OOM.splitlines()[:-1]]
     log.append(f"ValueError: cannot use {' '.join(secrets)}")
     message = f"Job failed with exit code: 1. Reason: {' '.join(secrets + private)}"
     jobs = [hub.add("ERROR", message, log, **fields), hub.add("SCHEDULING", message, **fields)]
     user.configure(notify=user.inbox_target)
     failed, pending = reports(user, jobs, "--state", user.state)
-    assert (rules(failed), pending["state"], bool(failed["metrics"]["loss"])) == (
-        {"alive": "critical"},
-        "pending",
-        True,
-    )
+    assert (rules(failed), pending["state"]) == ({"alive": "critical"}, "pending")
+    assert (bool(failed["metrics"]["loss"]), failed["progress"]["total"]) == (True, 100000)
     stored = [path.read_text(errors="replace") for path in user.state.rglob("*") if path.is_file()]
     everything = json.dumps([failed, pending, user.inbox(), stored])
     assert ("cannot use ***" in everything, [word for word in secrets + private if word in everything]) == (True, [])

@@ -1,6 +1,7 @@
 """The runner for a Hugging Face Job. It imports httpx only to ask, since `install` and `status` load it too."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from watcher.jobfile import writer
@@ -19,8 +20,9 @@ is_same_run = engines.is_same_run
 
 def poll(jobs: Sequence[Watched], seconds: float) -> list[engines.Answer]:
     from watcher.observe.runners.hf_job.reading import ask
+    from watcher.observe.runners.hf_job.replay import lines_for_each
 
-    return engines.poll_each(ask, jobs, seconds)
+    return engines.poll_each(partial(ask, most_lines=lines_for_each(len(jobs))), jobs, seconds)
 
 
 def describe(job: Job) -> dict[str, Any]:

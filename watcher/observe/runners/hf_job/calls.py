@@ -6,6 +6,7 @@ bound an answer that drips.
 
 import socket
 import ssl
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -34,6 +35,7 @@ class TooLong(WatcherError):
 class Call:
     def __init__(self, url: httpx.URL, headers: Mapping[str, str], trust: ssl.SSLContext, deadline: Deadline) -> None:
         self.deadline = deadline
+        self.waited = 0.0  # for the Hub, and not for this machine to read what had come
         self._arrivals: SimpleQueue[httpx.Response | bytes | WatcherError] = SimpleQueue()
         self._socket: socket.socket | None = None
         self._is_wanted = True
@@ -62,10 +64,13 @@ class Call:
         return chunk
 
     def _next(self, seconds: float) -> httpx.Response | bytes:
+        had_come, began = not self._arrivals.empty(), time.monotonic()
         try:
             arrival = self._arrivals.get(timeout=seconds)
         except Empty:
             raise Silence(_TOO_LATE) from None
+        if not had_come:
+            self.waited += time.monotonic() - began
         if isinstance(arrival, WatcherError):
             raise arrival
         return arrival

@@ -13,7 +13,7 @@ _OTHER_FIELDS = (b":", b"event:", b"id:", b"retry:")  # such as `: keep-alive`
 
 class Events:
     def __init__(self, call: Call) -> None:
-        self._call = call
+        self.call = call
         self._rest = b""
         self._has_had_events = False
         self.has_closed = False
@@ -34,11 +34,11 @@ class Events:
 
     def _next_lines(self, patience: Deadline) -> list[bytes]:
         try:
-            chunk = self._call.chunk(self._call.deadline.left if self._is_inside_an_event else patience.left)
+            chunk = self.call.chunk(self.call.deadline.left if self._is_inside_an_event else patience.left)
         except Silence:
             if self._is_inside_an_event:
                 raise WatcherError(CUT_SHORT) from None
-            if self._call.deadline.has_passed:
+            if self.call.deadline.has_passed:
                 raise
             return []
         if not chunk:

@@ -13,13 +13,14 @@ _SHORTEST_TO_MASK = 4
 _MAY_NAME_A_COLUMN = r"(?i)(?!.*(?:api|access|secret|private)).*key"  # LOSS_KEY, but not WANDB_API_KEY
 _HUBS_OWN_WORDS = r"Job timeout|Job failed with exit code: \d+\.?(?: Reason: (?:Error|OOMKilled)\.?)?"
 _ASSIGNMENT = r"""\b([A-Z][A-Z0-9_]{2,60})=['"]?([^\s'";]+)"""  # bash -c "DB_PASSWORD=hunter2 python train.py"
+_FLAG = r"""(?<!\S)--([\w-]{1,60})[ =]['"]?([^\s'";-][^\s'";]*)"""  # --password hunter2
 _BETWEEN_WORDS = r"""[\s'"=,;()]+"""
 
 
 def secrets_of(answer: dict[str, Any], known: list[str]) -> list[str]:
-    """Longest first."""
-    found = {*known, *secrets.in_option("command", _command(answer), {})}
-    for name, value in (_variables(answer, "environment") | _assignments(answer)).items():
+    """Longest first. They are masked before the log is parsed, so a metric's name or a count must not be among them."""
+    found = {*known, *secrets.unmistakable(secrets.in_option("command", _command(answer), {}))}
+    for name, value in (*_variables(answer, "environment").items(), *_settings(answer)):
         in_value = secrets.in_variables({name: value})
         found.update(secrets.unmistakable(in_value) if re.fullmatch(_MAY_NAME_A_COLUMN, name) else in_value)
     for value in _variables(answer, "secrets").values():  # only their names should come
@@ -52,8 +53,10 @@ def _command(answer: dict[str, Any]) -> list[str]:
     return list(filter(None, map(as_text, words)))
 
 
-def _assignments(answer: dict[str, Any]) -> dict[str, str]:
-    return dict(re.findall(_ASSIGNMENT, " ".join(_command(answer))))
+def _settings(answer: dict[str, Any]) -> list[tuple[str, str]]:
+    """The names and values in its command line."""
+    line = " ".join(_command(answer))
+    return re.findall(_ASSIGNMENT, line) + re.findall(_FLAG, line)
 
 
 def _variables(answer: dict[str, Any], field: str) -> dict[str, str]:

@@ -2,10 +2,12 @@
 
 import math
 import time
+from http import HTTPStatus
 
 from watcher.model.run import RunState
 from watcher.model.runner import Output, RunnerStatus
 from watcher.observe.runners.hf_job import stages
+from watcher.observe.runners.hf_job.api import Refusal
 from watcher.observe.runners.hf_job.attempts import Attempts
 from watcher.observe.runners.hf_job.records import CANCELED, DELETED, SCHEDULING, Record
 from watcher.observe.runners.hf_job.replay import Replay
@@ -76,8 +78,11 @@ def _why_unread(record: Record, replay: Replay, seen_until: float | None) -> str
 def _has_no_log(record: Record, replay: Replay) -> bool:
     if not record.is_over or replay.pieces:
         return False
-    is_gone = replay.has_closed and not replay.trouble
-    return is_gone or record.stage == DELETED or (record.stage == CANCELED and not record.started)
+    if record.stage == DELETED or (record.stage == CANCELED and not record.started):
+        return True
+    if isinstance(replay.trouble, Refusal):
+        return replay.trouble.status == HTTPStatus.NOT_FOUND
+    return replay.has_closed and not replay.trouble
 
 
 def _has_run_for_long(record: Record) -> bool:

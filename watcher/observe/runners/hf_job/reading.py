@@ -4,6 +4,8 @@ In that order, a job that has ended has all of its last lines in the log.
 """
 
 import time
+from collections.abc import Callable
+from functools import partial
 
 from watcher.jobfile.schema import Job
 from watcher.model.mounts import UNREACHABLE
@@ -27,7 +29,7 @@ _LACKED_METRICS = "lacked_metrics"
 _TRACKER_IS_HERE = "`tracker` is read on this machine, and the job's own disk cannot be read"
 
 
-def ask(job: Job, past: RunState | None) -> RunnerStatus:
+def ask(job: Job, past: RunState | None, most_lines: int) -> RunnerStatus:
     if past and past.runner_id != _address(job)[1]:  # the job file has named another job before
         past = None
     api = Api()
@@ -36,7 +38,7 @@ def ask(job: Job, past: RunState | None) -> RunnerStatus:
         return _as_it_ended(past)
     if not record:
         raise WatcherError(_why_not_shown(job, was_seen=bool(past)))
-    status = _status(api, job, record, past)
+    status = _status(api, job, record, past, most_lines)
     if _awaits_its_last_lines(status, record, past):
         raise WatcherError(f"its stage is {record.stage}, but its log cannot be read yet: {status.unread['log']}")
     return status
@@ -83,12 +85,11 @@ def _why_not_shown(job: Job, was_seen: bool) -> str:
     return f"the Hub shows no job {job.hf_job}: check its OWNER/ID, and that the token may see that owner's jobs"
 
 
-def _status(api: Api, job: Job, record: Record, past: RunState | None) -> RunnerStatus:
+def _status(api: Api, job: Job, record: Record, past: RunState | None, most_lines: int) -> RunnerStatus:
     memory = past.runner_memory if past else {}
     seen_until = past.transcript.stamp if past else None
-    before = attempts.remembered(memory)
-    replay, sample = _read_streams(api, record, before)
-    now = attempts.follow(before, record, replay, seen_until)
+    replay, sample = _read_streams(api, record, partial(read_log, api, record, most_lines, seen_until))
+    now = attempts.follow(attempts.remembered(memory), record, replay, seen_until)
     status = stages.status_of(record, now.restarts, has_printed=bool(replay.pieces or seen_until))
     status.memory = {_OWNER: record.owner, **now.as_memory()}
     if job.named_tracker:
@@ -98,15 +99,14 @@ def _status(api: Api, job: Job, record: Record, past: RunState | None) -> Runner
     return status
 
 
-def _read_streams(api: Api, record: Record, before: attempts.Attempts) -> tuple[Replay, Metrics]:
-    if record.stage == SCHEDULING and not (record.failures or before.restarts):
+def _read_streams(api: Api, record: Record, log_reader: Callable[[], Replay]) -> tuple[Replay, Metrics]:
+    if record.stage == SCHEDULING and not record.failures:
         return Replay(), Metrics()  # its streams would only stay silent
     if record.stage != RUNNING:
-        return read_log(api, record), Metrics()
+        return log_reader(), Metrics()
     with api.start(*record.route, "metrics") as call:
         patience = Deadline(metrics.PATIENCE_SECONDS)
-        replay = read_log(api, record)
-        return replay, metrics.read_metrics(api, call, patience, record.flavour)
+        return log_reader(), metrics.read_metrics(api, call, patience, record.flavour)
 
 
 def _has_gpus(job: Job, record: Record) -> bool:

@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from watcher.observe.runners.engines import Deadline
 from watcher.observe.runners.hf_job.api import NOT_UNDERSTOOD, Api
 from watcher.observe.runners.hf_job.calls import TooLong
 from watcher.observe.runners.hf_job.events import Events
@@ -23,7 +22,10 @@ _SPARE_SECONDS = 0.2
 _RECENT_SECONDS = 60
 _SHARE_FOR_FIRST_TRY = 0.6  # of the time that is left
 _SHARE_TO_ASK_AGAIN = 0.25  # of the lines that came
+_SHORT_TAIL = 500
+_LINES_FOR_ALL = 50_000
 _LEAST_STEP_SECONDS = 1e-6
+_LONGEST_BURST_SECONDS = MOST_PIECES * _LEAST_STEP_SECONDS  # of lines that came with one stamp
 _PART_BYTES = range(16384, 16384 + 12)  # where a container engine cuts a long line, with the marks for cut characters
 
 
@@ -35,9 +37,23 @@ class Replay(Struct):
     trouble: WatcherError | None = None  # why it may lack its newest lines
 
 
-def read_log(api: Api, record: Record) -> Replay:
+def lines_for_each(jobs: int) -> int:
+    """Jobs are read side by side, so they share what can be parsed within one job's time."""
+    return max(_SHORT_TAIL, min(MOST_PIECES, _LINES_FOR_ALL // max(jobs, 1)))
+
+
+def read_log(api: Api, record: Record, most_lines: int, seen_until: float | None) -> Replay:
+    """A short tail mostly reaches back to `seen_until`, the stamp of the last line that an earlier check has read."""
+    if seen_until and most_lines > _SHORT_TAIL:
+        replay = _read_tail(api, record, _SHORT_TAIL)
+        if replay.is_whole or not replay.pieces or replay.pieces[0].at < seen_until - _LONGEST_BURST_SECONDS:
+            return replay
+    return _read_tail(api, record, most_lines)
+
+
+def _read_tail(api: Api, record: Record, tail: int) -> Replay:
     """The oldest lines come first, so if they are too long to get through, fewer are asked for."""
-    replay = _Reader(api, record).read(MOST_PIECES, api.deadline.left * _SHARE_FOR_FIRST_TRY)
+    replay = _Reader(api, record).read(tail, api.deadline.left * _SHARE_FOR_FIRST_TRY)
     if not isinstance(replay.trouble, TooLong) or not replay.pieces:
         return replay
     fewer = max(1, int(len(replay.pieces) * _SHARE_TO_ASK_AGAIN))
@@ -54,28 +70,30 @@ class _Reader:
         self._unreadable = 0
 
     def read(self, tail: int, seconds: float) -> Replay:
-        api, replay, time_to_catch_up = self._api, self._replay, Deadline(seconds)
+        api, replay = self._api, self._replay
         try:
             with api.start(*self._record.route, "logs", query=f"?tail={tail}") as call:
                 self._present = _parse_date(api.accepted(call).headers.get("Date")) or self._present
-                self._read_to_the_present(Events(call), time_to_catch_up)
+                self._read_to_the_present(Events(call), seconds)
         except WatcherError as error:
             replay.trouble = error
         if self._unreadable and not replay.pieces:
             replay.trouble = WatcherError(NOT_UNDERSTOOD)
-        replay.is_whole = len(replay.pieces) + len(replay.starts) + self._unreadable < tail
+        is_short = len(replay.pieces) + len(replay.starts) + self._unreadable < tail
+        replay.is_whole = is_short and bool(replay.starts or not replay.trouble)
         return replay
 
-    def _read_to_the_present(self, events: Events, time_to_catch_up: Deadline) -> None:
+    def _read_to_the_present(self, events: Events, seconds: float) -> None:
         while arrived := self._next(events):
             for event in arrived:
                 self._take(event)
             if self._last_stamp > self._present + _DATE_SLACK_SECONDS:
                 return
-            if time_to_catch_up.has_passed and self._is_at_the_present():  # the job's clock is a little behind
-                return
-            if time_to_catch_up.has_passed:
+            if events.call.waited < seconds:
+                continue
+            if not self._is_at_the_present():
                 raise TooLong("the Hub sends the log too slowly")
+            return  # the job's clock is a little behind the Hub's
         self._replay.has_closed = events.has_closed
 
     def _next(self, events: Events) -> list[dict[str, Any]]:

@@ -64,7 +64,7 @@ def _why_it_never_started(record: Record, status: RunnerStatus) -> Obstacle | No
     if re.search(_NO_COMMAND, record.message):
         advice = "check the command's first word, and that the image has that program"
         return Obstacle("its command could not be started", advice, evidence, "file_not_found")
-    if re.search(_NO_HARDWARE, record.message):
+    if re.search(_NO_HARDWARE, record.message) or (status.cause == "time_limit" and not record.started):
         advice = "start it again, with another `--flavor` or a longer `--scheduling-timeout`"
         return Obstacle("it never started: no hardware came free", advice, evidence, "time_limit")
     if status.cause:
