@@ -48,6 +48,8 @@ def user(tmp_path, tmp_path_factory, monkeypatch, driver_folder, closed_port, re
             ("HF_", "HUGGING", "WATCHER_", "XDG_", "CUDA_", "PYTHONDONT", "DOCKER_", "CONTAINER_", "KUBE")
         ):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{closed_port}")  # never the real Hub, or the user's Docker
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{private}/no-engine.sock")
     monkeypatch.setenv("HOME", str(private))
     monkeypatch.setenv("TMPDIR", str(private))
     monkeypatch.setenv("MPLCONFIGDIR", str(tmp_path_factory.getbasetemp() / "matplotlib"))

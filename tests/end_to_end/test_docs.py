@@ -36,7 +36,8 @@ def test_each_job_file_runs_and_fits_the_schema(user, monkeypatch, text):
         monkeypatch.setenv(name, "json://127.0.0.1" if name.endswith("URL") else "value")
     user.write(".env", "")
     user.write("job.yaml", text.replace(", hf://me/model", ""))
-    user.program("squeue", "exit 1")
+    for program in ("squeue", "kubectl"):
+        user.program(program, "exit 1")
     assert "config" not in [alert["rule"] for alert in user.check("--notify", "never")["alerts"]]
     jsonschema.validate(yaml.safe_load(text), loader.json_schema())
 
