@@ -62,15 +62,17 @@ def examine(path, *sizes):
 @pytest.mark.parametrize(
     ("billions", "dtype", "cards", "severity", "words"),
     [
-        (1, "BF16", [24], "ok", ["1.0B parameters in 1.9 GiB", "over 14.9 GiB", "within the GPU's 24.0 GiB"]),
+        (1, "BF16", [24], "ok", ["1.0B parameters in 1.9 GiB", "over 14.9 GiB", "the GPU's 24.0 GiB → None"]),
         (2, "BF16", [24], "warning", ["in fp32", "use LoRA", "load it in bf16", "a GPU of 40 GB"]),
-        (8, "BF16", [24], "warning", ["AdamW cannot fit", "59.6 GiB", "use LoRA", "2 GPUs of 80 GB"]),
+        (8, "BF16", [24], "warning", ["AdamW cannot fit", "59.6 GiB", "use LoRA", "80 GB in bf16, or 2 GPUs of 80 GB"]),
+        (1.5, "BF16", [24], "ok", ["little for activations", "use LoRA", "load it in bf16"]),
+        (1, "I32", [], "ok", ["take a GPU of 8 GB"]),
         (8, "F32", [24], "warning", ["29.8 GiB", "AdamW cannot fit", "use LoRA"]),
         (14, "BF16", [24], "critical", ["weights cannot fit", "use QLoRA", "a GPU of 40 GB"]),
         (70, "BF16", [24], "critical", ["even QLoRA needs a GPU of 48 GB"]),
         (8, "BF16", [80, 80], "warning", ["any one of the GPUs", "FSDP"]),
         (14, "BF16", [24, 24], "warning", ["48.0 GiB of 2 GPUs together", "use QLoRA"]),
-        (8, "BF16", [], "ok", ["for LoRA, take a GPU of 24 GB; for a full fine-tune, 2 GPUs of 80 GB"]),
+        (8, "BF16", [], "ok", ["for LoRA, take a GPU of 24 GB; for a full fine-tune, a GPU of 80 GB in bf16"]),
         (1, "I32", [24], "ok", ["3.7 GiB of quantised weights", "only LoRA"]),
         (9, "I32", [24], "critical", ["weights cannot fit", "a GPU of 48 GB"]),
         (9, "I32", [24, 24], "warning", ["fit no one of the GPUs"]),
@@ -127,6 +129,18 @@ def test_a_config_alone_gives_an_estimate_and_no_certainty(tmp_path):
     note, (severity, text) = examine(tmp_path, 12)
     assert "holds no weights" in note[1]
     assert (severity, "about 8.0B parameters" in text, "cannot" in text) == ("warning", True, False)
+
+
+def test_a_config_with_only_its_widths(tmp_path):
+    write(tmp_path / "config.json", {key: value for key, value in LLAMA_8B.items() if key != "rms_norm_eps"})
+    assert "about 8.0B parameters" in examine(tmp_path)[1][1]
+
+
+def test_a_damaged_file_goes_by_its_size_when_nothing_else_tells(tmp_path):
+    write(tmp_path / "config.json", {"torch_dtype": "bfloat16"})
+    sparse(tmp_path / "model.safetensors", b"", 140 * 10**9)
+    fault, (_, text) = examine(tmp_path, 24)
+    assert ("is damaged" in fault[1], "about 70.0B parameters" in text, "not fit" in text) == (True, True, True)
 
 
 def test_an_adapter_is_judged_by_its_base_in_the_hubs_cache(tmp_path, monkeypatch):

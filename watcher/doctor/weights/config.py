@@ -64,7 +64,8 @@ def _feed_forward(config: Config, width: int) -> int:
     inner = _number(config, "intermediate_size", "ffn_dim", "n_inner") or 4 * width
     if experts := _number(config, "num_local_experts", "num_experts", "n_routed_experts"):
         inner = experts * (_number(config, "moe_intermediate_size") or inner)
-    is_gated = "rms_norm_eps" in config or config.get("hidden_act") == "silu"  # as in Llama, and all that follow it
+    # Llama's kind has a third matrix, the gate. The older kind is four times as wide as the model.
+    is_gated = "rms_norm_eps" in config or config.get("hidden_act") == "silu" or inner != 4 * width
     return (3 if is_gated else 2) * width * inner
 
 

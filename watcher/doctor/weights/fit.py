@@ -56,7 +56,7 @@ def _most_at_once(cards: list[Gpu], devices: str) -> int:
 
 def needs(weights: Weights, lora_only: bool) -> str:
     if weights.quantisation:
-        return f"only LoRA can train it, on {_gpu_for(weights.bytes)}"
+        return f"only LoRA can train it, and needs over {size(weights.bytes)}"
     count = weights.parameters
     lora = f"LoRA needs over {size(count * _LORA)}, and QLoRA over {size(count * _QLORA)}"
     if lora_only:
@@ -64,10 +64,10 @@ def needs(weights: Weights, lora_only: bool) -> str:
     return f"a full fine-tune needs over {size(count * _FULL_FP32)} ({size(count * _FULL_BF16)} in bf16); {lora}"
 
 
-def gpus_to_rent(weights: Weights, lora_only: bool) -> str | None:
+def gpus_to_rent(weights: Weights, lora_only: bool) -> str:
     if weights.quantisation:
-        return None
-    for_lora, for_full = _gpu_for(weights.parameters * _LORA), _gpu_for(weights.parameters * _FULL_FP32)
+        return f"take {_gpu_for(weights.bytes)}"
+    for_lora, for_full = _gpu_for(weights.parameters * _LORA), _gpu_for_full(weights.parameters)
     if lora_only or for_lora == for_full:
         return f"take {for_lora}"
     return f"for LoRA, take {for_lora}; for a full fine-tune, {for_full}"
@@ -82,6 +82,19 @@ def obstacle(weights: Weights, room: Room, lora_only: bool) -> Trap | None:
     if loaded > room.largest:
         return Trap("warning", f"its weights, {size(loaded)}, fit no one of the GPUs", _SHARD)
     return None
+
+
+def if_tight(weights: Weights, room: Room, lora_only: bool) -> str | None:
+    """Advice for what fits with less than the usual room to spare."""
+    if weights.quantisation:
+        need, way = weights.bytes, f"take {_gpu_for(weights.bytes)}"
+    elif lora_only:
+        need, way = weights.parameters * _LORA, _lighter_way(weights.parameters, room)
+    else:
+        need, way = weights.parameters * _FULL_FP32, f"{_lighter_way(weights.parameters, room)}, or {_USE_BF16}"
+    if need * _HEADROOM <= room.largest:
+        return None
+    return f"that leaves little for activations; if it runs out of memory, {way}"
 
 
 def _weights_too_large(weights: Weights, loaded: int, room: Room) -> Trap:
@@ -100,7 +113,7 @@ def _full_too_large(weights: Weights, room: Room) -> Trap | None:
         summary = (
             f"a full fine-tune with AdamW {_cannot(weights)} fit {room}: even in bf16 it needs over {size(in_bf16)}"
         )
-        return Trap("warning", summary, f"{lighter}; for a full fine-tune, take {_gpu_for(in_fp32)}")
+        return Trap("warning", summary, f"{lighter}; for a full fine-tune, take {_gpu_for_full(weights.parameters)}")
     if in_fp32 > room.total:
         summary = f"a full fine-tune in fp32, TRL's default, needs over {size(in_fp32)}, which is more than {room}"
         in_half = _USE_BF16 if in_bf16 <= room.largest else f"{_USE_BF16} and {_SHARD}"
@@ -123,6 +136,11 @@ def _lighter_way(parameters: int, room: Room) -> str:
 
 def _cannot(weights: Weights) -> str:
     return "will probably not" if weights.is_estimate else "cannot"
+
+
+def _gpu_for_full(parameters: int) -> str:
+    in_fp32, in_bf16 = _gpu_for(parameters * _FULL_FP32), _gpu_for(parameters * _FULL_BF16)
+    return in_fp32 if in_fp32 == in_bf16 else f"{in_bf16} in bf16, or {in_fp32} in fp32"
 
 
 def _gpu_for(need: float) -> str:

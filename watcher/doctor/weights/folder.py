@@ -17,6 +17,7 @@ _SUFFIXES = (".safetensors", ".bin", ".pth", ".pt")
 _SHARD = re.compile(r"-(\d{1,6})-of-(\d{1,6})(?=\.)")  # model-00001-of-00004.safetensors
 _PART = re.compile(r"\.\d\d(?=\.)")  # consolidated.00.pth
 _MAX_SHARDS = 2000
+_SMALLEST_SHARD = 10**7  # bytes; less is an error page, or the start of a download
 _MAX_REFERENCE_BYTES = 100
 
 
@@ -24,7 +25,7 @@ class Weights(Struct):
     parameters: int
     bytes: int  # as they are stored
     quantisation: str | None = None
-    is_estimate: bool = False  # from config.json, for want of the files
+    is_estimate: bool = False  # for want of files that can be read
     faults: list[str] = []
 
 
@@ -60,7 +61,16 @@ def _read_set(folder: Path, chosen: str) -> Weights:
     faults = [f"{name} {shard.fault}" for name, shard in shards.items() if shard.fault]
     if all(shard.bytes for shard in shards.values()):
         return _add_up(list(shards.values()), settings, faults)
-    return _from_index(index, settings, faults) or _estimate(settings, faults) or Weights(0, 0, faults=faults)
+    paths = [folder / name for name in shards]
+    return _from_index(index, settings, faults) or _estimate(settings, faults) or _from_sizes(paths, settings, faults)
+
+
+def _from_sizes(paths: list[Path], settings: Config, faults: list[str]) -> Weights:
+    """Files whose headers cannot be read still show how large the model is at least."""
+    sizes = [path.stat().st_size for path in paths if path.exists()]
+    weights = _add_up([Shard(size) for size in sizes if size >= _SMALLEST_SHARD], settings, faults)
+    weights.is_estimate = True
+    return weights
 
 
 def _from_index(index: Config, settings: Config, faults: list[str]) -> Weights | None:

@@ -73,7 +73,8 @@ def _verdict(name: str, weights: Weights, room: Room | None, lora_only: bool) ->
     elif trap := fit.obstacle(weights, room, lora_only):
         yield Finding("model", trap.severity, f"{title}; {trap.summary}", trap.fix)
     else:
-        yield Finding("model", "ok", f"{title}; {fit.needs(weights, lora_only)}, within {room}")
+        summary = f"{title}; {fit.needs(weights, lora_only)}, within {room}"
+        yield Finding("model", "ok", summary, fit.if_tight(weights, room, lora_only))
 
 
 def _incomplete(name: str, faults: list[str]) -> Finding:
