@@ -11,7 +11,7 @@ import tracemalloc
 import pytest
 
 from watcher.doctor import files
-from watcher.doctor.dataset import column_types, csv_rows, json_cursor, kinds, report
+from watcher.doctor.dataset import cells, column_types, csv_rows, json_cursor, kinds, report, scan
 
 NEW_DATASETS = {"datasets": (5, 2)}
 CALL = {"role": "assistant", "tool_calls": [{"type": "function", "function": {"name": "f", "arguments": {}}}]}
@@ -69,7 +69,9 @@ def bad_rows(findings):
         (CHAT, "of conversational language modelling, for SFTTrainer"),
         ({"messages": [asks(), CALL, {"role": "tool", "content": {"a": 1}}], "tools": "[]"}, "for SFTTrainer"),
         ({"messages": [asks(), {**CALL, "content": None}], "tools": [{"type": "function"}]}, "for SFTTrainer"),
-        ({"messages": [{"role": "system", "content": ""}, asks(), asks(), answers(), asks()]}, "for SFTTrainer"),
+        ({"messages": [{"role": "system", "content": ""}, asks(), answers(), asks(), answers()]}, "for SFTTrainer"),
+        ({"messages": [asks(), answers("Let me look."), CALL, CALL, answers()]}, "for SFTTrainer"),
+        ({"prompt": [asks(), answers("It is")], "solution": ""}, "of conversational prompt-only"),
         ({"messages": [asks([{"type": "image"}]), answers()], "images": ["a.png"]}, "need a vision model"),
         ({"conversations": [{"from": "user", "value": "a"}, {"from": "assistant", "value": "b"}]}, "ShareGPT"),
         ({"input_ids": [1, 2], "labels": [-100, 2], "prompt": "a"}, "of tokenised text, for SFTTrainer"),
@@ -128,7 +130,8 @@ def test_a_label_that_is_a_topic_is_no_verdict(examine):
         (PAIR, {"prompt": "a", "completion": [answers()]}, "critical", "is a list, not text"),
         (PAIR, {"prompt": "a", "completion": " \n"}, "warning", '"completion" is empty'),
         (PAIR, '{"prompt": "a", "completion": "b', "critical", "not valid JSON"),
-        (PAIR, '{"prompt": "a",', "critical", "not valid JSON"),
+        (PAIR, '{"prompt": "a",', "critical", "the row is cut off"),
+        (CHAT, '{"messages": [', "critical", "the row is cut off"),
         (PAIR, str(PREFERENCE), "critical", "single quotes"),
         (PAIR, "[INFO] saving", "critical", "not valid JSON"),
         (PAIR, "2024 rows were written", "critical", "is a number, not an object"),
@@ -152,6 +155,13 @@ def test_a_label_that_is_a_topic_is_no_verdict(examine):
         (CHAT, {"messages": [asks(), answers([{"type": "text", "text": ""}])]}, "warning", "is an empty answer"),
         (CHAT, {"messages": [asks()]}, "warning", "has no answer"),
         (CHAT, {"messages": [asks(), {"role": "bot", "content": "a"}]}, "warning", 'the role "bot"'),
+        (CHAT, {"messages": [asks(), answers(), asks()]}, "warning", "ends with the user's message"),
+        (CHAT, {"messages": [answers(), asks()]}, "warning", "ends with the user's message"),
+        (CHAT, {"messages": [asks(), asks(), answers()]}, "warning", 'message 2 of "messages" repeats the role'),
+        (CHAT, {"messages": [asks(), {**answers(), "tool_calls": 1}]}, "critical", "tool_calls"),
+        (CHAT, {"messages": [asks(), {"role": ["assistant"], "content": "a"}]}, "critical", 'has no "role"'),
+        ({"prompt": "1+1?", "answer": "2"}, {"prompt": "2+2?", "answer": " "}, "warning", '"answer" is empty'),
+        (UNPAIRED | {"label": 1}, {**PAIR, "label": 2}, "critical", "not true or false"),
         (PREFERENCE, {"chosen": "a", "rejected": "b"}, "critical", '"prompt" is missing'),
         (PREFERENCE, {**PREFERENCE, "rejected": " blue"}, "warning", "are the same"),
         (UNPAIRED, {**PAIR, "label": "true"}, "critical", "not true or false"),
@@ -244,7 +254,41 @@ def test_conversations_in_cells(examine, write, parser):
     assert [row[:2] for row in bad_rows(found)] == [(3, "warning"), (5, "critical")]
 
 
+def test_a_fault_inside_an_indented_row_has_its_own_line(examine):
+    row = json.dumps(PAIR, indent=1)
+    [(line, _, summary)] = bad_rows(examine("a.jsonl", lines(row, row.replace('",', '"', 1), row)))
+    assert (line, summary.endswith("on line 7")) == (5, True)
+
+
+def test_rows_are_counted_when_none_can_be_read(examine):
+    assert "20 of its 20 rows cannot be read" in examine("a.jsonl", lines(*[str(PAIR)] * 20))[0].summary
+
+
+def test_the_first_row_of_a_one_line_array_has_its_number(examine):
+    assert bad_rows(examine("a.json", json.dumps([{"prompt": "a"}, PAIR])))[0][2].startswith("row 1: ")
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("Привет", "cp1251"), ("你好世界", "gbk"), ("こんにちは", "shift_jis")])
+def test_another_script_is_not_taken_for_a_western_one(examine, text, encoding):
+    [found] = examine("a.csv", table({"prompt": text, "completion": text}).encode(encoding))
+    assert ("name its encoding" in found.fix, "cp1252" in found.fix) == (True, False)
+
+
+def test_rows_of_one_shape_are_checked_once(examine, monkeypatch):
+    checked, check = [], cells.traps
+    monkeypatch.setattr(cells, "traps", lambda row, layout: checked.append(row) or check(row, layout))
+    examine("a.jsonl", lines(*({"id": each, "messages": [asks(), answers(str(each))]} for each in range(50))))
+    assert len(checked) == 1
+
+
+def test_a_late_fraction_after_whole_numbers(examine, monkeypatch):
+    monkeypatch.setattr(column_types, "_TYPED_BY_BYTES", 10)
+    found = examine("a.jsonl", lines(*({**PAIR, "score": score} for score in (1, 2.0, 2.5))))
+    assert [row[:2] for row in bad_rows(found)] == [(3, "critical")]
+
+
 def test_one_column_shows_no_separator(examine):
+    assert examine("a.csv", table({"text": 'He said "yes", twice'}))[0].fix is None
     [found] = examine("a.tsv", "text\nYes, please\nNo\n")
     assert (found.severity, r'sep="\t"' in found.fix) == ("ok", True)
     assert [row[0] for row in bad_rows(examine("a.csv", 'text\n"Yes, please"\nNo, thanks\n'))] == [3]
@@ -333,6 +377,8 @@ def test_a_column_that_comes_too_late(examine, monkeypatch):
         ("a.jsonl", "version https://git-lfs.github.com/spec/v1\n", "critical", "Git LFS pointer"),
         ("a.json", '{"text": {"0": "a", "1": "b"}}', "critical", "for each column"),
         ("a.json", '[{"english": "a cat", "french": "un chat"}]', "critical", "takes its columns"),
+        ("a.json", '[{"x": 1, "y": "a"}]', "critical", "takes its columns"),
+        ("a.json", json.dumps([{**PAIR, "made_with": {"learning_rate": 1}}]), "ok", "1 row of prompt-completion"),
         ("a.json", '["a cat", "a dog"]', "ok", "2 rows of language modelling"),
         ("a.json", json.dumps(CHAT, indent=1), "ok", "1 row of conversational"),
     ],
@@ -354,7 +400,7 @@ def test_the_file_as_a_whole(examine, name, content, severity, words):
         '{"data": [{"prompt": "a"}], "evaluation_strategy": "steps"}',
         '{"data": [{"path": "my data.jsonl", "weight": 1}]}',
         '{"added_tokens": [{"id": 0, "content": "<s>"}]}',
-        '[{"lr": 1e-4, "name": "a"}, {"lr": 1e-5, "name": "b"}]',
+        '[{"lr": 1e-4, "name": "run a"}, {"lr": 1e-5, "name": "b"}]',
         '{"lr": 1}\n// tuned by hand',
     ],
 )
@@ -425,3 +471,18 @@ def test_from_the_command_line(user):
     assert r'WARNING dataset train.jsonl:2: message 1 of "messages" has the role "[2J\nhf_***"' in words
     assert words.count("add it, or remove the row") == 1
     assert "file config.json:1: " in words
+
+
+def test_shapes_change_no_finding(examine, monkeypatch):
+    chance = random.Random(0)
+    monkeypatch.setattr(column_types, "_TYPED_BY_BYTES", 1000)
+    monkeypatch.setattr(scan, "_MAX_NAMED", 100)
+    values = [None, "", " ", "a", " blue", True, 0, 2, 1.0, 1.5, [], {}, ["ab"], [1], [asks()], CHAT["messages"]]
+    values += [[asks(), answers(odd)] for odd in values[:6]] + [[asks(), {**answers(), "name": "a"}], [answers()]]
+    for good in [CHAT, PAIR, PREFERENCE, UNPAIRED, STEPS, {"prompt": [asks()], "answer": "a"}] * 5:
+        names = [*good, "id", "tools"]
+        text = lines(*[good] * 5, *({**good, chance.choice(names): chance.choice(values)} for _ in range(80)))
+        with monkeypatch.context() as patch:
+            patch.setattr(scan, "_MAX_SHAPES", 0)
+            in_full = examine("a.jsonl", text, {})
+        assert examine("a.jsonl", text, {}) == in_full

@@ -49,7 +49,9 @@ def how_to_load(name: str, scan: Scan) -> str | None:
     )
     if loading.empty_rows:
         words += ".filter(lambda row: any(row.values())), since its rows of only separators load as rows of None"
-    if scan.encoding:
+    if scan.encoding and not scan.is_western:
+        words += '; it is not UTF-8, so name its encoding, such as "cp1251", "gbk" or "shift_jis"'
+    elif scan.encoding:
         words += "; it is not UTF-8, and that encoding is a guess"
     return words
 
@@ -64,10 +66,8 @@ def loading_traps(scan: Scan) -> Iterator[Trap]:
 
 
 def other_use(layout: Layout) -> str | None:
-    """A prompt-only file often has answers too, which a reward function reads."""
-    answer = formats.counterparts(layout.present).get("completion")
-    if layout.format is formats.PROMPT_ONLY and answer not in (None, "completion"):
-        return f'for SFTTrainer, rename {literal(str(answer))} to "completion"'
+    if layout.answer:
+        return f'for SFTTrainer, rename {literal(layout.answer)} to "completion"'
     return None
 
 

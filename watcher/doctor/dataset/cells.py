@@ -6,7 +6,7 @@ from typing import Any
 
 from watcher.doctor.dataset import conversations, formats
 from watcher.doctor.dataset.conversations import FILL_IN
-from watcher.doctor.dataset.layout import Cells, Layout, value_of
+from watcher.doctor.dataset.layout import Cells, Layout, is_blank, value_of
 from watcher.doctor.dataset.rows import kind_of, literal
 from watcher.doctor.traps import Trap
 
@@ -32,6 +32,8 @@ def traps(cells: Cells, layout: Layout) -> Iterator[Trap]:
         else:
             yield from _cell_traps(values[column], column, layout)
     yield from _traps_between(values, cells)
+    if layout.answer and is_blank(cells.get(layout.answer)):
+        yield Trap("warning", f"{literal(layout.answer)} is empty or missing", FILL_IN)
     if layout.conversational and cells.get("tools") is not None and not _are_tools(cells["tools"]):
         yield Trap("critical", '"tools" is neither a list nor a list in JSON', "give the tools' JSON schemas, or null")
 

@@ -52,8 +52,8 @@ class _Lines:
             self._room -= len(line)
             if self._room < 0:
                 raise csv.Error
-            self._held.append(line)
-            yield line.replace("\0", "")  # which the reader of Python 3.10 refuses
+            self._held.append(line.replace("\0", ""))  # which the reader of Python 3.10 refuses
+            yield self._held[-1]
         self.ended = True
 
     def take(self) -> list[str]:
@@ -65,7 +65,7 @@ def read(text: Text, loading: Loading) -> Iterator[FileRow]:
     csv.field_size_limit(MAX_ROW_CHARACTERS)
     header = _find_header(text.head)
     _note_dialect(header, loading)
-    table = _Table(header, loading)
+    table = _Table(loading)
     lines = _Lines(text.stream)
     reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=header.is_padded)
     line = 1
@@ -97,7 +97,7 @@ def _find_header(head: str) -> _Header:
 
 def _separator_of_one_column(head: str) -> str:
     """Its header shows none. If no cell is quoted for its commas, it was saved with another."""
-    if re.search(r'^"[^"]*,', head, re.MULTILINE):  # "Yes, please"
+    if re.search(r'^"(?:[^",]|"")*,', head, re.MULTILINE):  # "Yes, please"
         return ","
     return next((each for each in ",\t;|" if each not in head), ",")
 
@@ -131,8 +131,8 @@ def _note_dialect(header: _Header, loading: Loading) -> None:
 class _Table:
     """Makes rows of cells, and notes the arguments without which pandas would change them."""
 
-    def __init__(self, header: _Header, loading: Loading) -> None:
-        self._header, self._loading = header, loading
+    def __init__(self, loading: Loading) -> None:
+        self._loading = loading
         self._names: list[str] = []
         self._count = 0
         self._numeric: set[str] = set()  # the columns that have held no text so far
@@ -161,7 +161,7 @@ class _Table:
             return None
         named = dict(zip(self._names, cells, strict=False))
         self._note_types(named)
-        return FileRow(line, _values(named), source, self._swallowed_lines(line, lines))
+        return FileRow(line, _values(named), source, _swallowed_lines(line, cells, source))
 
     def finish(self) -> None:
         mistyped = self._mistyped | (self._numeric & self._filled & formats.TEXT_COLUMNS)
@@ -181,18 +181,14 @@ class _Table:
         if not _READ_AS_NONE.isdisjoint(map(cells.get, formats.TEXT_COLUMNS)):
             self._loading.arguments["keep_default_na"] = "False"
 
-    def _swallowed_lines(self, line: int, lines: list[str]) -> Trap | None:
-        """A quote that is left open ends at a later row's quote, and the rows between become one cell."""
-        if len(lines) == 1:
-            return None
-        header = self._header
-        try:
-            next(csv.reader(lines, delimiter=header.separator, skipinitialspace=header.is_padded, strict=True))
-        except csv.Error:
-            return Trap(
-                "warning", f"a stray quote joins the lines up to {line + len(lines) - 1} into one row", _CLOSE_IT
-            )
-        return None
+
+def _swallowed_lines(line: int, cells: list[str], source: str) -> Trap | None:
+    """A quote that is left open ends at a later row's quote. The cell is then not as a writer would have quoted it."""
+    for cell in cells:
+        if "\n" in cell and '"{}"'.format(cell.replace('"', '""')) not in source:
+            last = line + source.count("\n", 0, -1)
+            return Trap("warning", f"a stray quote joins the lines up to {last} into one row", _CLOSE_IT)
+    return None
 
 
 def _values(cells: dict[str, str]) -> dict[str, Any]:

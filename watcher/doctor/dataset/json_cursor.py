@@ -8,7 +8,8 @@ from watcher.doctor.dataset.rows import MAX_ROW_CHARACTERS
 
 _CHUNK_CHARACTERS = 2**16
 _LONGEST_TOKEN = 16  # an error this close to the buffer's end may only be a cut `-Infinity` or `\ud83d\ude00`
-_NOT_SPACE = re.compile(r"[^ \t\n]")
+_SPACE = " \t\n"
+_NOT_SPACE = re.compile(f"[^{_SPACE}]")
 
 
 class RowTooLong(Exception):
@@ -30,7 +31,8 @@ class JsonCursor:
 
     def peek(self) -> str:
         """Moves to the next character that is not white space. It is empty at the end of the file."""
-        self.skip_to(_NOT_SPACE)
+        if self._buffer[self._at : self._at + 1] in _SPACE:  # as is the empty string, at the buffer's end
+            self.skip_to(_NOT_SPACE)
         return self._buffer[self._at : self._at + 1]
 
     def take(self, character: str) -> bool:

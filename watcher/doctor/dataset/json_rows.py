@@ -113,8 +113,8 @@ def _lines(cursor: JsonCursor) -> Iterator[FileRow]:
         try:
             value, source = cursor.value(decoder)
         except Malformed as error:
-            yield FileRow(line, trap=Trap("critical", f"not valid JSON: {error}", _WRITE_JSON))
             cursor.skip_to(_NEXT_ROW)
+            yield FileRow(line, trap=_broken_row(error, line, cursor.line))
             continue
         row = _row(line, value, source, decoder.trap)
         if row.cells is None:
@@ -125,6 +125,16 @@ def _lines(cursor: JsonCursor) -> Iterator[FileRow]:
             row.trap = Trap("critical", "not valid JSON: more text follows the row", _WRITE_JSON)
             cursor.skip_to(_NEXT_ROW)
         yield row
+
+
+def _broken_row(error: Malformed, first_line: int, last_line: int) -> Trap:
+    """A row that is not closed takes in the next, where the parser then finds some other fault."""
+    why = str(error)
+    if error.line > last_line:
+        why = "the row is cut off"
+    elif error.line > first_line:
+        why += f", on line {error.line}"
+    return Trap("critical", f"not valid JSON: {why}", _WRITE_JSON)
 
 
 def _row(line: int, value: Any, source: str, trap: Trap | None = None) -> FileRow:

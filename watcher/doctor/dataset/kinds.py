@@ -13,8 +13,9 @@ _CSV = (".csv", ".tsv", ".tab", ".psv")
 _ALWAYS_DATA = (*_CSV, ".jsonl", ".ndjson", ".jsonlines", ".parquet", ".arrow", ".xlsx", ".xls")
 _BESIDE_A_ROW = {"id", "tools", "system", "source", "image", "images", "chat_template_kwargs"}
 _COLUMN = r'"(?:messages|conversations|prompt|text|chosen|instruction)":'  # "text": "The sky
+_ARRAY_OF_ROWS = r"\s*\[\s*[{\[\]]"  # [{"english": …, or []
 _SETTING = re.compile(  # "learning_rate": 2e-5
-    r'"(?:evaluation_strategy|eval_strategy|max_seq_length|push_to_hub|learning_rate|output_dir|num_train_epochs)"\s*:'
+    r'"(?:eval(?:uation)?_strategy|max_seq_length|push_to_hub|learning_rate|lr|output_dir|\w*epochs|\w*batch_size)"\s*:'
 )
 
 
@@ -44,13 +45,13 @@ def _suffix(path: Path) -> str:
 def _holds_rows(sample: FirstRows) -> bool:
     if not sample.loading.is_array and len(sample.rows) > 1:
         return True  # JSON lines
-    if _SETTING.search(sample.head):
-        return False
+    has_settings = bool(_SETTING.search(sample.head))
     if not sample.loading.is_array:
-        return _is_one_row(sample)
-    if any(map(formats.are_telling, sample.rows)):
-        return True
-    return "field" not in sample.loading.arguments and _is_array_of_rows(sample)
+        return not has_settings and _is_one_row(sample)
+    has_columns = any(map(formats.are_telling, sample.rows))
+    if "field" in sample.loading.arguments:
+        return has_columns and not has_settings
+    return has_columns or (not has_settings and bool(re.match(_ARRAY_OF_ROWS, sample.head)))
 
 
 def _is_one_row(sample: FirstRows) -> bool:
@@ -64,11 +65,3 @@ def _is_one_row(sample: FirstRows) -> bool:
 def _has_broken_rows(head: str) -> bool:
     """Nothing could be parsed, but it begins as a row does, or repeats a column."""
     return bool(re.match(r"\s*\{" + _COLUMN, head)) or len(re.findall(_COLUMN, head)) > 1
-
-
-def _is_array_of_rows(sample: FirstRows) -> bool:
-    """With unknown columns, sentences tell data from a list of settings."""
-    if not sample.rows:
-        return bool(re.match(r"\s*\[\s*[{\[\]]", sample.head))  # empty, or broken from its first row
-    values = (value for cells in sample.rows for value in cells.values())
-    return any(isinstance(value, str) and (" " in value or not value.isascii()) for value in values)

@@ -25,6 +25,7 @@ class Layout(Struct):
     parsers: dict[str, str] = {}  # for each column that holds its lists as text, the function that reads them
     sharegpt_roles: bool = False
     label_kinds: int = 0  # how many values `label` has, where they are not true and false
+    answer: str | None = None  # the column of a prompt-only file that holds answers, as for a reward function
 
     @property
     def renames(self) -> dict[str, str]:
@@ -49,7 +50,13 @@ def find(sample: list[Cells]) -> Layout | None:
     values = {column: [value_of(cells, name, layout) for cells in sample] for column, name in layout.names.items()}
     _settle_format(layout, values)
     layout.conversational = _is_conversational(layout, values)
+    if layout.format is formats.PROMPT_ONLY:
+        layout.answer = _answer_column(sample, present)
     return layout
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def value_of(cells: Cells, name: str, layout: Layout) -> Any:
@@ -89,6 +96,13 @@ def _settle_format(layout: Layout, values: dict[str, list[Any]]) -> None:
     if layout.format is formats.UNPAIRED and not _mostly(values["label"], lambda label: label in (True, False)):
         layout.format, layout.label_kinds = formats.PROMPT_COMPLETION, len(set(map(str, values["label"])))
         del layout.names["label"]
+
+
+def _answer_column(sample: list[Cells], present: list[str]) -> str | None:
+    name = formats.counterparts(present).get("completion")
+    if name and sum(is_blank(cells.get(name)) for cells in sample) * 2 <= len(sample):
+        return name
+    return None
 
 
 def _is_conversational(layout: Layout, values: dict[str, list[Any]]) -> bool:

@@ -40,13 +40,20 @@ def examine(name: str, path: Path, versions: dict[str, Version]) -> list[Finding
         return [*_verdict(name, found, whole), *_bad_rows(name, whole.bad)]
     if sample:
         return [_finding(name, advice.unknown_columns(layout.columns_of(sample))), *_bad_rows(name, whole.bad)]
+    if whole.rows > len(whole.bad.first):
+        return [_finding(name, _nothing_readable(whole)), *_bad_rows(name, whole.bad)]
     return list(_bad_rows(name, whole.bad))
+
+
+def _nothing_readable(whole: Scan) -> Trap:
+    summary = f"{whole.bad.counts.total():,} of its {_rows(whole.rows)} cannot be read, so its format is not known"
+    return Trap("critical", summary, "the first bad rows are below")
 
 
 def _announce(name: str, size: int) -> None:
     """The report comes at the end, and a silent minute looks like a hang."""
     if size >= _SLOW_BYTES:
-        print(f"Reading all {units.size(size)} of {redact(name)}, at about a minute for each GB.", file=sys.stderr)
+        print(f"Reading all {units.size(size)} of {redact(name)}, at about half a minute for each GB.", file=sys.stderr)
 
 
 def _verdict(name: str, found: Layout, whole: Scan) -> Iterator[Finding]:
