@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import yaml
 from helpers import fake_kube
-from helpers.kube import LEAST_RIGHTS, FakeCluster, event, exited, job, pod, verdict, waiting
+from helpers.kube import LEAST_RIGHTS, FakeCluster, condition, event, exited, job, pod, verdict, waiting
 from helpers.user import OOM
 
 BLIND = ("unknown", None)
@@ -193,3 +193,16 @@ def test_inside_the_cluster_it_asks_as_its_service_account(cluster, user, accoun
 def test_inside_a_cluster_with_ipv6(cluster, user, account):
     with api_server(cluster, "::1", account) as server:
         assert verdict(user.check(under=in_a_pod(account, server))) == ("running",)
+
+
+def test_a_job_file_in_a_configmap_keeps_its_state_from_pod_to_pod(cluster, user):
+    sft = job("sft", condition("Complete"))
+    cluster.has(sft)
+    (user.folder / "map").mkdir()
+    (user.folder / "map/sft.yaml").symlink_to("..data/sft.yaml")
+    for version in ("..2026_01_31_09_30_00.1234", "..2026_01_31_09_35_00.987654321"):
+        cluster.watch("job/sft", f"map/{version}/sft.yaml")
+        (user.folder / "map/..data").unlink(missing_ok=True)
+        (user.folder / "map/..data").symlink_to(version)
+        user.tick(file="map")
+    assert len(user.inbox()) == 1
