@@ -12,8 +12,9 @@ import tarfile
 from importlib import metadata
 from pathlib import Path
 
-from helpers.user import ROOT
 from packaging.requirements import Requirement
+
+from helpers.user import ROOT
 
 PREFIX, LIBRARY = Path(sys.base_prefix), Path(sysconfig.get_path("stdlib"))
 PYTHON = Path(os.path.realpath(sys.executable))

@@ -179,3 +179,22 @@ def test_a_bar_that_never_ends_its_line_is_read_on(cluster, user):
     assert (cluster.tick(pod("a")), user.last["progress"]["step"]) == ([], 199)
     cluster.prints("a", bar[cuts[0] : cuts[1]], at=5)
     assert (cluster.tick(pod("a")), user.last["progress"]["step"], len(user.last["runs"])) == ([], 399, 1)
+
+
+def test_a_log_that_could_not_be_read_at_the_end_is_read_later(cluster, user):
+    cluster.watch("pod/a")
+    cluster.logs["a/train"] = "InternalError"
+    cluster.tick(pod("a", exited(1)))
+    assert verdict(user.last) == ("failed", ("critical", "exception"), ("unknown", None))
+    cluster.logs.clear()
+    cluster.prints("a", OOM)
+    cluster.tick(pod("a", exited(1)))
+    assert verdict(user.last) == ("failed", ("critical", "gpu_oom"))
+
+
+def test_a_jobset_of_the_same_name_that_ends_between_two_checks(cluster, user):
+    cluster.watch("jobset/sft")
+    labels = {"jobset.sigs.k8s.io/jobset-name": "sft"}
+    cluster.tick(pod("a", exited(0, 100), labels=labels))
+    [death] = cluster.tick(pod("b", exited(1, 5, 50), created=50, labels=labels))
+    assert verdict(death) == ("failed", ("critical", "exception"))

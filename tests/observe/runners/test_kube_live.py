@@ -180,6 +180,15 @@ def test_jobs_whose_pods_are_deleted_between_two_checks(live):
     assert reports["job/ranks"]["progress"]["step"] == reports["job/late"]["progress"]["step"] == 30
 
 
+def test_init_and_the_entry_for_cron(live, user):
+    live.apply(job("sft", spec(CRASH), backoffLimit=0))
+    live.shows("job/sft", '"Failed"')
+    assert user.run("init", "--kubernetes", "job/sft", "-n", live.namespace).returncode == 0
+    command = user.run("install", "job.yaml", "--print").stdout.split(maxsplit=5)[5]
+    subprocess.run(["sh", "-c", command], env={"PATH": "/usr/bin:/bin"}, cwd="/", check=False)
+    assert list(map(verdict, user.inbox())) == [failed("gpu_oom")]
+
+
 def test_preemption(live):
     urgent = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 9}
     same_port = {"ports": [{"containerPort": 29500, "hostPort": 29500}]}  # only one of them fits on the node

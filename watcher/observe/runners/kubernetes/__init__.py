@@ -90,5 +90,5 @@ def _look(
     api = Api(session, site, deadline)
     workload = gather(api, job.kubernetes or "", kept, time.time())
     if kept and kept.site.server != site.server and (workload.has_left or workload.id != kept.id):
-        raise WatcherError("the job was seen in another cluster than the one that is asked now")
+        raise WatcherError("the job was seen in another cluster; to watch it in this one, delete its state file")
     return Summary(job, past, kept, api, workload).status()

@@ -20,6 +20,7 @@ T = TypeVar("T")
 _LARGEST_ANSWER = 64 * 2**20
 _LARGEST_LISTING = 500  # a namespace with more is asked about one job at a time
 _SILENT_NODES_OF_AN_OUTAGE = 3
+_FAIR_SECONDS = 3
 _EQUALITY = r"([\w./-]+)==?([\w.-]*)"  # app=sft
 _GROUPS = {"jobs": "/apis/batch/v1"}
 
@@ -82,10 +83,11 @@ class Api:
             raise Silence
         path = f"{self._path('pods')}/{quote(pod, safe='')}/log?{urlencode(query)}"
         deadline = Deadline(min(seconds, self._deadline.left)) if seconds else self._deadline
+        has_a_fair_chance = deadline.left >= _FAIR_SECONDS
         try:
             return self._session.client.get(self.site, path, most_bytes, deadline)
         except Silence:
-            if not seconds:
+            if has_a_fair_chance:
                 silent.add(node)
             raise
 

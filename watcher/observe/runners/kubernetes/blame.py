@@ -1,5 +1,7 @@
 """Of the pods that failed together, the first gives the cause. The others' errors follow from it."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from watcher.jobfile.schema import Job
 from watcher.model.causes import Depth
 from watcher.model.runner import Output
@@ -18,7 +20,8 @@ _OWN_ERROR, _UNCLEAR, _CONSEQUENCE = range(3)
 def blame(exits: list[PodExit], logs: PodLogs, job: Job) -> Blame:
     in_order = sorted(exits, key=_order)
     close = [end for end in in_order if end.at - in_order[0].at <= _CLOSE_SECONDS][:_MOST_LOGS]
-    endings = [(end, logs.ending(end.attempt)) for end in close]
+    with ThreadPoolExecutor(_MOST_LOGS) as threads:
+        endings = list(zip(close, threads.map(logs.ending, [end.attempt for end in close]), strict=True))
     if len(endings) > 1:
         endings.sort(key=lambda each: (_kind(each[0], each[1], job), _order(each[0]), each[1].modified))
     first, ending = endings[0]

@@ -8,12 +8,12 @@ from watcher.observe.runners.kubernetes.parts import PodExit
 from watcher.observe.runners.kubernetes.workload import Workload
 
 
-def ended_job(workload: Workload, logs: PodLogs, blame: Blame, is_news: bool) -> RunnerStatus:
+def ended_job(workload: Workload, logs: PodLogs, blame: Blame, reads: bool) -> RunnerStatus:
     """The numbers are the lead's, and the error is that of whichever pod failed first."""
     end, lead = blame.exit, workload.lead
     status = _ended(end, workload.id)
     is_on_a_dead_node = lead and end.cause == "node_failure" and lead.attempt.node == end.attempt.node
-    logs.add_output(status, lead, reads=is_news and not is_on_a_dead_node)
+    logs.add_output(status, lead, reads=reads and not is_on_a_dead_node)
     if status.failed and not _is_log_of(end, status.output):
         status.last_words = _last_words(blame)
     status.output = status.output or _last_words(blame)

@@ -35,7 +35,7 @@ def _parts(api: Api, workload: Workload, kept: Recollection | None) -> list[JobP
     if not kept or (workload.named and workload.named.metadata.uid != kept.id):
         return parts
     parts = [part for part in parts if part.created >= kept.since]
-    return parts + departed.pods(api, kept, parts)
+    return parts if kept.is_followed_by(parts) else parts + departed.pods(api, kept, parts)
 
 
 def _ask(api: Api, address: str, workload: Workload) -> list[Pod]:

@@ -114,11 +114,11 @@ def _start(words: list[str]) -> "subprocess.Popen[bytes]":
 
 
 def _output(process: "subprocess.Popen[bytes]", errors: bytearray, deadline: Deadline) -> Iterator[bytes]:
-    """Its stdout. The end of its stderr goes into `errors`."""
+    """Its stdout. The end of its stderr, which a plug-in's daemon may keep open, goes into `errors`."""
     with selectors.DefaultSelector() as selector:
         for pipe in filter(None, (process.stdout, process.stderr)):
             selector.register(pipe, selectors.EVENT_READ)
-        while selector.get_map():
+        while any(key.fileobj is process.stdout for key in selector.get_map().values()):
             if deadline.has_passed:
                 raise Silence
             for key, _ in selector.select(deadline.left):

@@ -18,7 +18,7 @@ from watcher.support.errors import WatcherError
 from watcher.support.stamps import parse_stamp
 
 _LINES_OF_AN_ENDING = 400
-_GLANCE_SECONDS = 2.0
+_GLANCE_SECONDS = 3.5  # the lead's log is still to be read
 _STAMPED = re.compile(rb"(\d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[+-]\d\d:\d\d)) ")  # 2026-01-01T11:33:55.123456789Z step 1
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")
 _FRAME = re.compile(rb"[ \t\r]*[^\r\n]*(?:\r\n|\r|\n|\Z)")

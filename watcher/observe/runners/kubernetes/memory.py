@@ -35,6 +35,12 @@ class Recollection(Struct, frozen=True, omit_defaults=True):
     parts: list[JobPart] = []
     setback: Blame | None = None  # the latest failure after which it was started again
     end: Blame | None = None
+    has_whole_log: bool = False  # it has been read since the end
+
+    def is_followed_by(self, parts: list[JobPart]) -> bool:
+        """Has it ended, and have pods been created since?"""
+        newest = max((part.created for part in self.parts), default=self.seen_at)
+        return bool(self.end) and any(part.created > newest for part in parts)
 
     def with_parts(self, parts: list[JobPart], site: Site, now: float) -> "Recollection":
         since = self.since or min((part.created for part in parts), default=0)

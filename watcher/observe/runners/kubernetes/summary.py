@@ -20,7 +20,7 @@ class Summary:
     def __init__(self, job: Job, past: RunState | None, kept: Recollection | None, api: Api, found: Workload) -> None:
         self._job, self._api, self._workload = job, api, found
         self._logs = PodLogs(api, found, job, past)
-        is_known = kept and kept.id == found.id
+        is_known = kept and kept.id == found.id and not kept.is_followed_by(found.parts)
         self._kept = kept if kept and is_known else Recollection(job.kubernetes or "", api.site, found.id)
 
     def status(self) -> RunnerStatus:
@@ -38,19 +38,22 @@ class Summary:
         if fate.state == "live":
             return self._live()
         if self._kept.end:  # what has been deleted since then does not change it
-            status = ended.ended_job(self._workload, self._logs, self._kept.end, is_news=False)
+            status = self._ended(self._kept.end)
             return replace(status, forgotten=self._not_found()) if self._workload.has_left else status
         if fate.state == "unknown":
             status = replace(new_status("ended", self._workload.id), forgotten=self._not_found())
             self._logs.add_output(status, self._workload.lead, reads=False)
             return status
-        end = Blame(fate.exits[0]) if fate.state == "finished" else self._blame(fate.exits)
-        self._kept = replace(self._kept, end=end, setback=None)
-        return ended.ended_job(self._workload, self._logs, end, is_news=True)
+        return self._ended(Blame(fate.exits[0]) if fate.state == "finished" else self._blame(fate.exits))
+
+    def _ended(self, end: Blame) -> RunnerStatus:
+        status = ended.ended_job(self._workload, self._logs, end, reads=not self._kept.has_whole_log)
+        self._kept = replace(self._kept, end=end, setback=None, has_whole_log=not status.unread)
+        return status
 
     def _live(self) -> RunnerStatus:
         status, setback = live.live_job(self._workload, self._logs, self._api), self._setback()
-        self._kept = replace(self._kept, end=None, setback=setback)
+        self._kept = replace(self._kept, end=None, setback=setback, has_whole_log=False)
         return replace(status, failed_attempt=ended.failed_attempt(setback)) if setback else status
 
     def _setback(self) -> Blame | None:
