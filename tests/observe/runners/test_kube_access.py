@@ -82,6 +82,7 @@ def test_a_silent_cluster_is_asked_once_for_fifty_jobs(cluster):
     ("script", "words"),
     [
         ("read answer || read answer </dev/tty || { echo 'Please log in' >&2; exit 1; }", "Please log in"),
+        ("echo 'error: EOF' >&2; exit 1", "not logged in"),
         ("echo '{}'", "no current context"),
         ("echo '<html>'", "no JSON"),
     ],

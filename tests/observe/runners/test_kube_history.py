@@ -98,6 +98,15 @@ def test_pods_that_are_deleted_between_two_checks(cluster, user):
     assert list(map(verdict, cluster.check(*addresses, flags=flags).values())) == list(map(verdict, reports.values()))
 
 
+def test_an_operator_that_deletes_every_pod_at_the_finish(cluster):
+    cluster.watch("pytorchjob/sft")
+    owner = pytorchjob("sft")
+    master, worker = replica(owner, "master"), replica(owner, "worker")
+    cluster.tick(master, worker)
+    [finish] = cluster.tick(event(worker, "Killing", STOPPING), event(owner, "PyTorchJobSucceeded"))
+    assert verdict(finish) == ("finished",)
+
+
 def test_a_crash_loop_is_told_once_with_the_error_of_the_attempt_before(cluster):
     cluster.watch("pod/a")
     again = {"spec": {"restartPolicy": "OnFailure"}, "lastState": exited(1, 40, 50)}

@@ -272,6 +272,27 @@ def test_retries_indexes_and_earlier_runs(cluster):
     expect(cluster, objects, table)
 
 
+def test_pods_that_end_apart(cluster):
+    two = {"completions": 2, "parallelism": 2}
+    shares, ranks, moved = job("shares", spec=two), job("ranks", spec=two), job("moved", failed=1, active=1)
+    done = job("done", condition("Complete"), labels={"app": "mixed"})
+    unready = {"conditions": [condition("Ready", at=200, status="False"), condition("ContainersReady")]}
+    objects = [
+        *(shares, indexed(shares, 0, exited(0, 200)), indexed(shares, 1)),
+        *(ranks, indexed(ranks, 0, exited(0, 5)), indexed(ranks, 1)),
+        *(done, pod("d", exited(0), done), pod("bare", exited(1), labels={"app": "mixed"})),
+        deleting(pod("stranded", owner=moved, status=unready), at=50, because="DeletionByTaintManager"),
+        *(moved, pod("m", owner=moved, created=40)),
+    ]
+    table = {
+        "job/shares": (RUNNING, '"pod": "shares-1-x"'),
+        "job/ranks": (RUNNING, '"pod": "ranks-0-x"'),
+        "app=mixed": (failed("exception"),),
+        "job/moved": (("running", ("warning", "node_failure")), '"pod": "m"'),
+    }
+    expect(cluster, objects, table)
+
+
 def test_the_limit_counts_from_the_start_of_the_job(cluster):
     bar = " 10%|█         | 100/1000 [04:00<36:00,  2.40s/it, loss=0.5]\n"
     limit = {"activeDeadlineSeconds": 3600}

@@ -133,4 +133,6 @@ def _output(process: "subprocess.Popen[bytes]", errors: bytearray, deadline: Dea
 def _error(text: str, code: int) -> WatcherError:
     if match := re.search(_FROM_SERVER, text):
         return Denial(match[1] or "", shorten(match[2], _LONGEST_ERROR))
+    if text.strip() == "error: EOF":  # it has asked for a name and a password
+        return WatcherError("kubectl is not logged in to the cluster")
     return WatcherError("kubectl: " + (shorten(" ".join(text.split()), _LONGEST_ERROR) or f"exit status {code}"))

@@ -71,12 +71,16 @@ def _has_enough(job: KubeJob, workload: Workload) -> bool:
 
 
 def _finish_of_jobs(workload: Workload) -> PodExit | None:
-    if not all(workload.job_of(part) or not part.is_live for part in workload.parts):
+    if not all(workload.job_of(part) or _is_done_with(part) for part in workload.parts):
         return None
     ends = [_exit_of_job(workload, job, job.completion) for job in workload.jobs.values() if job.completion]
     if not ends or len(ends) < len(workload.jobs):
         return None
     return (workload.lead and workload.lead.success) or replace(ends[0], code=0)
+
+
+def _is_done_with(part: JobPart) -> bool:
+    return part.is_gone or bool(part.success or (part.failure and part.failure.is_deletion))
 
 
 def _failure_of_a_pod(workload: Workload) -> list[PodExit]:

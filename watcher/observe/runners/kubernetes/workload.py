@@ -6,6 +6,8 @@ from watcher.observe.runners.kubernetes import roles
 from watcher.observe.runners.kubernetes.objects import KubeJob, Pod
 from watcher.observe.runners.kubernetes.parts import JobPart
 
+_ENDING_SECONDS = 120  # ranks of one training end within this of each other
+
 
 class Workload(Struct):
     now: float
@@ -29,7 +31,14 @@ class Workload(Struct):
     @property
     def lead(self) -> JobPart | None:
         """The pod whose log has the numbers."""
-        return min(self.last_wave, key=roles.rank, default=None)
+        wave = self.last_wave
+        if any(part.is_live and not roles.is_assistant(part) for part in wave):
+            wave = [part for part in wave if not self._has_done_its_share(part)]
+        return min(wave, key=roles.rank, default=None)
+
+    def _has_done_its_share(self, part: JobPart) -> bool:
+        """An index with work of its own. Its silence is no stall of the others."""
+        return bool(part.success and not roles.is_master(part) and self.now - part.success.at > _ENDING_SECONDS)
 
     @property
     def started(self) -> float | None:
