@@ -1,6 +1,7 @@
 """What a Hugging Face Job's stage, log and metrics are taken to mean."""
 
 import json
+import re
 import time
 
 import pytest
@@ -9,6 +10,7 @@ from helpers.hf_jobs_mock import GIB, ORG, TOKEN, reports, serving, watch
 from helpers.user import NAN, OOM, kinds, rules, steps
 
 FAILED = "Job failed with exit code: 1."
+KILLED = "Job failed with exit code: 137. Reason: Error"
 OOM_KILLED = "Job failed with exit code: 137. Reason: OOMKilled"
 
 
@@ -47,7 +49,7 @@ def test_each_end(user, hub):
         ("ERROR", FAILED, ""): ("failed", "critical", "exception"),
         ("ERROR", "Something new: a timeout while pulling", ""): ("failed", "critical", "exception"),
         ("ERROR", OOM_KILLED, ""): ("failed", "critical", "host_oom"),
-        ("ERROR", "Job failed with exit code: 137. Reason: Error", ""): ("failed", "critical", "killed"),
+        ("ERROR", KILLED, ""): ("failed", "critical", "killed"),
         ("ERROR", "Job timeout", ""): ("failed", "critical", "time_limit"),
         ("ERROR", "Workload evicted, storage limit exceeded (50G)", ""): ("failed", "critical", "disk_full"),
         ("CANCELED", None, ""): ("failed", "warning", "cancelled"),
@@ -91,12 +93,14 @@ def test_out_of_memory_names_the_next_flavour(user, hub):
         ("h200", FAILED): "shard the model (FSDP or ZeRO-3) over `--flavor h200x2`",
         ("h200x8", FAILED): "h200x8 is the largest",
         ("b900", FAILED): "`hf jobs hardware`",
-        ("a10g-small", OOM_KILLED): "`--flavor l4x1`: 30 GB of RAM",
+        ("a10g-small", OOM_KILLED): "`--flavor a10g-large`: 46 GB of RAM",
+        ("a10g-large", OOM_KILLED): "`--flavor l40sx1`: 62 GB of RAM",
+        ("t4-small", KILLED): "if it ran out of RAM, use `--flavor t4-medium`",
         ("cpu-basic", OOM_KILLED): "`--flavor cpu-upgrade`: 32 GB of RAM",
         ("cpu-performance", OOM_KILLED): "no flavour like cpu-performance has more RAM",
         (None, OOM_KILLED): "`hf jobs hardware`",
     }
-    logs = {FAILED: lines() + OOM.splitlines(), OOM_KILLED: lines()}
+    logs = {FAILED: lines() + OOM.splitlines(), OOM_KILLED: lines(), KILLED: lines()}
     jobs = [hub.add("ERROR", message, logs[message], flavor=flavour) for flavour, message in cases]
     for report, words in zip(reports(user, jobs), cases.values(), strict=True):
         assert words in advice_of(report)
@@ -108,14 +112,16 @@ def test_time(user, hub):
         hub.add(lines=lines(last=100), timeoutSeconds=1800),
         hub.add(lines=lines(last=100)),
         hub.add("ERROR", "Job timeout", half, age=1800, timeoutSeconds=1800),
+        hub.add("ERROR", "Job timeout", half, age=1803),
         hub.add("ERROR", "Job timeout", ["Downloading torch"], age=1800, timeoutSeconds=1800),
-        hub.add("ERROR", "Job timeout", ["Downloading torch"], age=1799),
+        hub.add("ERROR", "Job timeout", ["Downloading torch"], age=1803),
         hub.add("ERROR", "Job timeout", ["Downloading torch"], startedAt=None, durations=None),
     ]
-    too_slow, without_limit, timed_out, *without_pace, without_times = reports(user, jobs)
+    too_slow, without_limit, timed_out, by_its_times, *without_pace, without_times = reports(user, jobs)
     assert (rules(too_slow), "`--timeout 12" in advice_of(too_slow)) == ({"deadline": "warning"}, True)
     assert rules(without_limit) == {}
-    assert "`--timeout 75m`" in advice_of(timed_out) or "`--timeout 76m`" in advice_of(timed_out)
+    for report in (timed_out, by_its_times):
+        assert re.search("`--timeout 7[56]m`", advice_of(report))
     assert ["at least 1h (`--timeout 60m`)" in advice_of(report) for report in without_pace] == [True, True]
     assert "`--timeout 2h`" in advice_of(without_times)
 
@@ -163,6 +169,9 @@ def test_a_job_is_followed_from_the_queue_to_its_model(user, hub):
     job.log(steps(31, 1000))
     job.end("COMPLETED")
     assert kinds(user.tick()) == [("end", {})]
+    hub.requests.clear()
+    assert (user.tick(), user.last["state"], user.last["progress"]["step"]) == ([], "finished", 1000)
+    assert [path for _, path in hub.requests if "/jobs/" in path] == [f"/api/jobs/{job.address}"]
     job.end("DELETED")
     assert (user.tick(), user.last["state"], user.last["code"]) == ([], "finished", 0)
     hub.jobs.clear()

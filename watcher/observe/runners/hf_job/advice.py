@@ -16,18 +16,20 @@ _SLOW_START = [
 _HANG = [_IS_BILLED, "if it only logs rarely, raise `thresholds.stall`, or lower logging_steps"]
 
 
-def advice_for(flavour_name: str, knows_its_time: bool) -> dict[str, list[str]]:
-    """By cause. With `knows_its_time`, the usual advice for a time-out names the limit to ask for."""
+def advice_for(flavour_name: str, knows_its_limit: bool) -> dict[str, list[str]]:
+    """By cause. With `knows_its_limit`, the usual advice for a time-out names the limit to ask for."""
     own = BY_NAME.get(flavour_name)
+    more_ram = _more(own, "ram", "RAM")
     advice = {
         "gpu_oom": [_more_vram(own)],
-        "host_oom": [_more(own, "ram", "RAM")],
+        "host_oom": [more_ram],
+        "killed": [f"if it ran out of RAM, {more_ram}"],
         "disk_full": [_more(own, "disk", "disk space")],
         "evicted": ["start it again; if it had filled its disk or its RAM, on a larger `--flavor`"],
         SLOW_START: _SLOW_START,
         HANG: _HANG,
     }
-    if not knows_its_time:
+    if not knows_its_limit:
         advice["time_limit"] = ["ask for more time, as in `--timeout 2h`: the default is 30m"]
     return advice
 

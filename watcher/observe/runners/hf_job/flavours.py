@@ -47,9 +47,10 @@ BY_NAME = {flavour.name: flavour for flavour in _FLAVOURS}
 
 
 def next_larger(own: Flavour, size: Callable[[Flavour], int]) -> Flavour | None:
-    """The cheapest that is larger in this size, and has no less RAM, and no fewer or smaller cards."""
-    larger = (each for each in _FLAVOURS if size(each) > size(own) and _can_replace(each, own))
-    return next(larger, None)
+    """The cheapest that is larger in this size. One with the same cards comes first, since another may be slower."""
+    larger = [each for each in _FLAVOURS if size(each) > size(own) and _can_replace(each, own)]
+    alike = [each for each in larger if (each.card, each.cards) == (own.card, own.cards)]
+    return next(iter(alike or larger), None)
 
 
 def _can_replace(other: Flavour, own: Flavour) -> bool:

@@ -4,8 +4,6 @@ In that order, a job that has ended has all of its last lines in the log.
 """
 
 import time
-from collections.abc import Callable
-from functools import partial
 
 from watcher.jobfile.schema import Job
 from watcher.model.mounts import UNREACHABLE
@@ -25,6 +23,7 @@ from watcher.support.errors import WatcherError
 # In the runner's memory.
 _OWNER = "owner"
 _LACKED_METRICS = "lacked_metrics"
+_HAS_LAST_LINES = "has_last_lines"
 
 _TRACKER_IS_HERE = "`tracker` is read on this machine, and the job's own disk cannot be read"
 
@@ -88,25 +87,31 @@ def _why_not_shown(job: Job, was_seen: bool) -> str:
 def _status(api: Api, job: Job, record: Record, past: RunState | None, most_lines: int) -> RunnerStatus:
     memory = past.runner_memory if past else {}
     seen_until = past.transcript.stamp if past else None
-    replay, sample = _read_streams(api, record, partial(read_log, api, record, most_lines, seen_until))
+    if record.is_over and _HAS_LAST_LINES in memory:
+        replay, sample = Replay(has_closed=True), Metrics()
+    else:
+        replay, sample = _read_streams(api, record, most_lines, seen_until)
     now = attempts.follow(attempts.remembered(memory), record, replay, seen_until)
     status = stages.status_of(record, now.restarts, has_printed=bool(replay.pieces or seen_until))
     status.memory = {_OWNER: record.owner, **now.as_memory()}
     if job.named_tracker:
         status.notes.append(_TRACKER_IS_HERE)
     add_output(status, record, replay, now, past)
+    if record.is_over and not replay.trouble and "log" not in status.unread:
+        status.memory[_HAS_LAST_LINES] = "yes"
     _add_metrics(status, sample, _has_gpus(job, record), lacked_before=_LACKED_METRICS in memory)
     return status
 
 
-def _read_streams(api: Api, record: Record, log_reader: Callable[[], Replay]) -> tuple[Replay, Metrics]:
+def _read_streams(api: Api, record: Record, most_lines: int, seen_until: float | None) -> tuple[Replay, Metrics]:
     if record.stage == SCHEDULING and not record.failures:
         return Replay(), Metrics()  # its streams would only stay silent
     if record.stage != RUNNING:
-        return log_reader(), Metrics()
+        return read_log(api, record, most_lines, seen_until), Metrics()
     with api.start(*record.route, "metrics") as call:
         patience = Deadline(metrics.PATIENCE_SECONDS)
-        return log_reader(), metrics.read_metrics(api, call, patience, record.flavour)
+        replay = read_log(api, record, most_lines, seen_until)
+        return replay, metrics.read_metrics(api, call, patience, record.flavour)
 
 
 def _has_gpus(job: Job, record: Record) -> bool:

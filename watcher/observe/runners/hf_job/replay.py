@@ -53,33 +53,33 @@ def read_log(api: Api, record: Record, most_lines: int, seen_until: float | None
 
 def _read_tail(api: Api, record: Record, tail: int) -> Replay:
     """The oldest lines come first, so if they are too long to get through, fewer are asked for."""
-    replay = _Reader(api, record).read(tail, api.deadline.left * _SHARE_FOR_FIRST_TRY)
+    replay = _Reader(api, record, tail).read(api.deadline.left * _SHARE_FOR_FIRST_TRY)
     if not isinstance(replay.trouble, TooLong) or not replay.pieces:
         return replay
     fewer = max(1, int(len(replay.pieces) * _SHARE_TO_ASK_AGAIN))
-    again = _Reader(api, record).read(fewer, api.deadline.left)
+    again = _Reader(api, record, fewer).read(api.deadline.left)
     return replay if again.trouble else again
 
 
 class _Reader:
-    def __init__(self, api: Api, record: Record) -> None:
-        self._api, self._record = api, record
+    def __init__(self, api: Api, record: Record, tail: int) -> None:
+        self._api, self._record, self._tail = api, record, tail
         self._replay = Replay()
         self._present = time.time()
         self._last_stamp = 0.0
         self._unreadable = 0
 
-    def read(self, tail: int, seconds: float) -> Replay:
+    def read(self, seconds: float) -> Replay:
         api, replay = self._api, self._replay
         try:
-            with api.start(*self._record.route, "logs", query=f"?tail={tail}") as call:
+            with api.start(*self._record.route, "logs", query=f"?tail={self._tail}") as call:
                 self._present = _parse_date(api.accepted(call).headers.get("Date")) or self._present
                 self._read_to_the_present(Events(call), seconds)
         except WatcherError as error:
             replay.trouble = error
         if self._unreadable and not replay.pieces:
             replay.trouble = WatcherError(NOT_UNDERSTOOD)
-        is_short = len(replay.pieces) + len(replay.starts) + self._unreadable < tail
+        is_short = len(replay.pieces) + len(replay.starts) + self._unreadable < self._tail
         replay.is_whole = is_short and bool(replay.starts or not replay.trouble)
         return replay
 
@@ -103,7 +103,10 @@ class _Reader:
         return events.read(max(min(patience, spare), _PATIENCE_AT_THE_PRESENT_SECONDS))
 
     def _is_at_the_present(self) -> bool:
-        return not self._record.is_over and self._last_stamp > self._present - _RECENT_SECONDS
+        """An ended job gets the longer wait in any case: its last lines are read only once."""
+        if self._record.is_over:
+            return False
+        return len(self._replay.pieces) >= self._tail or self._last_stamp > self._present - _RECENT_SECONDS
 
     def _take(self, event: dict[str, Any]) -> None:
         text, stamp = event.get("data"), parse_stamp(event.get("timestamp")) or self._last_stamp

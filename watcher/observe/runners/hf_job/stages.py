@@ -32,7 +32,6 @@ def status_of(record: Record, restarts: int, has_printed: bool) -> RunnerStatus:
         limit=record.limit,
         restarts=restarts,
         evidence=_evidence(record),
-        advice=advice_for(record.flavour, knows_its_time=bool(record.limit or (record.started and record.ended))),
         time_flag=TIME_FLAG,
         loses_disk=True,
         mounts=UNREACHABLE,
@@ -49,6 +48,9 @@ def status_of(record: Record, restarts: int, has_printed: bool) -> RunnerStatus:
     elif record.stage == ERROR:
         explain_failure(status, record.message)
         status.obstacle = None if has_printed else _why_it_never_started(record, status)
+    if status.cause == "time_limit":
+        status.limit = record.limit or _whole_minutes_run(record)
+    status.advice = advice_for(record.flavour, knows_its_limit=bool(status.limit))
     return status
 
 
@@ -57,6 +59,13 @@ def explain_failure(status: RunnerStatus, message: str) -> None:
     status.cause = next((cause for cause, sign in _CAUSES if re.search(sign, message)), None)
     if match := re.search(_EXIT_CODE, message):
         status.exit_code = int(match[1]) or None
+
+
+def _whole_minutes_run(record: Record) -> int | None:
+    """In seconds. For a job that has timed out, that was its limit, whether or not the Hub names one."""
+    if not record.started or not record.ended:
+        return None
+    return 60 * max(1, round((record.ended - record.started) / 60))
 
 
 def _why_it_never_started(record: Record, status: RunnerStatus) -> Obstacle | None:
