@@ -111,7 +111,7 @@ def _from_outside(snapshot: Snapshot, history: RunState, logged: Failure | None,
     if crashed and runner.cause != _HOST_OOM:
         return None
     cause = by_id(runner.cause)
-    return Diagnosis(cause, runner.summary or cause.summary, [runner.evidence])
+    return Diagnosis(cause, runner.summary or cause.summary, [runner.evidence], runner.remedy)
 
 
 def _has_outlived_a_kill(snapshot: Snapshot) -> bool:

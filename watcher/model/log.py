@@ -33,6 +33,14 @@ class Finish(Struct):
     hint: bool = False  # a wrapper might have said it, whatever happened
 
 
+class RunOpening(Struct, frozen=True, omit_defaults=True):
+    """What a run's first lines have said. It is stored where those lines will not stay in view."""
+
+    label: str | None = None  # masked
+    resumes: bool = False
+    fraction_at_start: float | None = None  # None before its first step
+
+
 class Cursor(Struct, frozen=True):
     """Where a log was last read, and where in it this job and its latest run began."""
 
@@ -45,6 +53,7 @@ class Cursor(Struct, frozen=True):
     inode: int = 0  # finds the file among those that the job holds open, whatever its name has become
     latest_start: int = 0  # the runs before it are in the state file
     watched_from: int | None = None  # checks have seen the text from here on being written
+    opening: RunOpening | None = None  # of the latest run, if the log is a transcript
 
 
 class EarlierRun(Struct):

@@ -77,6 +77,7 @@ class RunnerStatus(Struct, kw_only=True):
     failed: bool = False
     cause: str | None = None  # the id of a cause, if the runner knows why the job ended
     summary: str = ""  # in place of that cause's own
+    remedy: list[str] = []  # in place of that cause's own advice
     evidence: str = ""  # what the runner says of the job, to quote
     advice: dict[str, list[str]] = {}  # by cause: what to do about it here, such as the flag that asks for more RAM
     time_flag: str = ""  # how to ask it for a time limit, with `{minutes}` or `{seconds}` in it
