@@ -61,6 +61,10 @@ class RuleContext(Struct, frozen=True):
         """Without those from before the first step, when a model is downloaded and loaded."""
         return [sample for sample in self.history.samples if sample.step is not None or not self.snapshot.log]
 
+    def runners_advice(self, cause: str) -> list[str]:
+        """What the job's runner says to do about this cause, such as the flag that asks for more RAM."""
+        return self.snapshot.runner.advice.get(cause, []) if self.snapshot.runner else []
+
     def series(self, name: str) -> Series | None:
         return self.numbers.series.get(name)
 

@@ -30,11 +30,16 @@ def notes(context: RuleContext) -> Iterator[str]:
         yield from more(context)
 
 
+def _has_not_started(context: RuleContext) -> bool:
+    runner = context.snapshot.runner
+    return context.job_status.state == "pending" or bool(runner and runner.obstacle)
+
+
 def _on_what_is_judged(context: RuleContext) -> Iterator[str]:
     snapshot = context.snapshot
     has_numbers = snapshot.log or snapshot.tracker or context.numbers.series
     may_have_one = "log" in snapshot.blind or (not snapshot.is_local and context.job_status.state == "unknown")
-    if not has_numbers and not may_have_one and context.job_status.state != "pending":
+    if not has_numbers and not may_have_one and not _has_not_started(context):
         yield f"there is no `log`, and no tracker was read, {NAN_UNWATCHED}, α and progress are not watched"
     if context.running and snapshot.live is None:
         yield f"no process is named, so {_source(context)} alone is judged"

@@ -74,6 +74,7 @@ History = Literal[
     "launched",  # by `watcher launch`
     "may_have_pushed",  # it has trained for a while, and its disk goes with it
     "may_have_saved",  # it has trained for a while, and no checkpoint is known
+    "rented",  # its machine and its disk go with it, as on Hugging Face Jobs
     "time_to_ask",  # its value says how long the run needs
     "trained",
 ]

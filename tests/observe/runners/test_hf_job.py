@@ -60,7 +60,7 @@ def test_each_end(user, hub):
     for report, expected in zip(reports(user, jobs), ends.values(), strict=True):
         [alert] = report["alerts"] or [{"severity": None, "cause": None, "advice": []}]
         assert (report["state"], alert["severity"], alert["cause"]) == expected
-        assert "resume from the last checkpoint" not in " ".join(alert["advice"])
+        assert not re.search("resume from the last checkpoint|dmesg", " ".join(alert["advice"]))
     assert not [path for _, path in hub.requests if path.endswith("metrics")]
 
 
@@ -81,6 +81,7 @@ def test_a_job_that_never_starts(user, hub):
     *failed, cancelled, waiting = reports(user, jobs)
     for report, summary in zip(failed, words.values(), strict=True):
         assert (rules(report), summary in report["alerts"][0]["summary"]) == ({"alive": "critical"}, True)
+        assert report["notes"] == []
     assert rules(cancelled) == {"alive": "warning"}
     assert (waiting["state"], waiting["alerts"], "Waiting for hardware" in waiting["summary"]) == ("pending", [], True)
 
@@ -123,6 +124,7 @@ def test_time(user, hub):
     for report in (timed_out, by_its_times):
         assert re.search("`--timeout 7[56]m`", advice_of(report))
     assert ["at least 1h (`--timeout 60m`)" in advice_of(report) for report in without_pace] == [True, True]
+    assert ["hung at the start" in advice_of(report) for report in (timed_out, without_times)] == [False, True]
     assert "`--timeout 2h`" in advice_of(without_times)
 
 
@@ -133,8 +135,9 @@ def test_the_metrics_feed_the_rules(user, hub):
     full_ram.ram["memory_used_bytes"] = 13.5 * GIB
     unused.gpu |= {"memory_used_bytes": 0, "utilization": 0}
     on_cpu.gpu, on_cpu.fields["flavor"] = None, "cpu-basic"
-    found = [rules(report) for report in reports(user, jobs)]
-    assert found == [{"vram": "warning"}, {"ram": "warning"}, {"cpu_only": "warning"}, {}]
+    found = reports(user, jobs)
+    assert list(map(rules, found)) == [{"vram": "warning"}, {"ram": "warning"}, {"cpu_only": "warning"}, {}]
+    assert ("l40sx1" in advice_of(found[0]), "a10g-large" in advice_of(found[1])) == (True, True)
 
 
 def test_a_leak(user, hub):

@@ -121,6 +121,8 @@ def _history(job: Job, snapshot: Snapshot, onset: Point | None) -> Facts:
     numbers, facts = snapshot.numbers, Facts()
     if job.launched:
         facts["launched"] = ""
+    if snapshot.runner and snapshot.runner.loses_disk:
+        facts["rented"] = ""
     if _has_trained(numbers):
         facts["trained"] = ""
     if _began_at_once(numbers, onset):

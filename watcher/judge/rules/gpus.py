@@ -31,6 +31,7 @@ def vram(context: RuleContext) -> Findings:
         return
     advice = [
         "a longer batch or an evaluation may run out of memory: consider a smaller batch",
+        *context.runners_advice("gpu_oom"),
         "allocators keep what they take, so if this is steady, raise `thresholds.vram`",
     ]
     for card in context.snapshot.gpus:

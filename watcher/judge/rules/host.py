@@ -101,6 +101,7 @@ def ram(context: RuleContext) -> Findings:
     if not (context.running and limit and reading):
         return
     advice = ["the kernel may kill the job: use fewer data-loader workers, or stream the dataset"]
+    advice += context.runners_advice("host_oom")
     for pool in reading.pools:
         if pool.used_bytes > limit.of(pool.total_bytes):
             summary = f"{pool.name} uses {units.size(pool.used_bytes)} of its {units.size(pool.total_bytes)} of RAM"

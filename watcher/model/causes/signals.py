@@ -127,7 +127,10 @@ CAUSES = (
             "by signal 9\n",
         ),
         advice=(
-            "look for the kernel's OOM killer in `dmesg -T` or `journalctl -k`: it is most often RAM that ran out",
+            Tip(
+                "look for the kernel's OOM killer in `dmesg -T` or `journalctl -k`: it is most often RAM that ran out",
+                unless="advised",
+            ),
             *LESS_RAM,
         ),
         examples=("run.sh: line 54: 12014 Killed                  python train.py", "Killed"),

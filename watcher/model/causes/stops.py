@@ -18,6 +18,11 @@ CAUSES = (
             "job exceeded wallclock limit",
         ),
         advice=(
+            Tip(
+                "no step was seen, so it may have hung at the start, as TRL does when evaluation has no eval_dataset",
+                when="rented",
+                unless="trained",
+            ),
             Tip("{time_to_ask}", when="time_to_ask"),
             Tip("ask for more time", unless=("time_to_ask", "advised")),
             *RESUME,
