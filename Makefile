@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slurm test-containers bench
+.PHONY: demo test test-slurm test-containers bench bench-pods
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -36,3 +36,8 @@ bench:
 	$(PYTHON) -m venv build/peer && build/peer/bin/pip install --quiet runmedic==0.1.1
 	missed=0; for each in "run.py --runmedic build/peer/bin/runmedic" trackers.py auto.py burst.py containers.py; do \
 		build/bench/bin/python benchmarks/$$each || missed=1; done; exit $$missed
+
+# Needs what test-containers needs.
+bench-pods: .venv/ready
+	tests/helpers/kube_up.sh up
+	tests/helpers/kube_up.sh run $(BIN)/python benchmarks/pods.py; status=$$?; tests/helpers/kube_up.sh down; exit $$status

@@ -182,11 +182,12 @@ def _outline(job: Job, snapshot: Snapshot, verdict: Verdict) -> Report:
 
 
 def _alert(alert: Alert) -> AlertReport:
-    return AlertReport(alert.rule, alert.severity, alert.cause, alert.summary, alert.evidence, alert.advice)
+    evidence = list(filter(None, alert.evidence))  # a point from the state file has no line to quote
+    return AlertReport(alert.rule, alert.severity, alert.cause, alert.summary, evidence, alert.advice)
 
 
 def _notice(notice: Notice) -> NoticeReport:
-    return NoticeReport(notice.rule, notice.summary, notice.evidence, notice.advice)
+    return NoticeReport(notice.rule, notice.summary, list(filter(None, notice.evidence)), notice.advice)
 
 
 def _host(snapshot: Snapshot) -> str | None:
