@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from functools import partial
 
 import pytest
 import yaml
@@ -196,28 +197,30 @@ def test_paths_of_this_machine_do_not_mislead(user, hub):
     assert "`tracker` is read on this machine" in " ".join(user.check()["notes"])
 
 
-@pytest.mark.parametrize("log_is_kept", [True, False])
-def test_each_attempt_is_a_run_of_its_own(user, hub, log_is_kept):
-    job = watch(user, hub.add(lines=lines(), quiet=20, attempts=2), notify=user.inbox_target)
-    assert user.tick() == []
-    job.log(OOM, time.time() - 10)
-    job.failures = 1
-    if not log_is_kept:
-        job.stage = "SCHEDULING"
-        user.tick()
-        job.events.clear()
-    job.start()
-    job.log(steps(last=5))
-    user.tick()
-    [message] = user.inbox()
-    assert (rules(message), message["alerts"][0]["cause"]) == ({"alive": "warning"}, "gpu_oom")
-    assert (user.last["state"], user.last["progress"]["step"], user.last["hf_job"]["restarts"]) == ("running", 5, 1)
-    job.log(NAN)
-    job.failures = 2
-    job.end("ERROR", OOM_KILLED)
-    [death] = user.tick()
-    assert "host_oom" in [alert["cause"] for alert in death["alerts"]]
-    assert user.last["hf_job"]["restarts"] == 1
+def test_each_attempt_is_a_run_of_its_own(user, hub):
+    user.configure(notify=user.inbox_target)
+    jobs = keeps_its_log, loses_its_log = [hub.add(lines=lines(), quiet=20, attempts=2) for _ in range(2)]
+    check = partial(reports, user, jobs, "--state", user.state)
+    check()
+    loses_its_log.log(OOM, time.time() - 10)
+    loses_its_log.stage, loses_its_log.failures = "SCHEDULING", 1
+    check()
+    loses_its_log.events.clear()
+    keeps_its_log.log(OOM, time.time() - 10)
+    keeps_its_log.failures = 1
+    for job in jobs:
+        job.start()
+        job.log(steps(last=5))
+    for report in check():
+        assert (report["state"], report["progress"]["step"], report["hf_job"]["restarts"]) == ("running", 5, 1)
+    sent = [(rules(message), message["alerts"][0]["cause"]) for message in user.inbox()]
+    assert sent == [({"alive": "warning"}, "gpu_oom")] * 2
+    for job in jobs:
+        job.log(NAN)
+        job.failures = 2
+        job.end("ERROR", OOM_KILLED)
+    assert [report["hf_job"]["restarts"] for report in check()] == [1, 1]
+    assert ["host_oom" in [alert["cause"] for alert in death["alerts"]] for death in user.inbox()[2:]] == [True, True]
 
 
 def test_a_mark_is_a_restart_only_after_an_attempt(user, hub):

@@ -85,17 +85,6 @@ def test_no_token_and_no_hub(user, hub, monkeypatch):
     assert "cannot be reached" in reason(user.check())
 
 
-def test_a_job_that_disappears_is_not_dead(user, hub):
-    job = watch(user, hub.add(lines=LINES))
-    user.tick()
-    hub.jobs.clear()
-    user.tick()
-    assert (user.last["state"], "or the token has lost access" in reason(user.last)) == ("unknown", True)
-    hub.jobs.append(job)
-    user.tick()
-    assert (user.last["state"], user.last["alerts"]) == ("running", [])
-
-
 def test_a_cut_neither_loses_nor_repeats_a_line(user, hub):
     job = watch(user, hub.add(lines=["one"], age=5))
     burst = ["same", "two", "same", "three\u2028in one line", "", "four"]
@@ -108,23 +97,34 @@ def test_a_cut_neither_loses_nor_repeats_a_line(user, hub):
     assert r'"one\nsame\ntwo\nsame\nthreein one line\n\nfour\n"' in kept
 
 
-def test_what_came_before_a_cut_is_judged(user, hub):
-    job = watch(user, hub.add(lines=[*LINES, *[NAN.strip()] * 3]))
-    job.faults["logs"] = Cut(len(job.events))
-    assert rules(user.check()) == {"nan": "critical", "blind": "unknown"}
+def test_trouble_between_two_checks(user, hub):
+    user.configure(notify=user.inbox_target)
+    jobs = cut_once, cut_twice, diverges, vanishes = [hub.add(lines=LINES) for _ in range(4)]
+    reports(user, jobs, "--state", user.state)
+    for job in (cut_once, cut_twice):
+        job.log(OOM)
+        job.end("ERROR", "Job failed with exit code: 1.")
+        job.faults["logs"] = Cut(5)
+    diverges.log(NAN * 3)
+    diverges.faults["logs"] = Cut(len(diverges.events))
+    hub.jobs.remove(vanishes)
+    *ended, before_the_cut, gone = reports(user, jobs, "--state", user.state)
+    for report in ended:  # an end waits one check for its log
+        assert (report["state"], "its stage is ERROR" in reason(report)) == ("unknown", True)
+    assert rules(before_the_cut) == {"nan": "critical", "blind": "unknown"}
+    assert (gone["state"], "or the token has lost access" in reason(gone)) == ("unknown", True)
+    assert [message["file"] for message in user.inbox()] == [before_the_cut["file"]]
 
-
-@pytest.mark.parametrize(("is_cut_again", "cause"), [(False, "gpu_oom"), (True, "exception")])
-def test_an_end_waits_one_check_for_its_log(user, hub, is_cut_again, cause):
-    job = watch(user, hub.add(lines=LINES), notify=user.inbox_target)
-    user.tick()
-    job.log(OOM)
-    job.end("ERROR", "Job failed with exit code: 1.")
-    job.faults["logs"] = Cut(5)
-    assert (user.tick(), user.last["state"], "its stage is ERROR" in reason(user.last)) == ([], "unknown", True)
-    job.faults["logs"] = Cut(5) if is_cut_again else None
-    [death] = user.tick()
-    assert (death["alerts"][0]["cause"], "blind" in rules(death)) == (cause, is_cut_again)
+    cut_once.faults.clear()
+    hub.jobs.append(vanishes)
+    *ended, _, back = reports(user, jobs, "--state", user.state)
+    sent = {message["file"]: message for message in user.inbox()[1:]}
+    deaths = [sent[report["file"]] for report in ended]
+    assert [(death["alerts"][0]["cause"], "blind" in rules(death)) for death in deaths] == [
+        ("gpu_oom", False),
+        ("exception", True),
+    ]
+    assert (back["state"], back["alerts"]) == ("running", [])
 
 
 def test_streams_that_never_close(user, hub):
