@@ -34,6 +34,7 @@ _GROUPS = (
     b"exitcode:|exit code|return code|due to task failure|non-zero exit status|processexitedexception|sys.excepthook",
     b"operation timeout|watchdog got stuck|entire process down|timed out waiting|dump signal|childfailederror",
     b"heartbeat timeout|sending heartbeats",
+    b"no solution found when|no matching distribution",
 )
 
 CUES = b"|".join(_GROUPS).split(b"|")

@@ -137,6 +137,18 @@ CAUSES = (
     ),
     Cause(
         "import_error",
+        "its packages could not be installed",
+        fragments=("no solution found when resolving", "no matching distribution found for"),
+        advice=("check each dependency's name and release, and that it exists for this Python",),
+        examples=(
+            "  × No solution found when resolving script dependencies:",
+            "ERROR: No matching distribution found for trll",
+        ),
+        look_alikes=("Resolved 66 packages in 412ms",),
+        alone="hint",
+    ),
+    Cause(
+        "import_error",
         "",
         fragments=("cannot import name",),
         advice=("the installed releases do not fit each other: install those that the script or the framework pins",),
