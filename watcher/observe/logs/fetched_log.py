@@ -7,16 +7,15 @@ from msgspec.structs import replace
 from watcher.model.log import Cursor, Log
 from watcher.model.run import RunState
 from watcher.model.runner import Output
-from watcher.model.series import Series
 from watcher.model.snapshot import Snapshot
+from watcher.observe.logs import lost_beginning
 from watcher.observe.logs.arrivals import add_pace, age_the_bar
 from watcher.observe.logs.reader import Request, read_source
 from watcher.observe.logs.reading.fetched import FetchedText, TranscriptText
 
 __all__ = ["Request", "add_last_words", "read_ending", "read_fetched"]
 
-_LOG_SOURCE = "log"
-_GAP = "it has printed more since the last check than a check reads, so some lines were skipped"
+_GAP = "it has printed more since the last check than can be read, so some lines were skipped"
 _FRAME = rb" (\d{1,12})/(\d{1,12}) \["  # 41%|████  | 82/200 [00:09<00:13, 8.7it/s]
 
 
@@ -24,17 +23,21 @@ def read_fetched(output: Output, request: Request, snapshot: Snapshot) -> Log:
     before = snapshot.last_check or RunState()
     kind = TranscriptText if output.transcript else FetchedText
     source = kind(output.name, output.text, output.modified, output.start)
-    log = read_source(source, request, _cursor(output, before), has_state=snapshot.past is not None)
+    cursor = _cursor(output, before)
+    log = read_source(source, request, cursor, has_state=snapshot.past is not None)
+    if output.is_held_back:  # an engine's log begins with the job, so each run in it is the job's
+        log.created = snapshot.started
     if output.skips_frames:
         _forget_stale_steps(log, output.text)
     if output.transcript:
         age_the_bar(log.numbers, output.transcript)
         add_pace(log.numbers, output.transcript.times)
-    if output.has_gap and before.cursors:
+    if output.has_gap and cursor:
         log.notes.append(_GAP)
-    if output.start and not log.earlier and not log.rewritten:
-        _restore_beginning(log, before, output.start)
-        _mark_as_partial(log, follows_on=bool(before.cursors) and not output.has_gap)
+    if output.start:
+        lost_beginning.restore(log, output, cursor, before)
+    if snapshot.past is not None:
+        lost_beginning.keep_opening(log, output, cursor, request)
     return log
 
 
@@ -65,19 +68,3 @@ def _forget_stale_steps(log: Log, text: bytes) -> None:
         for index, point in enumerate(series.points):
             if point.step in stale and not re.search(rf"(?<![\d.]){point.step}(?![\d.])", point.line):
                 series.points[index] = replace(point, step=None)
-
-
-def _restore_beginning(log: Log, before: RunState, start: int) -> None:
-    """The state file still has points from the text before `start`."""
-    for name, kept in before.series.items():
-        earlier = [point for point in kept.restored().points if point.position < start]
-        if kept.source == _LOG_SOURCE and earlier:
-            series = log.numbers.series.get(name) or Series(kept.name, [])
-            log.numbers.series[name] = replace(series, points=earlier + series.points)
-
-
-def _mark_as_partial(log: Log, follows_on: bool) -> None:
-    """The best evaluation may be in the text that is out of view. The state file has it, if no line was skipped."""
-    evaluations = log.numbers.evaluations
-    for name, series in evaluations.items():
-        evaluations[name] = replace(series, sampled=True, follows_on=follows_on)
