@@ -195,6 +195,8 @@ class _Judge:
             return "own"
         if run.path in self._facts.known:
             return "known"
+        if self._names_its_process(run):  # and that of a twin
+            return "foreign" if any(self._is_theirs(run, rival) for rival in self._rivals) else "doubtful"
         if not self._facts.started or not self._is_in_time(run) or self._names_another_writer(run):
             return "foreign"
         return self._without_proof(run, others)
@@ -209,8 +211,10 @@ class _Judge:
     def _is_written_by_it(self, run: TrackerRun, others: list[TrackerRun]) -> bool:
         if not _is_shared(run) and self._facts.held.intersection(run.files):
             return True
-        names_it = bool(run.pids & self._facts.pids) and self._is_in_time(run) and self._is_from_its_host(run)
-        return names_it and not self._has_a_twin(run, others)
+        return self._names_its_process(run) and not self._has_a_twin(run, others)
+
+    def _names_its_process(self, run: TrackerRun) -> bool:
+        return bool(run.pids & self._facts.pids) and self._is_in_time(run) and self._is_from_its_host(run)
 
     def _has_a_twin(self, run: TrackerRun, others: list[TrackerRun]) -> bool:
         """Containers on the host's network share its name, and each has the same first PIDs."""

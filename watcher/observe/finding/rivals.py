@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 from msgspec import Struct
 
+from watcher.model.mounts import SHARED, Mounts
 from watcher.observe.discover import is_python
 from watcher.observe.finding import places
 from watcher.observe.finding.facts import JobFacts
@@ -77,10 +78,11 @@ def _has_a_framework(pid: int) -> bool:
 
 
 def _described(process: psutil.Process, facts: JobFacts) -> Rival:
-    shares_cwd = any(_works_in(process, folder) for folder in facts.cwds + facts.folders)
-    folders, held = places.named_by(process.pid), places.held_by([process.pid])
+    shared = next((folder for folder in facts.cwds + facts.folders if _works_in(process, folder)), None)
+    mounts = Mounts({process.cwd(): shared}) if shared and shared != process.cwd() else SHARED
+    folders, held = places.named_by(process.pid, mounts), places.held_by([process.pid], mounts)
     inner_pids = places.inner_pids(process.pid)
-    return Rival(process.create_time(), math.inf, command_of(process), shares_cwd, folders, held, inner_pids)
+    return Rival(process.create_time(), math.inf, command_of(process), bool(shared), folders, held, inner_pids)
 
 
 def _works_in(process: psutil.Process, folder: str) -> bool:
