@@ -98,7 +98,8 @@ class Handler(BaseHTTPRequestHandler):
         if engine.fault:
             return self.fail(engine.fault)
         if first == "events":
-            return self.answer("".join(json.dumps(event) + "\n" for event in engine.events).encode())
+            events = [] if engine.kind == "podman" and "until" in parse_qs(url.query) else engine.events
+            return self.answer("".join(json.dumps(event) + "\n" for event in events).encode())
         container = next((each for each in engine.containers if rest[0] in (each.name, each.id)), None)
         if not container:
             return self.answer((RECORDED / engine.kind / "not-found.txt").read_bytes().splitlines()[0], 404)

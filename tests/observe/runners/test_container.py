@@ -1,9 +1,10 @@
 """A container's states, its end and its restarts, on recorded answers."""
 
 import json
+import time
 
 import pytest
-from helpers.fake_engine import RECORDED
+from helpers.fake_engine import RECORDED, STDERR, STDOUT, stamp
 from helpers.user import NAN, OOM, kinds, rules, steps
 
 
@@ -80,6 +81,63 @@ def test_docker_stop_is_only_a_warning(user, engine):
     container.event("stop")
     report = user.check()
     assert (report["status"], causes(report)) == ("warning", ["cancelled"])
+
+
+@pytest.mark.parametrize(("signal", "blames_memory"), [("9", False), ("10", True)])
+def test_docker_kill_is_not_put_down_to_memory(user, engine, signal, blames_memory):
+    container = engine.add("killed")
+    container.event("kill", signal=signal)
+    container.event("die", exitCode="137")
+    [alert] = user.check()["alerts"]
+    assert (alert["severity"], alert["cause"]) == ("critical", "killed")
+    assert ("memory" in alert["summary"], "RAM" in " ".join(alert["advice"])) == (blames_memory, blames_memory)
+
+
+def test_a_container_that_is_renamed_is_followed(user, engine):
+    container = engine.add()
+    container.prints(steps())
+    user.tick()
+    container.name = "sft-old"
+    container.become("running")
+    assert user.tick() == [] and (user.last["state"], user.last["container"]["name"]) == ("running", "sft-old")
+    container.prints(OOM)
+    container.become("failed")
+    assert [causes(message) for message in user.tick()] == [["gpu_oom"]]
+
+
+@pytest.mark.parametrize(
+    ("status", "exit_code", "ago", "state"),
+    [("exited", 1, -2.5, "pending"), ("created", 0, 0, "pending"), ("exited", 1, 20, "failed")],
+)
+def test_podman_between_two_starts_by_its_other_names(user, engine, status, exit_code, ago, state):
+    engine.kind = "podman"
+    container = engine.add(age=60)
+    container.prints(steps() + OOM, ago=30)
+    container.become("restarting", Status=status, ExitCode=exit_code, FinishedAt=stamp(time.time() - ago))
+    report = user.check()
+    assert (report["state"], causes(report)) == (state, ["gpu_oom"])
+
+
+def test_podmans_restart_within_one_second_keeps_the_cause_and_the_first_steps(user, engine):
+    engine.kind = "podman"
+    container, second = engine.add(), int(time.time()) - 5
+    container.restart(1, age=5)
+    container.become("restarted-running", FinishedAt=stamp(second + 0.2), StartedAt=stamp(second + 0.6))
+    for text, at, stream in ((steps(), second - 9, STDOUT), (OOM, second, STDERR), (steps(1, 5), second, STDOUT)):
+        for line in text.splitlines(keepends=True):
+            container.piece(line.encode(), at, stream)
+    report = user.check()
+    assert (causes(report), report["progress"]["step"]) == (["gpu_oom"], 5)
+
+
+def test_podman_tells_the_exit_status_of_a_removed_container(user, engine):
+    engine.kind = "podman"
+    container = engine.add()
+    user.tick()
+    container.remove()
+    container.event("die", containerExitCode="3")
+    [message] = user.tick()
+    assert message["summary"] == "it exited with status 3" and "--rm" in message["alerts"][0]["advice"][-1]
 
 
 def test_an_unknown_state_is_blind(user, engine):
@@ -217,6 +275,14 @@ def test_its_command_and_environment_are_neither_shown_nor_stored(user, engine):
     container.prints("logged in with hf_" + "a1B2" * 9 + "\n")
     stored = json.dumps(user.tick()) + "".join(file.read_text() for file in user.state.glob("*.json"))
     assert "logged in" in stored and "opensesame" not in stored and "a1B2" not in stored
+
+
+def test_a_secret_of_its_environment_is_masked_in_its_log(user, engine):
+    container = engine.add("failed")
+    container.json["Config"]["Env"] = ["MY_TOKEN=q8x3-v0k2-77ab", "LOSS_KEY=loss", "NO_VALUE"]
+    container.prints(steps() + OOM.replace("torch.OutOfMemoryError: CUDA out of memory", "KeyError: q8x3-v0k2-77ab"))
+    stored = json.dumps(user.tick()) + "".join(file.read_text() for file in user.state.glob("*.json"))
+    assert "KeyError: ***" in stored and "q8x3" not in stored and user.last["metrics"]["loss"]
 
 
 def test_init_install_status_and_prometheus_know_it(user, engine, crontab):

@@ -50,6 +50,11 @@ def test_a_log_that_cannot_be_read_is_no_stall(user, engine, clock):
     assert rules(user.last) == {"blind": "unknown"}
 
 
+def test_a_log_that_a_running_container_lacks_is_unread(user, engine):
+    engine.add().log_fault = 404
+    assert rules(user.check()) == {"blind": "unknown"}
+
+
 def test_with_no_log_driver_a_log_file_stands_in(user, engine):
     engine.add().log_fault = 501
     assert "log driver" in user.check()["alerts"][0]["evidence"][0]

@@ -30,6 +30,17 @@ for step in range(1, 1501):
     time.sleep(0.002)
 time.sleep(600)
 """
+EPOCHS = """
+import sys, time
+print("Starting", flush=True)
+for epoch in (1, 2, 3):
+    for step in range(401):
+        clock, loss = f"[00:0{step // 200}<00:01, 200.00it/s", 2 / (epoch + step / 400)
+        sys.stderr.write(f"\\rEpoch {epoch}/3: {step // 4:3}%|###   | {step}/400 {clock}, loss={loss:.3f}]")
+        sys.stderr.flush()
+        time.sleep(0.005)
+    sys.stderr.write("\\n")
+"""
 
 
 class Live:
@@ -150,8 +161,7 @@ def test_a_container_that_rm_has_removed(user, live):
     live.go_on()
     until(lambda: live.name not in live("ps", "-a"))
     [message] = user.tick()
-    assert message["state"] in {"docker": ["failed"], "podman": ["failed", "gone"]}[live.program]
-    assert message["progress"]["step"] == 30
+    assert message["summary"] == "it exited with status 3 at step 30 of 1,000"
 
 
 @pytest.mark.parametrize("flags", [[], ["-t"]])
@@ -168,6 +178,13 @@ def test_output_that_is_led_into_a_file_is_followed_there(user, live):
     until(lambda: (user.folder / "out.log").exists() and (user.folder / "out.log").stat().st_size)
     report = user.check()
     assert (report["logs"], report["progress"]["step"]) == ([str(user.folder / "out.log")], 30)
+
+
+def test_a_bar_for_each_epoch_is_one_run_to_its_end(user, live):
+    user.write("epochs.py", EPOCHS)
+    live.run(f"exec {PYTHON} epochs.py")
+    until(lambda: user.tick())
+    assert (user.last["state"], user.last["progress"]["step"], len(user.last["runs"])) == ("finished", 400, 1)
 
 
 def test_a_long_log(user, live):

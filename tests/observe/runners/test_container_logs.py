@@ -1,5 +1,6 @@
 """A container's log: bounded, held back, and out of order."""
 
+import struct
 import time
 from urllib.parse import parse_qs, urlsplit
 
@@ -116,6 +117,87 @@ def test_frames_that_podman_has_reversed_are_put_in_order(user, engine):
     container = engine.add()
     container.piece("\r".join(["Starting", *reversed(frames(1, 40))]).encode() + b"\n", time.time() - 40, STDERR)
     assert user.check()["progress"]["step"] == 40
+
+
+@pytest.mark.parametrize(
+    "line", ["", "Starting", "\r" + frames(20, 20, total=20)[0], "\r" + frames(90, 90, total=90)[0]]
+)
+def test_a_bar_that_podman_has_added_to_the_line_before_is_followed(user, engine, line):
+    engine.kind = "podman"
+    container, at = engine.add(), time.time() - 100
+    for step in (30, 60, 90):
+        bar = frames(0, step, total=90, more=", loss=0.5")
+        container.pieces.clear()
+        container.piece("\r".join([line, *reversed(bar)]).encode() + b"\n", at, STDERR)
+        user.tick()
+        assert (user.last["progress"]["step"], user.last["progress"]["total"]) == (step, 90)
+
+
+def test_frames_that_podman_has_read_at_once_are_no_new_run(user, engine):
+    engine.kind = "podman"
+    container, bar = engine.add(), frames(0, 89, total=200, more=", loss=0.5")
+    entries = [*bar[84:], *reversed(bar[:84])]
+    container.piece("\r".join(["Starting", *entries]).encode() + b"\n", time.time() - 90, STDERR)
+    report = user.check()
+    assert (report["progress"]["step"], len(report["runs"])) == (89, 1)
+
+
+@pytest.mark.parametrize("has_a_terminal", [False, True])
+def test_of_the_endless_bar_that_newer_podman_gives_the_end_is_read(user, engine, has_a_terminal):
+    """Each frame is a piece, stamped in local time."""
+    engine.kind = "podman"
+    container = engine.add()
+    stamp = time.strftime("%Y-%m-%dT%H:%M:%S.123456789+01:00", time.gmtime(time.time() + 3600))
+    pieces = [f"{stamp} \r{frame}".encode() for frame in frames(1, 30_000, total=90_000, more=", loss=0.5")]
+    container.json["Config"]["Tty"] = has_a_terminal
+    container.raw_log = b"".join(
+        piece if has_a_terminal else struct.pack(">BxxxI", STDERR, len(piece)) + piece for piece in pieces
+    )
+    report = user.check()
+    assert (report["status"], report["progress"]["step"]) == ("ok", 30_000) and "+01:00" not in "".join(report["tail"])
+
+
+def test_lines_that_rotation_has_taken_are_owned_up_to(user, engine):
+    container = engine.add()
+    container.prints(steps(), ago=60)
+    user.tick()
+    container.pieces.clear()
+    container.prints(steps(500, 520))
+    assert user.tick() == [] and any("skipped" in note for note in user.last["notes"])
+
+
+def test_a_sweeps_runs_keep_their_labels_and_results_when_they_outgrow_the_tail(user, engine):
+    container, sent = engine.add(), []
+    for text in (
+        "=== lr=1 ===\n" + steps(1, 500, 3000) + "step 500/3000 val_loss=0.25\n" + steps(501, 2000, 3000),
+        steps(2001, 3000, 3000) + "step 3000/3000 val_loss=0.75\n=== lr=2 ===\n" + steps(1, 2000, 3000),
+        OOM + "=== lr=3 ===\n" + steps(1, 2000, 3000),
+        steps(2001, 2500, 3000),
+        steps(2501, 3000, 3000),
+    ):
+        container.prints(text)
+        sent += user.tick()
+    container.become("finished")
+    sent += user.tick()
+    assert [message["status"] for message in sent] == ["warning", "warning"]
+    assert sent[-1]["summary"].startswith("2 of 3 runs finished")
+    runs = user.last["runs"]
+    assert ([run["label"] for run in runs], runs[0]["results"][0]["best"]) == (["lr=1", "lr=2", "lr=3"], 0.25)
+
+
+def test_a_run_that_crashed_before_the_first_check_is_the_containers_own(user, engine):
+    engine.add().prints("=== lr=1 ===\n" + steps() + OOM + "=== lr=2 ===\n" + steps())
+    [message] = user.tick()
+    assert message["summary"] == "lr=1: CUDA out of memory at step 30 of 1,000; the job goes on"
+
+
+def test_a_run_that_has_outgrown_the_tail_is_not_taken_for_a_resumed_one(user, engine):
+    container = engine.add()
+    for first in (1, 1501, 3001):
+        container.prints(steps(first, first + 1499, total=4500))
+        user.tick()
+    container.become("finished")
+    assert user.tick()[0]["summary"].startswith("finished 4,500 steps")
 
 
 def test_silence_alone_is_only_a_warning(user, engine):

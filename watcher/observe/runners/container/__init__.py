@@ -11,7 +11,7 @@ from watcher.model.runner import CronNeeds, RunnerStatus
 from watcher.observe.runners import Watched, engines
 from watcher.observe.runners.container import sockets
 from watcher.observe.runners.container.api import EngineApi
-from watcher.observe.runners.container.inspection import inspect
+from watcher.observe.runners.container.inspection import Container, inspect
 from watcher.observe.runners.container.reading import read_container, read_removed
 from watcher.observe.runners.engines import Answer, Deadline, is_same_run
 from watcher.support.errors import WatcherError
@@ -56,15 +56,21 @@ def _ask(job: Job, past: RunState | None) -> RunnerStatus:
             errors.append(str(error))
             continue
         if container:
-            return replace(read_container(api, container, job, past), memory={_ENGINE: api.address})
+            return _read(api, container, job, past)
         asked.append(api)
     return _not_found(job, past, asked, errors)
 
 
+def _read(api: EngineApi, container: Container, job: Job, past: RunState | None) -> RunnerStatus:
+    return replace(read_container(api, container, job, past), memory={_ENGINE: api.address})
+
+
 def _not_found(job: Job, past: RunState | None, asked: list[EngineApi], errors: list[str]) -> RunnerStatus:
     known = past.runner_memory.get(_ENGINE) if past else None
-    if own := next((api for api in asked if api.address == known), None):
-        return read_removed(own, job, past)
+    own = next((api for api in asked if api.address == known), None)
+    if own and past:
+        renamed = inspect(own, past.runner_id) if past.runner_id else None
+        return _read(own, renamed, job, past) if renamed else read_removed(own, job, past)
     if known:
         raise WatcherError(f"it was on the engine at {known}, and that is no longer asked")
     if errors:

@@ -17,7 +17,7 @@ OK, NOT_FOUND = 200, 404
 
 _PLAIN_PORT, _TLS_PORT = 2375, 2376
 _CHUNK_BYTES = 256 * 1024
-_LARGEST_ANSWER = 32 * 2**20
+_KEPT_BYTES = 2 * 2**20
 _LONGEST_QUOTE = 160
 _NO_RIGHT = "this user may not open it; for Docker, join the group `docker`"
 _NO_SUCH_SCHEME = (
@@ -37,7 +37,11 @@ class EngineRefusal(WatcherError):
 class EngineApi:
     def __init__(self, address: str, deadline: Deadline) -> None:
         self.address, self.deadline = address, deadline
-        self.name = "Docker"  # until an answer says otherwise
+        self.is_podman = False  # until an answer says otherwise
+
+    @property
+    def name(self) -> str:
+        return "Podman" if self.is_podman else "Docker"
 
     @property
     def is_a_socket_here(self) -> bool:
@@ -45,30 +49,37 @@ class EngineApi:
 
     def get(self, path: str, query: Mapping[str, object] | None = None) -> bytes:
         """The path has no version, since Docker refuses one that it lacks."""
+        body, is_whole = self.get_end(path, query)
+        if not is_whole:
+            raise WatcherError(f"{self.address}: its answer is too long")
+        return body
+
+    def get_end(self, path: str, query: Mapping[str, object] | None = None) -> tuple[bytes, bool]:
+        """The last few MiB of the answer, and whether that is all of it."""
         try:
             with closing(self._connection()) as connection:
                 connection.request("GET", f"{path}?{urlencode(query)}" if query else path)
-                status, body = self._read(connection.getresponse())
+                answer = connection.getresponse()
+                self.is_podman = self.is_podman or bool(answer.getheader("Libpod-Api-Version"))
+                body, is_whole = self._read(answer)
         except (OSError, HTTPException, ValueError) as error:
             raise WatcherError(f"{self.address}: {_explained(error)}") from None
-        if status != OK:
+        if answer.status != OK:
             said = shorten(" ".join(body.decode(errors="replace").split()), _LONGEST_QUOTE)
-            raise EngineRefusal(f"{self.name} answered {status}: {said}", status)
-        return body
+            raise EngineRefusal(f"{self.name} answered {answer.status}: {said}", answer.status)
+        return body, is_whole
 
-    def _read(self, answer: HTTPResponse) -> tuple[int, bytes]:
-        if answer.getheader("Libpod-Api-Version"):
-            self.name = "Podman"
-        body = bytearray()
+    def _read(self, answer: HTTPResponse) -> tuple[bytes, bool]:
+        body, size = bytearray(), 0
         while chunk := answer.read1(_CHUNK_BYTES):
             body += chunk
+            size += len(chunk)
+            del body[:-_KEPT_BYTES]
             if self.deadline.has_passed:
                 raise TimeoutError
-            if len(body) > _LARGEST_ANSWER:
-                raise ValueError("its answer is too long")
         if answer.length:
             raise ValueError("its answer was cut off")
-        return answer.status, bytes(body)
+        return bytes(body), size == len(body)
 
     def _connection(self) -> HTTPConnection:
         if self.is_a_socket_here:

@@ -1,10 +1,11 @@
-"""The fields of `docker inspect` that are used. The command and the environment are never decoded."""
+"""The fields of `docker inspect` that are used. The command is never decoded, and the environment only to mask it."""
 
 import msgspec
 from msgspec import Struct, field
 
 from watcher.observe.runners.container.api import NOT_FOUND, EngineApi, EngineRefusal
 from watcher.support.errors import WatcherError
+from watcher.support.secrets import in_variables, unmistakable
 from watcher.support.stamps import parse_stamp
 
 
@@ -38,6 +39,7 @@ class HostConfig(_Answer):
 
 
 class ContainerConfig(_Answer):
+    env: list[str] | None = None
     hostname: str = ""
     image: str = ""
     tty: bool = False
@@ -62,6 +64,7 @@ class Container(_Answer):
     host_config: HostConfig = field(default_factory=HostConfig)
     mounts: list[Mount] | None = None
     graph_driver: GraphDriver | None = None
+    is_podmans: bool = False  # by the answer's headers
 
     @property
     def plain_name(self) -> str:
@@ -76,13 +79,21 @@ class Container(_Answer):
         """While it runs again, this is when the attempt before ended."""
         return parse_stamp(self.state.finished_at)
 
+    @property
+    def secrets(self) -> list[str]:
+        """Those in its environment, which its log may repeat."""
+        variables = dict(variable.partition("=")[::2] for variable in self.config.env or [])
+        return sorted(unmistakable(in_variables(variables)), key=len, reverse=True)
+
 
 def inspect(api: EngineApi, name: str) -> Container | None:
     try:
-        return msgspec.json.decode(api.get(f"/containers/{name}/json"), type=Container)
+        container = msgspec.json.decode(api.get(f"/containers/{name}/json"), type=Container)
     except EngineRefusal as refusal:
         if refusal.status == NOT_FOUND and "no such container" in str(refusal).lower():  # and not a proxy's 404
             return None
         raise
     except msgspec.MsgspecError as error:
         raise WatcherError(f"{api.address}: its answer cannot be understood ({error})") from None
+    container.is_podmans = api.is_podman
+    return container

@@ -23,8 +23,8 @@ def read_container(api: EngineApi, container: Container, job: Job, past: RunStat
     _add_what_is_here(status, api, container)
     if not status.has_output or not container.started:
         return status
-    tail = Tail(f"container {container.id} from {container.state.started_at}", past, job.secrets)
-    log = logs.read_log(api, container, tail, is_over=status.phase in ("pending", "ended"))
+    tail = Tail(f"container {container.id} from {container.state.started_at}", past, _secrets(job, container))
+    log = logs.read_log(api, container, tail)
     status.output = log.output
     if log.unread:
         status.unread = {"log": log.unread}
@@ -51,6 +51,7 @@ def read_removed(api: EngineApi, job: Job, past: RunState | None) -> RunnerStatu
     status.id, status.started, status.is_here = exit.id, exit.started, bool(past and past.members)
     status.output = _kept_output(job, past)
     status.notes = ["the container has been removed, with its log, so it is judged by what was kept of it"]
+    status.advice["exception"] = [states.KEEP_IT]
     status.details = states.details_of_removed(exit, name, api.name)
     return status
 
@@ -74,7 +75,8 @@ def _own_exit(api: EngineApi, container: Container) -> Exit:
     if not seen:
         return exit
     is_an_old_kill = container.restart_count and seen.started and not seen.oom_killed
-    return replace(exit, was_stopped=seen.was_stopped, oom_killed=exit.oom_killed and not is_an_old_kill)
+    oom_killed = exit.oom_killed and not is_an_old_kill
+    return replace(exit, was_stopped=seen.was_stopped, was_killed=seen.was_killed, oom_killed=oom_killed)
 
 
 def _recorded(api: EngineApi, container: Container) -> Exit | None:
@@ -88,8 +90,9 @@ def _attempt_before(api: EngineApi, container: Container, pieces: list[Piece], j
     exit = _recorded(api, container) or Exit(
         container.id, ended=container.finished, oom_killed=container.state.oom_killed
     )
-    own = [piece for piece in pieces if piece.at >= (exit.started or 0) - logs.START_SLACK_SECONDS]
-    output = Tail("the attempt before", None, job.secrets).extended(own, is_whole=False, started=0, is_over=True)
+    own = logs.of_the_last_attempt(pieces, exit.started or 0)
+    tail = Tail("the attempt before", None, _secrets(job, container))
+    output = tail.extended(own, is_whole=False, started=0, is_over=True)
     return _attempt(api, container, exit, output, container.restart_count - 1)
 
 
@@ -112,3 +115,7 @@ def _attempt(api: EngineApi, container: Container, exit: Exit, output: Output, n
 def _kept_output(job: Job, past: RunState | None) -> Output:
     name = (past and past.transcript.source) or f"container {job.container}"
     return Tail(name, past, job.secrets).unchanged()
+
+
+def _secrets(job: Job, container: Container) -> list[str]:
+    return [*job.secrets, *container.secrets]

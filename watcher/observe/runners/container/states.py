@@ -1,4 +1,7 @@
-"""What a container's state means for the job. Pure."""
+"""What a container's state means for the job."""
+
+import signal
+import time
 
 from watcher.model.runner import NO_CAUSE, Obstacle, RunnerPhase, RunnerStatus
 from watcher.observe.runners.container.events import Exit
@@ -14,8 +17,11 @@ _PHASES: dict[str, RunnerPhase] = {
     **dict.fromkeys(("exited", "stopped", "removing", "dead"), "ended"),
 }
 _NO_SUCH_COMMAND = 127
+_KILLED = 128 + signal.SIGKILL
+_RESTART_SECONDS = 3  # Podman does not back off
 _LONGEST_ERROR = 300
-_KEEP_IT = "without --rm, a container keeps its exit status and its last lines until you remove it"
+KEEP_IT = "without --rm, a container keeps its exit status and its last lines until you remove it"
+_WHO_KILLED_IT = "if that was not meant, look for what ran `kill` or `rm -f` on it, and start it again"
 
 
 def phase_of(container: Container) -> RunnerPhase:
@@ -28,10 +34,23 @@ def phase_of(container: Container) -> RunnerPhase:
 
 
 def is_between_starts(container: Container) -> bool:
-    """Podman calls it `stopped`, and `exited` once it will not be started again."""
-    status, policy = container.state.status, container.host_config.restart_policy or RestartPolicy()
-    if status != "stopped":
-        return status == "restarting"
+    """Podman has no word for it. Older releases say `stopped`, and newer ones `exited`, as after the last attempt."""
+    status = container.state.status
+    has_just_exited = status == "exited" and container.is_podmans and _has_just_ended(container)
+    return status == "restarting" or ((status == "stopped" or has_just_exited) and _is_due_again(container))
+
+
+def is_starting_again(container: Container) -> bool:
+    """Podman makes it anew for each restart. Its times are then still those of the attempt before."""
+    return _PHASES.get(container.state.status) == "pending" and container.is_podmans and container.restart_count > 0
+
+
+def _has_just_ended(container: Container) -> bool:
+    return abs(time.time() - (container.finished or 0)) < _RESTART_SECONDS
+
+
+def _is_due_again(container: Container) -> bool:
+    policy = container.host_config.restart_policy or RestartPolicy()
     if policy.name == "on-failure":
         has_tries_left = not policy.maximum_retry_count or container.restart_count < policy.maximum_retry_count
         return container.state.exit_code != 0 and has_tries_left
@@ -42,7 +61,7 @@ def status_of(container: Container, engine: str) -> RunnerStatus:
     status = RunnerStatus(
         phase=phase_of(container),
         id=container.id,
-        reason="between two starts" if is_between_starts(container) else "not started",
+        reason="between two starts" if container.started else "not started",
         started=container.started,
         restarts=container.restart_count,
         backs_off=is_between_starts(container) and container.restart_count > 1,
@@ -70,6 +89,10 @@ def add_exit(status: RunnerStatus, exit: Exit, engine: str, memory_limit: int = 
     elif exit.was_stopped:
         status.cause, status.summary = "cancelled", "the container was stopped"
         status.evidence = f"{engine}: stopped, exit status {exit.code}"
+    elif exit.was_killed and exit.code == _KILLED:
+        status.cause, status.summary = "killed", "the container was killed on request"
+        status.evidence, status.remedy = f"{engine}: kill, exit status {exit.code}", [_WHO_KILLED_IT]
+        status.advice.pop("killed", None)
 
 
 def _could_not_start(container: Container) -> bool:
@@ -87,7 +110,7 @@ def _not_started(container: Container, engine: str) -> Obstacle:
 
 
 def _advice(engine: str, memory_limit: int) -> dict[str, list[str]]:
-    advice = {NO_CAUSE: [_KEEP_IT]}
+    advice = {NO_CAUSE: [KEEP_IT]}
     if not memory_limit:
         return advice
     more = f"raise the container's --memory, which is {units.size(memory_limit)}"
