@@ -164,6 +164,16 @@ def test_a_silent_log_is_critical_only_beside_an_idle_gpu(user, hub):
     assert "eval_dataset" in advice_of(at_the_start)
 
 
+def test_a_hang_at_the_start_is_told_before_the_default_limit(user, hub):
+    cases = [(1000, 1800, 0), (1000, 1800, 97), (800, 1800, 0), (1000, 7200, 0)]
+    jobs = [hub.add(lines=["Installed 66 packages"], age=age, timeoutSeconds=limit) for age, limit, _ in cases]
+    for job, (*_, load) in zip(jobs, cases, strict=True):
+        job.gpu["utilization"] = load
+    hung, *others = reports(user, jobs)
+    assert (rules(hung), "eval_dataset" in advice_of(hung)) == ({"deadline": "warning"}, True)
+    assert list(map(rules, others)) == [{}] * 3
+
+
 def test_a_job_is_followed_from_the_queue_to_its_model(user, hub):
     job = watch(user, hub.add("SCHEDULING", age=0), expect="hf://me/m/model.bin", notify=user.inbox_target)
     assert (user.tick(), user.last["state"]) == ([], "pending")

@@ -6,6 +6,7 @@ from watcher.judge.context import RuleContext, well_below
 from watcher.judge.movement import marks_of_checks
 from watcher.judge.rule import Findings, rule, setting
 from watcher.judge.rules.stalls import is_hung
+from watcher.model.runner import SLOW_START
 from watcher.model.verdict import Alert, Cleared
 from watcher.support import units
 from watcher.support.timing import latest_change
@@ -16,6 +17,8 @@ _WARM_UP_STEPS = 20
 _LEAST_SHARE_TO_TIME = 0.02
 _LEAST_OVERDUE_SECONDS = 60
 _SAVE = "make sure that it saves a checkpoint before the limit"
+_START = "start"
+_MORE_TIME = "if it is still installing or preparing its data, it may need a longer limit"
 _PUSH = "its disk goes with it at the limit: unless it pushes its checkpoints, cancel it and start it again"
 
 
@@ -23,13 +26,41 @@ _PUSH = "its disk goes with it at the limit: unless it pushes its checkpoints, c
 def deadline(context: RuleContext) -> Findings:
     if context.snapshot.runner and context.snapshot.runner.has_successor:
         yield Cleared()
-    elif context.running and not _is_warming_up(context):
+        return
+    if not context.running:
+        return
+    if context.history.trained:
+        yield Cleared(subject=_START)
+    elif _is_idle(context):
+        yield from _late_start(context)
+    if not _is_warming_up(context):
         yield from _against_limit(context)
 
 
-def _against_limit(context: RuleContext) -> Findings:
+def _limit(context: RuleContext) -> float | None:
     runner = context.snapshot.runner
-    limit = context.job.deadline or (runner.limit if runner else None)
+    return context.job.deadline or (runner.limit if runner else None)
+
+
+def _is_idle(context: RuleContext) -> bool:
+    """And `stall` does not say so yet."""
+    is_in_sight = held_back.output_of(context) and "log" not in context.snapshot.blind
+    return bool(is_in_sight) and held_back.is_idle(context) and not is_hung(context)
+
+
+def _late_start(context: RuleContext) -> Findings:
+    """A short limit, such as the 30 minutes of a Hugging Face Job, ends a hung start before `stall` would report it."""
+    limit, spent, startup = _limit(context), _time_spent(context), context.job.thresholds.startup
+    if not (limit and spent and startup) or min(spent, startup) <= limit / 2:
+        return
+    summary = f"no step shows after {units.duration(spent)} of its {units.duration(limit)}, and its GPU is idle"
+    runner = context.snapshot.runner
+    advice = runner.advice.get(SLOW_START, [])[:1] if runner else []
+    yield Alert("warning", summary, evidence=context.log.tail[-1:], advice=[*advice, _MORE_TIME], subject=_START)
+
+
+def _against_limit(context: RuleContext) -> Findings:
+    runner, limit = context.snapshot.runner, _limit(context)
     spent, left = _time_spent(context), time_left(context)
     if not limit or not left or spent is None:
         return
