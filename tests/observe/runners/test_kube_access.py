@@ -83,14 +83,21 @@ def test_a_silent_cluster_is_asked_once_for_fifty_jobs(cluster):
     [
         ("read answer || read answer </dev/tty || { echo 'Please log in' >&2; exit 1; }", "Please log in"),
         ("echo 'error: EOF' >&2; exit 1", "not logged in"),
-        ("echo '{}'", "no current context"),
-        ("echo '<html>'", "no JSON"),
+        ("""echo '{"contexts": null, "current-context": ""}'""", "no current context"),
+        ("echo '<html>'", "makes no sense"),
     ],
 )
 def test_a_kubectl_that_cannot_ask(cluster, user, script, words):
     user.program("kubectl", script)
     [alert] = user.check()["alerts"]
     assert (alert["rule"], words in alert["evidence"][0]) == ("blind", True)
+
+
+@pytest.mark.parametrize("otherwise", ["exit 1", "echo default", "echo '{}'"])
+def test_a_wrapper_that_only_passes_requests_on(cluster, user, otherwise):
+    real = (user.home / "bin/kubectl").rename(user.home / "bin/real")
+    user.program("kubectl", f'if [ "$1 $2 $#" = "get --raw 3" ]; then {real} "$@" --context=test; else {otherwise}; fi')
+    assert (user.tick(), user.tick(), user.last["progress"]["step"]) == ([], [], 30)
 
 
 def test_init_writes_down_the_namespace(cluster, user):

@@ -69,7 +69,7 @@ class Api:
             if events is None:
                 events = self._list("events", ClusterEvent, fieldSelector=f"involvedObject.name={name}").items
         except Denial as error:
-            if error.reason == "Forbidden":
+            if error.reason in ("Forbidden", "NotFound"):
                 return None
             raise
         named = [event for event in events if event.involved_object.name == name]

@@ -5,8 +5,8 @@ import os
 from watcher.model.runner import CronNeeds
 from watcher.observe.runners.engines import Deadline
 from watcher.observe.runners.kubernetes import service_account
+from watcher.observe.runners.kubernetes.client import Silence
 from watcher.observe.runners.kubernetes.kubectl import Kubeconfig
-from watcher.support.errors import WatcherError
 
 _IN_A_POD = CronNeeds(variables=("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"))
 _FOR_KUBECTL = (
@@ -54,9 +54,10 @@ def cron_needs() -> CronNeeds:
 def _plug_in() -> list[str]:
     """The programs that log in. `kubectl oidc-login` runs `kubectl-oidc_login`."""
     try:
-        words = Kubeconfig(Deadline()).log_in
-    except WatcherError:
+        config = Kubeconfig.read(Deadline())
+    except Silence:
         return []
+    words = config.log_in if config else []
     if words[1:] and os.path.basename(words[0]) == "kubectl":
         return [f"kubectl-{words[1].replace('-', '_')}"]
     return words[:1]

@@ -23,18 +23,26 @@ _CHUNK_BYTES = 64 * 1024
 _LONGEST_ERROR = 300
 _FROM_SERVER = r"Error from server(?: \((\w+)\))?: (.*)"  # Error from server (NotFound): jobs.batch "sft" not found
 _NO_CONTEXT = "kubectl has no current context: set KUBECONFIG, or run `kubectl config use-context`"
+_WHEREVER_IT_ASKS = Site(context="", server=0, namespace="default")
 
 
 class Kubeconfig:
     """As `kubectl config view` shows it: all of the user's files merged, with no credentials."""
 
-    def __init__(self, deadline: Deadline) -> None:
-        text = _run(["config", "view", "--output=json"], _LARGEST_CONFIG, deadline).data
+    def __init__(self, config: dict[str, Any]) -> None:
+        self._config, self._current = config, config.get("current-context")
+
+    @classmethod
+    def read(cls, deadline: Deadline) -> "Kubeconfig | None":
+        """None if it shows none, as a wrapper may that only passes requests on. A broken one fails those too."""
         try:
-            self._config: dict[str, Any] = msgspec.json.decode(text, type=dict)
-        except msgspec.DecodeError:
-            raise WatcherError("`kubectl config view` printed no JSON") from None
-        self._current = self._config.get("current-context")
+            text = _run(["config", "view", "--output=json"], _LARGEST_CONFIG, deadline).data
+            config = msgspec.json.decode(text, type=dict)
+        except Silence:
+            raise
+        except (WatcherError, msgspec.DecodeError):
+            return None
+        return cls(config) if "contexts" in config else None
 
     @property
     def sites(self) -> list[Site]:
@@ -68,7 +76,9 @@ class Kubectl:
         self._once = Once()
 
     def site(self, before: Site | None, deadline: Deadline) -> Site:
-        config = self._once.get("config", lambda: Kubeconfig(deadline))
+        config = self._once.get("config", lambda: Kubeconfig.read(deadline))
+        if not config:
+            return before or _WHEREVER_IT_ASKS
         if not before:
             return config.current
         # A context may have been renamed, or its cluster may have a new address.
@@ -82,7 +92,7 @@ class Kubectl:
 
     def get(self, site: Site, path: str, most_bytes: int, deadline: Deadline) -> Body:
         flags = [f"--context={site.context}", f"--request-timeout={ANSWER_SECONDS + 1:.0f}s"]
-        return _run(["get", "--raw", path, *flags], most_bytes, deadline)
+        return _run(["get", "--raw", path, *(flags if site.context else [])], most_bytes, deadline)
 
 
 def _run(words: list[str], most_bytes: int, deadline: Deadline) -> Body:
