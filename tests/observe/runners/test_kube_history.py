@@ -207,3 +207,37 @@ def test_a_jobset_of_the_same_name_that_ends_between_two_checks(cluster, user):
     cluster.tick(pod("a", exited(0, 100), labels=labels))
     [death] = cluster.tick(pod("b", exited(1, 5, 50), created=50, labels=labels))
     assert verdict(death) == ("failed", ("critical", "exception"))
+
+
+def test_a_job_that_has_run_out_of_restarts_is_not_called_drained(cluster, user):
+    sft, over = job("sft", active=1), job("sft", condition("Failed", "BackoffLimitExceeded"), failed=1)
+    cluster.tick(sft, pod("a", waiting("ContainerCreating"), sft, spec={"restartPolicy": "OnFailure"}))
+    [death] = cluster.tick(over)
+    assert verdict(death) == ("failed", ("critical", "exception"))
+    assert "restartPolicy: Never" in death["notes"][0]
+
+
+@pytest.mark.parametrize("has_events", [True, False])
+def test_the_last_crash_that_was_seen_explains_a_job_that_has_deleted_its_pod(cluster, has_events):
+    sft, over = job("sft", active=1), job("sft", condition("Failed", "BackoffLimitExceeded", at=5), failed=1)
+    before = exited(137, 40, reason="OOMKilled")
+    again = pod("a", running(30), sft, spec={"restartPolicy": "OnFailure"}, restartCount=1, lastState=before)
+    cluster.tick(sft, again)
+    [death] = cluster.tick(over, *[event(again, "Killing", STOPPING, at=5)] * has_events)
+    assert (verdict(death), death["progress"]["step"]) == (("failed", ("critical", "host_oom")), 30)
+
+
+def test_a_pod_that_repeats_a_finished_training_is_told_once(cluster):
+    cluster.watch("pod/a")
+    always = {"spec": {"restartPolicy": "Always"}}
+    [warning] = cluster.tick(pod("a", exited(0, 15), **always))
+    assert (warning["status"], "is started again" in warning["summary"]) == ("warning", True)
+    assert cluster.tick(pod("a", running(10), restartCount=1, lastState=exited(0, 15), **always)) == []
+    assert cluster.tick(pod("a", running(2), restartCount=2, lastState=exited(0, 5, 10), **always)) == []
+
+
+def test_a_log_without_stamps_that_grows_is_not_silent(cluster, user):
+    cluster.watch("pod/a", thresholds={"stall": "1m"})
+    for last in (30, 40):
+        cluster.logs["a/train"] = steps(last=last)
+        assert (cluster.tick(pod("a")), user.last["progress"]["step"], len(user.last["runs"])) == ([], last, 1)

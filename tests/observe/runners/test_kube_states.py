@@ -309,3 +309,25 @@ def test_the_limit_counts_from_the_start_of_the_job(cluster):
     late = ("running", ("warning", None))
     table = {"job/fresh": (RUNNING,), "job/queued": (late, "more, and has"), "pod/c": (late, "activeDeadlineSeconds")}
     assert expect(cluster, objects, table)["job/queued"]["kubernetes"]["limit_seconds"] == 3600
+
+
+def test_which_pods_are_a_jobs_own(cluster):
+    again, adopts, elsewhere = job("again", active=1), job("adopts", failed=1), job("elsewhere", active=1, ready=1)
+    old = job("old", active=1)
+    manual = job("manual", spec={"manualSelector": True, "selector": {"matchLabels": {"run": "7"}}})
+    before_1_27, chosen = pod("o", owner=old), pod("m", owner=manual)
+    before_1_27["metadata"]["labels"], chosen["metadata"]["labels"] = {"job-name": "old"}, {"run": "7"}
+    orphan = pod("orphan", exited(1), labels={**again["metadata"]["labels"], "controller-uid": "an earlier Job's"})
+    objects = [
+        *(again, pod("a", owner=again), orphan),
+        *(adopts, pod("b", exited(1), labels=adopts["metadata"]["labels"])),
+        *(old, before_1_27, manual, chosen, elsewhere),
+    ]
+    table = {
+        "job/again": (RUNNING,),
+        "job/adopts": (("pending", ("warning", "exception")),),
+        "job/old": (RUNNING, '"pod": "o"'),
+        "job/manual": (RUNNING, '"pod": "m"'),
+        "job/elsewhere": (RUNNING, "no log is read"),
+    }
+    expect(cluster, objects, table)

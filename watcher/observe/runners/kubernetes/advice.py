@@ -4,7 +4,6 @@ from watcher.model.mounts import UNREACHABLE
 from watcher.model.runner import NO_CAUSE, SLOW_START, RunnerPhase, RunnerStatus
 
 _ADVICE = {
-    "time_limit": ["a Job's activeDeadlineSeconds counts its waiting and its retries too"],
     "host_oom": ["raise the container's resources.limits.memory"],
     "killed": ["a liveness probe may have failed, or RAM run out: see `kubectl describe pod`"],
     SLOW_START: [

@@ -1,7 +1,6 @@
 """The requests that a check makes. It needs to list pods and events, and to get Jobs and logs."""
 
 import re
-from collections.abc import Callable
 from typing import TypeVar
 from urllib.parse import quote, urlencode
 
@@ -42,18 +41,21 @@ class Api:
         self.site, self._session, self._deadline = site, session, deadline
 
     def pods_named(self, name: str) -> list[Pod]:
-        return self._pods(lambda pod: pod.metadata.name == name, fieldSelector=f"metadata.name={name}")
+        pods = self._shared("pods", Pod)
+        if pods is None:
+            pods = self._list("pods", Pod, fieldSelector=f"metadata.name={name}").items
+        return [pod for pod in pods if pod.metadata.name == name]
 
     def pods_labelled(self, selector: str) -> list[Pod]:
         terms = [re.fullmatch(_EQUALITY, term.strip()) for term in selector.split(",")]
-        if not all(terms):
+        if not all(terms) or (pods := self._shared("pods", Pod)) is None:
             return self._list("pods", Pod, labelSelector=selector).items
         wanted = {(term[1], term[2]) for term in terms if term}
-        return self._pods(lambda pod: wanted <= pod.metadata.labels.items(), labelSelector=selector)
+        return [pod for pod in pods if wanted <= pod.metadata.labels.items()]
 
     def job(self, name: str) -> KubeJob | None:
         """None if there is no such Job."""
-        if self._session.has_many_jobs and (jobs := self._all("jobs", KubeJob)) is not None:
+        if (jobs := self._shared("jobs", KubeJob)) is not None:
             return next((job for job in jobs if job.metadata.name == name), None)
         try:
             return self._decoded(f"{self._path('jobs')}/{quote(name, safe='')}", KubeJob)
@@ -91,16 +93,16 @@ class Api:
                 silent.add(node)
             raise
 
-    def _pods(self, is_wanted: Callable[[Pod], bool], **query: str) -> list[Pod]:
-        if self._session.has_many_jobs and (pods := self._all("pods", Pod)) is not None:
-            return list(filter(is_wanted, pods))
-        return self._list("pods", Pod, **query).items
+    def _shared(self, resource: str, kind: type[T]) -> list[T] | None:
+        return self._all(resource, kind) if self._session.has_many_jobs else None
 
     def _all(self, resource: str, kind: type[T]) -> list[T] | None:
         """All in the namespace, unless they are too many or may not be listed."""
         try:
             listing = self._list(resource, kind, limit=str(_LARGEST_LISTING))
-        except Denial:
+        except Silence:
+            raise
+        except WatcherError:
             return None
         return listing.items if listing.is_whole else None
 

@@ -30,10 +30,10 @@ def _departed(api: Api, part: JobPart, seen_at: float, asks: bool) -> JobPart:
         return replace(part, state="failed") if part.state == "lost" else part
     events = api.events(part.name, part.attempt.uid) if asks else None
     stop = stops.stop_in_events(events or [], part.attempt)
+    if not stop and part.state == "waiting":
+        stop = stops.deleted(part.attempt, seen_at)
     if stop:
         return replace(part, state="failed", exit=replace(stop, may_hide_a_crash=was_restarted))
-    if part.state == "waiting":
-        return replace(part, state="failed", exit=stops.deleted(part.attempt, seen_at))
     return replace(part, state="vanished", exit=PodExit(part.attempt, seen_at, f"Kubernetes: pod {part.name} is gone"))
 
 

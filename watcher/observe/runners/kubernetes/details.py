@@ -6,15 +6,29 @@ from typing import Any
 from watcher.model.runner import RunnerStatus
 from watcher.observe.runners.kubernetes.objects import seconds
 from watcher.observe.runners.kubernetes.workload import Workload
+from watcher.support import units
 
 _LISTED_NODES = 4
+_NOTABLE_SECONDS = 60
+_COUNTS_WAITING = "activeDeadlineSeconds counts the time spent waiting too"
+_CAN_BE_RAISED = "a Job's limit can be raised while it runs, with `kubectl edit`"
 _STATES = {"pending": "Pending", "running": "Running", "paused": "Unknown"}
 
 
-def time_limit(workload: Workload, started: float | None) -> float | None:
+def add_time_limit(status: RunnerStatus, workload: Workload) -> None:
     """The rules count from the trainer's start, and Kubernetes from the Job's or the pod's."""
-    due, _ = _deadline(workload)
-    return due - started if due and started and due > started else None
+    due, allowed = _deadline(workload)
+    if not due or not allowed:
+        return
+    if not status.started or due <= status.started:
+        status.advice["time_limit"] = [_COUNTS_WAITING]
+        return
+    status.limit = due - status.started
+    tips = []
+    if (before := allowed - status.limit) >= _NOTABLE_SECONDS:
+        tips.append(f"add the {units.duration(before)} of waiting and earlier tries, which the limit counts too")
+    is_the_pods = workload.lead and workload.lead.deadline == (due, allowed)
+    status.advice |= {"time_limit": tips, "deadline": tips if is_the_pods else [*tips, _CAN_BE_RAISED]}
 
 
 def details_of(workload: Workload, status: RunnerStatus, address: str, namespace: str) -> dict[str, Any]:
@@ -47,4 +61,6 @@ def _deadline(workload: Workload) -> tuple[float, int] | tuple[None, None]:
 
 
 def _state(status: RunnerStatus) -> str:
+    if status.backs_off and status.phase == "pending":
+        return "CrashLoopBackOff"
     return _STATES.get(status.phase) or ("Failed" if status.failed else "Succeeded")

@@ -7,6 +7,9 @@ from watcher.observe.runners.kubernetes.memory import Blame
 from watcher.observe.runners.kubernetes.parts import PodExit
 from watcher.observe.runners.kubernetes.workload import Workload
 
+_DELETED = "its pod was deleted with the end of its log"
+_TO_KEEP = "a Job keeps a failed pod with restartPolicy: Never, until its ttlSecondsAfterFinished"
+
 
 def ended_job(workload: Workload, logs: PodLogs, blame: Blame, reads: bool) -> RunnerStatus:
     """The numbers are the lead's, and the error is that of whichever pod failed first."""
@@ -22,9 +25,12 @@ def ended_job(workload: Workload, logs: PodLogs, blame: Blame, reads: bool) -> R
     return status
 
 
-def failed_attempt(blame: Blame) -> RunnerStatus:
+def failed_attempt(workload: Workload, blame: Blame) -> RunnerStatus:
     status = _ended(blame.exit, blame.exit.attempt.id)
     status.output = _last_words(blame)
+    part = workload.part_of(blame.exit.attempt)
+    if part and (job := workload.job_of(part)) and job.has_given_up(part.index):
+        status.reason = f"index {part.index} is not tried again, and the others go on"
     return status
 
 
@@ -52,6 +58,16 @@ def _notes(workload: Workload, end: PodExit) -> list[str]:
     notes = []
     if end.code and not end.cause:  # the alert then quotes the log, which names no pod
         notes.append(end.evidence.removeprefix("Kubernetes: "))
+    if not workload.lead or workload.lead.is_gone:
+        notes.append(_on_a_deleted_pod(workload, end))
     if held := [part.name for part in workload.parts if part.is_held_open]:
         notes.append(f"the trainer has ended, but another container keeps pod {held[0]} running")
     return notes
+
+
+def _on_a_deleted_pod(workload: Workload, end: PodExit) -> str:
+    part = workload.part_of(end.attempt)
+    if part and part.attempt.number > end.attempt.number:
+        return f"{_DELETED}, so this is the failure before its last start; {_TO_KEEP}"
+    is_explained = end.cause or end.code is not None
+    return _DELETED if is_explained else f"{_DELETED}; {_TO_KEEP}"

@@ -3,18 +3,21 @@
 import re
 from collections import defaultdict
 
+from msgspec.structs import replace
+
 from watcher.observe.runners.kubernetes import departed, roles
 from watcher.observe.runners.kubernetes.api import Api
 from watcher.observe.runners.kubernetes.client import Denial
 from watcher.observe.runners.kubernetes.memory import Recollection
-from watcher.observe.runners.kubernetes.objects import KubeJob, Pod
+from watcher.observe.runners.kubernetes.objects import KubeJob, Pod, Reference
 from watcher.observe.runners.kubernetes.parts import Controller, JobPart
 from watcher.observe.runners.kubernetes.pods import read_pod
 from watcher.observe.runners.kubernetes.workload import Workload
 
 _ONE_JOB = r"(?:job/|(?:batch\.kubernetes\.io/)?job-name==?)([a-z0-9.-]+)"  # job/sft, or job-name=sft
-_JOB_UID = "batch.kubernetes.io/controller-uid"  # it came with the label below, in 1.27
 _JOB_NAME = "batch.kubernetes.io/job-name"
+_OLD_JOB_NAME = "job-name"  # the only one before 1.27
+_JOB_UID = "controller-uid"
 _MOST_OWNERS = 8  # to ask about, one at a time
 
 
@@ -47,21 +50,39 @@ def _ask(api: Api, address: str, workload: Workload) -> list[Pod]:
     try:
         job = workload.named = api.job(name)
     except Denial as error:
-        if error.reason == "Forbidden" and (pods := api.pods_labelled(f"job-name={name}")):
+        if error.reason == "Forbidden" and (pods := _named_after(api, name)):
             return pods
         raise
     if not job:
-        return api.pods_labelled(f"job-name={name}")
+        return _named_after(api, name)
     workload.jobs[job.metadata.uid] = job
-    pods = api.pods_labelled(_selector(job))
-    return [pod for pod in pods if pod.metadata.owner and pod.metadata.owner.uid == job.metadata.uid]
+    return _pods_of(api, job)
 
 
-def _selector(job: KubeJob) -> str:
-    labels = job.spec.selector.match_labels
-    if _JOB_UID in labels:
-        return f"{_JOB_NAME}={job.metadata.name}"
-    return ",".join(f"{label}={value}" for label, value in labels.items()) or f"job-name={job.metadata.name}"
+def _named_after(api: Api, name: str) -> list[Pod]:
+    return api.pods_labelled(f"{_JOB_NAME}={name}") or api.pods_labelled(f"{_OLD_JOB_NAME}={name}")
+
+
+def _pods_of(api: Api, job: KubeJob) -> list[Pod]:
+    """An earlier Job of the same name may have left its own, with an owner or as orphans."""
+    own, labels = job.metadata, job.spec.selector.match_labels
+    if job.spec.manual_selector and labels:
+        pods = api.pods_labelled(",".join(f"{label}={value}" for label, value in labels.items()))
+    else:
+        pods = _named_after(api, own.name)
+    return [_adopted(pod, job) for pod in pods if _belongs_to(pod, job)]
+
+
+def _belongs_to(pod: Pod, job: KubeJob) -> bool:
+    labels, own = pod.metadata.labels, job.metadata
+    if uid := pod.metadata.owner.uid if pod.metadata.owner else labels.get(_JOB_UID):
+        return uid == own.uid
+    return own.name in (labels.get(_JOB_NAME), labels.get(_OLD_JOB_NAME))
+
+
+def _adopted(pod: Pod, job: KubeJob) -> Pod:
+    owner = Reference("Job", job.metadata.name, job.metadata.uid, controller=True)
+    return replace(pod, metadata=replace(pod.metadata, owner_references=[owner]))
 
 
 def _latest_run(parts: list[JobPart]) -> list[JobPart]:

@@ -15,6 +15,7 @@ from watcher.observe.runners.kubernetes.waits import Wait
 from watcher.observe.runners.kubernetes.workload import Workload
 
 _MOST_WAITS = 4  # to ask about
+_ELSEWHERE = "the Job's pods run where they cannot be seen, as in another cluster, so no log is read"
 
 
 def live_job(workload: Workload, logs: PodLogs, api: Api) -> RunnerStatus:
@@ -26,6 +27,8 @@ def live_job(workload: Workload, logs: PodLogs, api: Api) -> RunnerStatus:
     if lost:  # it may come back, with the trainer still running
         status.phase, status.reason = "paused", f"its node {lost.attempt.node} has stopped answering"
         status.obstacle = Obstacle(status.reason, stops.NODE_ADVICE, (lost.evidence,), lost.cause)
+    elif not workload.parts and any(job.status.ready for job in workload.jobs.values()):
+        status.notes.append(_ELSEWHERE)
     elif (wait := _wait(workload, api)) and not (wait.is_partial and logs.shows_steps(status.output)):
         status.phase, status.reason, status.obstacle = "pending", wait.reason, wait.obstacle
     return status

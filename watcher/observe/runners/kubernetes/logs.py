@@ -33,6 +33,7 @@ class LogIsGone(WatcherError):
 class Stamped(Struct, frozen=True):
     lines: list[Piece]
     is_whole: bool
+    has_stamps: bool  # a virtual kubelet may give none
 
 
 class PodLogs:
@@ -73,6 +74,8 @@ class PodLogs:
         output = tail.extended(pieces, is_whole=is_whole, started=attempt.started or 0, is_over=is_over)
         if answer.lines and not answer.lines[-1].text.endswith(b"\n"):
             return _written_at(output, self.last_write(attempt))
+        if not answer.has_stamps and not is_over and output.text != self._kept(attempt).text:
+            return _written_at(output, self._workload.now)
         return output
 
     def ending(self, attempt: Attempt) -> Output:
@@ -103,11 +106,11 @@ class PodLogs:
         if body.data.startswith(_LOST):
             raise LogIsGone
         lines = _stamped_lines(body.data, attempt.started or 0)
-        return Stamped(lines, body.is_whole and len(lines) < count)
+        return Stamped(lines, body.is_whole and len(lines) < count, bool(_STAMPED.search(body.data)))
 
     def _which(self, attempt: Attempt) -> dict[str, str]:
         """A node keeps the logs of a container's last two attempts."""
-        latest = next((part for part in self._workload.parts if part.attempt.uid == attempt.uid), None)
+        latest = self._workload.part_of(attempt)
         if not latest or latest.is_gone or latest.attempt.number - attempt.number > 1:
             raise LogIsGone
         return {"previous": "true"} if latest.attempt.number > attempt.number else {}

@@ -45,8 +45,7 @@ class Recollection(Struct, frozen=True, omit_defaults=True):
     def with_parts(self, parts: list[JobPart], site: Site, now: float) -> "Recollection":
         since = self.since or min((part.created for part in parts), default=0)
         needed_first = sorted(parts, key=lambda part: (not part.is_live, part.index * part.is_live, -part.created))
-        kept = [replace(part, earlier=None) for part in needed_first[:_MOST_PARTS]]
-        return replace(self, site=site, seen_at=now, since=since, parts=kept)
+        return replace(self, site=site, seen_at=now, since=since, parts=needed_first[:_MOST_PARTS])
 
 
 def recall(job: Job, past: RunState | None) -> Recollection | None:

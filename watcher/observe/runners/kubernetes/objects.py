@@ -1,5 +1,6 @@
 """The few fields of Kubernetes' objects that are read. A container's `env` and `command` are not among them."""
 
+import re
 from datetime import datetime
 from typing import Generic, TypeVar
 
@@ -132,6 +133,11 @@ class Pod(Fields, frozen=True):
         return next((each for each in self.status.container_statuses if each.name == name), ContainerStatus(name))
 
     @property
+    def repeats_itself(self) -> bool:
+        """Even a trainer that has finished is started again. That is the default for a bare pod."""
+        return self.spec.restart_policy == "Always"
+
+    @property
     def is_over(self) -> bool:
         """Nothing in it will be started again."""
         return self.status.phase in ("Succeeded", "Failed") or bool(self.metadata.deletion_timestamp)
@@ -143,6 +149,7 @@ class Selector(Fields, frozen=True):
 
 class BatchSpec(Fields, frozen=True):
     selector: Selector = Selector()
+    manual_selector: bool = False
     completions: int | None = None
     parallelism: int = 1
     suspend: bool = False
@@ -151,8 +158,10 @@ class BatchSpec(Fields, frozen=True):
 
 class BatchStatus(WithConditions, frozen=True):
     active: int = 0
+    ready: int = 0
     succeeded: int = 0
     failed: int = 0
+    failed_indexes: str = ""  # 1,3-5
 
 
 class KubeJob(Fields, frozen=True):
@@ -174,6 +183,11 @@ class KubeJob(Fields, frozen=True):
     @property
     def has_counted_a_failure(self) -> bool:
         return self.status.failed > 0 and not self.spec.suspend
+
+    def has_given_up(self, index: int) -> bool:
+        """With `backoffLimitPerIndex`, the other indexes go on."""
+        spans = re.findall(r"(\d+)(?:-(\d+))?", self.status.failed_indexes)
+        return any(int(first) <= index <= int(last or first) for first, last in spans)
 
     @property
     def goes_on(self) -> bool:

@@ -80,7 +80,7 @@ def _finish_of_jobs(workload: Workload) -> PodExit | None:
 
 
 def _is_done_with(part: JobPart) -> bool:
-    return part.is_gone or bool(part.success or (part.failure and part.failure.is_deletion))
+    return part.is_gone or part.was_deleted or bool(part.success)
 
 
 def _failure_of_a_pod(workload: Workload) -> list[PodExit]:
@@ -104,7 +104,7 @@ def _last_failures(workload: Workload) -> list[PodExit]:
     """A Job that has run out of restarts deletes its pods, so the crash is the one before that deletion."""
     wave = workload.last_wave
     exits = _failures(wave) or _failures(workload.parts)[-1:]
-    crashes = [part.earlier for part in wave if part.earlier and part.failure and part.failure.is_deletion]
+    crashes = [part.earlier for part in wave if part.earlier and part.was_deleted]
     return crashes + [end for end in exits if not _is_tidying(end, bool(crashes))]
 
 

@@ -83,6 +83,11 @@ class JobPart(Struct, frozen=True, omit_defaults=True):
         return self.exit if self.state == "failed" else None
 
     @property
+    def was_deleted(self) -> bool:
+        """Before it had ended, and for no reason that Kubernetes names."""
+        return self.state == "vanished" or bool(self.failure and self.failure.is_deletion)
+
+    @property
     def is_live(self) -> bool:
         return self.state in ("waiting", "running", "lost") or (self.state == "failed" and self.restarts_in_place)
 

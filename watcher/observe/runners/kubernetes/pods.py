@@ -81,7 +81,7 @@ def _exited(part: JobPart, pod: Pod, status: ContainerStatus, own: PodExit) -> J
     restarts = part.restarts_in_place and not pod.is_over
     return replace(
         part,
-        state="failed" if own.code else "succeeded",
+        state="failed" if own.code or (restarts and pod.repeats_itself) else "succeeded",
         exit=own,
         restarts_in_place=restarts,
         backs_off=restarts and status.restart_count >= (1 if waits else 2),
@@ -98,7 +98,9 @@ def _without_an_exit(part: JobPart, pod: Pod, now: float) -> JobPart:
 
 def _earlier_failure(pod: Pod, status: ContainerStatus, now: float) -> PodExit | None:
     last = status.last_state.terminated
-    if not last or not last.exit_code or last is status.exit or pod.spec.restart_policy == "Never":
+    if not last or last is status.exit or pod.spec.restart_policy == "Never":
+        return None
+    if not last.exit_code and not (pod.repeats_itself and status in pod.status.container_statuses):
         return None
     return _exit(pod, _attempt(pod, status, last, status.restart_count - 1), last, now)
 

@@ -41,7 +41,7 @@ def latest_setback(workload: Workload) -> list[PodExit]:
 
 def as_an_eviction(end: PodExit) -> PodExit:
     """Whoever means to stop a Job deletes the Job, and not its pod."""
-    return replace(end, cause="evicted") if end.is_deletion else end
+    return replace(end, cause="evicted", advice=stops.DRAIN_ADVICE) if end.is_deletion else end
 
 
 def restarts(workload: Workload) -> int:
@@ -61,12 +61,9 @@ def _counted_by(job: KubeJob) -> int:
 
 def _setback(part: JobPart, job: KubeJob | None) -> PodExit | None:
     """A Job deletes its pods when it is suspended, and counts no failure then."""
-    is_counted = job and job.has_counted_a_failure
-    if part.state == "vanished" and part.exit and is_counted:
-        return stops.deleted(part.attempt, part.exit.at)
-    if part.failure and part.failure.is_deletion and job and not is_counted:
-        return None
-    return part.failure or part.earlier
+    if not (job and part.was_deleted and part.exit):
+        return part.failure or part.earlier
+    return (part.failure or stops.deleted(part.attempt, part.exit.at)) if job.has_counted_a_failure else None
 
 
 def _is_replaced(part: JobPart, workload: Workload) -> bool:

@@ -8,15 +8,12 @@ from watcher.observe.runners.kubernetes.quoting import evidence
 from watcher.support import units
 
 NODE_ADVICE = "see `kubectl describe node`; a Job replaces a pod once it is deleted, but a bare pod is not replaced"
+DRAIN_ADVICE = "a PodDisruptionBudget with maxUnavailable: 0 makes a drain wait for it"
 _PREEMPTED = ("preempted", "it was preempted by a pod of higher priority", "save often, or use a higher PriorityClass")
-_DRAINED = (
-    "evicted",
-    "it was evicted, as when its node is drained or scaled down",
-    "a PodDisruptionBudget with maxUnavailable: 0 makes a drain wait for it",
-)
+_DRAINED = ("evicted", "it was evicted, as when its node is drained or scaled down", DRAIN_ADVICE)
 _NODE_LOST = ("node_failure", "its node was lost", NODE_ADVICE)
 _SHUT_DOWN = ("node_failure", "its node was shut down", "a spot node can be taken back at any time, so save often")
-_DELETED = ("cancelled", "its pod was deleted, by a person or a drain", "")
+_DELETED = ("cancelled", "a person or a drain deleted its pod", "")
 _REJECTED = (
     "node_failure",
     "its node refused to run it",

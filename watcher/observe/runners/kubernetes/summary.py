@@ -28,7 +28,7 @@ class Summary:
         status = self._by_fate(outcomes.fate_of(workload))
         status.restarts = retries.restarts(workload)
         status.notes += workload.notes
-        status.limit = details.time_limit(workload, status.started)
+        details.add_time_limit(status, workload)
         if workload.id:
             status.details = details.details_of(workload, status, self._kept.address, site.namespace)
         status.memory = stored(self._kept.with_parts(workload.parts, site, workload.now), self._job)
@@ -54,7 +54,7 @@ class Summary:
     def _live(self) -> RunnerStatus:
         status, setback = live.live_job(self._workload, self._logs, self._api), self._setback()
         self._kept = replace(self._kept, end=None, setback=setback, has_whole_log=False)
-        return replace(status, failed_attempt=ended.failed_attempt(setback)) if setback else status
+        return replace(status, failed_attempt=ended.failed_attempt(self._workload, setback)) if setback else status
 
     def _setback(self) -> Blame | None:
         exits, known = retries.latest_setback(self._workload), self._kept.setback

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from watcher.observe.runners.kubernetes import roles
 from watcher.observe.runners.kubernetes.objects import KubeJob, Pod
-from watcher.observe.runners.kubernetes.parts import JobPart
+from watcher.observe.runners.kubernetes.parts import Attempt, JobPart
 
 _ENDING_SECONDS = 120  # ranks of one training end within this of each other
 
@@ -22,6 +22,9 @@ class Workload(Struct):
 
     def job_of(self, part: JobPart) -> KubeJob | None:
         return self.jobs.get(part.owner.uid)
+
+    def part_of(self, attempt: Attempt) -> JobPart | None:
+        return next((part for part in self.parts if part.attempt.uid == attempt.uid), None)
 
     @property
     def last_wave(self) -> list[JobPart]:
