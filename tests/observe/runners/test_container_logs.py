@@ -142,6 +142,43 @@ def test_frames_that_podman_has_read_at_once_are_no_new_run(user, engine):
     assert (report["progress"]["step"], len(report["runs"])) == (89, 1)
 
 
+def test_a_line_that_podman_has_read_with_a_frame_stays_before_the_later_frames(user, engine):
+    engine.kind = "podman"
+    container, bar, at = engine.add(), frames(0, 450), int(time.time()) - 100
+    for step in range(100, 401, 100):
+        line = f"\r{bar[step]}step {step}/5000 loss={0.5 + 20 / step:.4f}"
+        container.piece(f"{line}\r\n".encode(), at)
+        if step == 300:
+            user.tick()
+        container.pieces.pop()
+        container.piece("\r".join([line, "", *bar[step + 99 : step : -1]]).encode() + b"\n", at)
+    user.tick()
+    report = user.last
+    assert (report["metrics"]["loss"], len(report["runs"]), report["sparkline"][0]) == (0.55, 1, "█")
+    assert "450/5000" in report["tail"][-1]
+
+
+def test_a_frame_that_came_while_podman_answered_is_not_read_twice(user, engine):
+    engine.kind = "podman"
+    container, bar, at = engine.add(), frames(0, 90, more=", loss=0.5"), int(time.time()) - 100
+    container.piece("\r".join(["Starting", *bar[49::-1]]).encode() + b"\n", at)
+    container.piece(f"\r{bar[50]}".encode(), at + 30)
+    user.tick()
+    container.pieces.clear()
+    container.piece("\r".join(["Starting", *bar[::-1]]).encode() + b"\n", at)
+    user.tick()
+    assert (user.last["progress"]["step"], len(user.last["runs"])) == (90, 1)
+
+
+def test_a_nan_whose_line_is_no_longer_kept_quotes_no_empty_line(user, engine):
+    container = engine.add()
+    container.prints(steps(total=9000) + "".join(f"step {step}/9000 loss=nan\n" for step in range(31, 3000)))
+    user.tick()
+    user.tick()
+    [alert] = user.last["alerts"]
+    assert alert["rule"] == "nan" and all(alert["evidence"])
+
+
 @pytest.mark.parametrize("has_a_terminal", [False, True])
 def test_of_the_endless_bar_that_newer_podman_gives_the_end_is_read(user, engine, has_a_terminal):
     """Each frame is a piece, stamped in local time."""

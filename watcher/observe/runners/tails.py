@@ -26,6 +26,7 @@ MOST_BYTES = 2**20  # of the newest pieces, that are read
 
 _BUFFER_BYTES = 4096  # so much at once has waited in a buffer
 _AT_ONCE_SECONDS = 1
+_ESTIMATE_SECONDS = 30
 _MOST_TIMES = 64
 _SOME_BYTES = 1  # how many came before a tail is not known
 _WHOLE_PART = re.compile(rb"(?s).*[\r\n]")
@@ -101,7 +102,14 @@ class Tail:
     def _last_seen(self, pieces: Sequence[Piece]) -> int | None:
         kept = self._kept
         same_stamp = [index for index, piece in enumerate(pieces) if piece.at == kept.stamp]
-        return next((index for index in reversed(same_stamp) if _mark(pieces[index]) in kept.marks), None)
+        seen = next((index for index in reversed(same_stamp) if _mark(pieces[index]) in kept.marks), None)
+        return self._same_frame(pieces) if seen is None else seen
+
+    def _same_frame(self, pieces: Sequence[Piece]) -> int | None:
+        """A frame's stamp may be the engine's own at one check, and an estimate at the next."""
+        near = (each for each in enumerate(pieces) if abs(each[1].at - self._kept.stamp) < _ESTIMATE_SECONDS)
+        marks = self._kept.marks
+        return next((index for index, piece in near if _mark(piece) in marks and _FRAME.search(piece.text)), None)
 
     def _first_new(self, pieces: Sequence[Piece]) -> int:
         """By place rather than by stamp: Docker gives each part of a long line the stamp of the first."""
@@ -119,7 +127,7 @@ def _as_output(output: Output) -> Output:
 
 
 def _mark(piece: Piece) -> int:
-    return zlib.crc32(piece.text)
+    return zlib.crc32(piece.text.strip(b"\r\n"))
 
 
 def _newest(pieces: Sequence[Piece]) -> Sequence[Piece]:

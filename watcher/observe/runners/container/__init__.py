@@ -58,22 +58,27 @@ def _ask(job: Job, past: RunState | None) -> RunnerStatus:
         if container:
             return _read(api, container, job, past)
         asked.append(api)
-    return _not_found(job, past, asked, errors)
+    if past and known:
+        return _no_longer_there(job, past, asked)
+    if errors:
+        raise WatcherError("; ".join(errors))
+    return _never_seen(job, asked)
 
 
 def _read(api: EngineApi, container: Container, job: Job, past: RunState | None) -> RunnerStatus:
     return replace(read_container(api, container, job, past), memory={_ENGINE: api.address})
 
 
-def _not_found(job: Job, past: RunState | None, asked: list[EngineApi], errors: list[str]) -> RunnerStatus:
-    known = past.runner_memory.get(_ENGINE) if past else None
+def _no_longer_there(job: Job, past: RunState, asked: list[EngineApi]) -> RunnerStatus:
+    known = past.runner_memory[_ENGINE]
     own = next((api for api in asked if api.address == known), None)
-    if own and past:
-        renamed = inspect(own, past.runner_id) if past.runner_id else None
-        return _read(own, renamed, job, past) if renamed else read_removed(own, job, past)
-    if known:
+    if not own:
         raise WatcherError(f"it was on the engine at {known}, and that is no longer asked")
-    if errors:
-        raise WatcherError("; ".join(errors))
+    renamed = inspect(own, past.runner_id) if past.runner_id else None
+    return _read(own, renamed, job, past) if renamed else read_removed(own, job, past)
+
+
+def _never_seen(job: Job, asked: list[EngineApi]) -> RunnerStatus:
+    """An engine's events may still tell of it."""
     answers = [read_removed(api, job, None) for api in asked]
     return next((status for status in answers if status.id), answers[0])

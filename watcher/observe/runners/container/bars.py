@@ -35,19 +35,26 @@ def _with_later_stamps(pieces: list[Piece]) -> Iterator[Piece]:
 
 
 def _in_order(piece: Piece) -> list[Piece]:
-    """In a tail, Podman before 4.7 adds a bar's frames to the line before them, the newest first."""
+    """In a tail, Podman before 4.7 adds a bar's frames to the line before them, the newest first.
+
+    Each part must come out the same whatever is added later, or the next check would not find its place.
+    """
     if b"\r" not in piece.text or not piece.text.endswith(b"\n"):
         return [piece]
-    line, *frames = piece.text.rstrip(b"\r\n").split(b"\r")
+    line, *rest = piece.text.removesuffix(b"\n").split(b"\r")
+    own, later = _own_and_later([frame for frame in rest if frame])
+    parts = [Piece(text + b"\n", piece.at, piece.stream) for text in (line, *own)]
+    began = piece.at - _elapsed(b"".join(later[:1]))
+    return parts + [Piece(frame + b"\n", max(piece.at, began + _elapsed(frame)), piece.stream) for frame in later]
+
+
+def _own_and_later(frames: list[bytes]) -> tuple[list[bytes], list[bytes]]:
+    """Those that were printed as part of the line, and those that have been added to it."""
     if not frames:
-        return [piece]
-    own = [] if line else _end_of_an_earlier_bar(frames)
-    frames = frames[len(own) :]
-    if _count_down(frames):
-        frames = list(_only_forward(frames[::-1]))
-    began = piece.at - _elapsed(frames[0])
-    later = [Piece(frame + b"\n", max(piece.at, began + _elapsed(frame)), piece.stream) for frame in frames]
-    return [replace(piece, text=b"\r".join([line, *own]) + b"\n"), *later]
+        return [], []
+    own = _frames_of_the_line(frames) or _end_of_an_earlier_bar(frames)
+    later = frames[len(own) :]
+    return own, list(_only_forward(later[::-1])) if _count_down(later) else later
 
 
 def _count_down(frames: list[bytes]) -> bool:
@@ -63,6 +70,14 @@ def _only_forward(frames: list[bytes]) -> Iterator[bytes]:
         if total != last_total or not last_count / 2 <= count < last_count:
             last_count, last_total = count, total
             yield frame
+
+
+def _frames_of_the_line(frames: list[bytes]) -> list[bytes]:
+    """A line that is printed beside a bar begins with the frame of that moment, which is older than all the rest."""
+    oldest, total = _count_in(frames[-1])
+    counts = takewhile(lambda each: each[1] == total and oldest / 2 <= each[0] <= oldest, map(_count_in, frames))
+    own = frames[: len(list(counts))]
+    return own if len(own) < len(frames) else []
 
 
 def _end_of_an_earlier_bar(frames: list[bytes]) -> list[bytes]:
