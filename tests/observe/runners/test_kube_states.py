@@ -60,7 +60,7 @@ def test_every_recorded_pod(cluster):
         "failed": (failed("exception"), "RuntimeError: boom"),
         "oom": (failed("host_oom"), "raise resources.limits.memory, which is 32Mi"),
         "oom-child-exit0": (failed("host_oom"), "one of its processes"),
-        "crashloop-backoff": (("pending", ("critical", "gpu_oom")), "crash loop (restart 4)"),
+        "crashloop-backoff": (("pending", ("critical", "gpu_oom")), "crash loop (restart 4)", "Restarting"),
         "crashloop-between": (("pending", ("critical", "exception")), "crash loop (restart 3)"),
         "sidecar-hides-failure": (failed("exception"), "status 3", "another container keeps"),
         "node-lost": (("running", ("critical", "node_failure")), "node n1 has stopped answering"),
@@ -166,6 +166,8 @@ def test_sidecars_and_stops(cluster):
     held, shipper = job("held", active=1), job("shipper", condition("Failed", "BackoffLimitExceeded"), failed=1)
     on_gpu = with_sidecar(pod("on-gpu", exited(1)), "trainer-ui", running())
     on_gpu["spec"]["containers"][1]["resources"] = {"limits": {"nvidia.com/gpu": "1"}}
+    diffusers = with_sidecar(pod("diffusers", exited(1)), "helper", running())
+    diffusers["spec"]["containers"][1]["image"] = "huggingface/diffusers-pytorch-cpu"  # no FUSE daemon
     late = {"phase": "Failed", "reason": "DeadlineExceeded"}
     shutdown = {
         "phase": "Failed",
@@ -176,7 +178,7 @@ def test_sidecars_and_stops(cluster):
         *(held, with_sidecar(pod("held-x", exited(0), held), "istio-proxy", running())),
         *(shipper, with_sidecar(pod("s", exited(0), shipper, status={"phase": "Failed"}), "logs", exited(137, 5))),
         with_sidecar(pod("broken-sidecar"), "helper", exited(1), image="fluent/fluent-bit:3"),
-        on_gpu,
+        *(on_gpu, diffusers),
         with_sidecar(pod("done", exited(0, 200), spec={"activeDeadlineSeconds": 200}, status=late), "x", exited(137)),
         deleting(pod("saved", exited(0)), because="PreemptionByScheduler"),
         deleting(pod("tidied", exited(0, at=100))),
@@ -193,6 +195,7 @@ def test_sidecars_and_stops(cluster):
         "job/shipper": (FINISHED,),
         "pod/broken-sidecar": (("running", ("critical", None)), "NaN"),
         "pod/on-gpu": (failed("gpu_oom"),),
+        "pod/diffusers": (failed("exception"),),
         "pod/done": (FINISHED,),
         "pod/saved": (failed("preempted"),),
         "pod/tidied": (FINISHED,),

@@ -39,7 +39,7 @@ def details_of(workload: Workload, status: RunnerStatus, address: str, namespace
     return {
         "name": address,
         "namespace": namespace,
-        "state": "Deleted" if workload.has_left else _state(status),
+        "state": _state(workload, status),
         "reason": status.reason or status.summary,
         "pod": lead.name if lead else None,
         "pods": dict(Counter(part.state for part in workload.parts if not part.is_gone)),
@@ -60,7 +60,9 @@ def _deadline(workload: Workload) -> tuple[float, int] | tuple[None, None]:
     return min(deadlines) if deadlines else (None, None)
 
 
-def _state(status: RunnerStatus) -> str:
-    if status.backs_off and status.phase == "pending":
-        return "CrashLoopBackOff"
+def _state(workload: Workload, status: RunnerStatus) -> str:
+    if workload.has_left:
+        return "Deleted"
+    if workload.is_restarting and status.phase == "pending":
+        return "Restarting"
     return _STATES.get(status.phase) or ("Failed" if status.failed else "Succeeded")

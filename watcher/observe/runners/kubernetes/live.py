@@ -27,11 +27,16 @@ def live_job(workload: Workload, logs: PodLogs, api: Api) -> RunnerStatus:
     if lost:  # it may come back, with the trainer still running
         status.phase, status.reason = "paused", f"its node {lost.attempt.node} has stopped answering"
         status.obstacle = Obstacle(status.reason, stops.NODE_ADVICE, (lost.evidence,), lost.cause)
-    elif not workload.parts and any(job.status.ready for job in workload.jobs.values()):
+    elif _runs_elsewhere(workload):
         status.notes.append(_ELSEWHERE)
     elif (wait := _wait(workload, api)) and not (wait.is_partial and logs.shows_steps(status.output)):
         status.phase, status.reason, status.obstacle = "pending", wait.reason, wait.obstacle
     return status
+
+
+def _runs_elsewhere(workload: Workload) -> bool:
+    """Kueue can hand a Job to another cluster, and copies only its status back."""
+    return not workload.parts and any(job.status.ready for job in workload.jobs.values())
 
 
 def _lost_node(workload: Workload, logs: PodLogs) -> PodExit | None:
@@ -41,7 +46,7 @@ def _lost_node(workload: Workload, logs: PodLogs) -> PodExit | None:
 
 
 def _wait(workload: Workload, api: Api) -> Wait | None:
-    if any(part.restarts_in_place for part in workload.parts if part.failure):
+    if workload.is_restarting:
         return Wait("it waits to be restarted")
     wait = max(_waits(workload, api), key=lambda wait: bool(wait.obstacle), default=None)
     if not any(part.state in ("running", "lost") for part in workload.parts):

@@ -10,8 +10,8 @@ _ACCELERATOR = r"(?i)gpu|tpu|neuron|gaudi|ascend|/mig-"  # nvidia.com/gpu, googl
 _TRAINER = r"train|^(?:pytorch|tensorflow|jax|main|node)$"  # trainer, or what Kubeflow and Argo call it
 # istio-proxy, log-shipper, or the image fluent-bit
 _SIDECAR = (
-    r"sidecar|proxy|envoy|istio|linkerd|fluent|filebeat|promtail|otel|opentelemetry|vault|exporter|tensorboard|fuse"
-    r"|datadog|shipper|(?<![a-z])(?:logs?|logger|logging|vector|alloy|sync|wait|metrics)(?![a-z])"
+    r"sidecar|proxy|envoy|istio|linkerd|fluent|filebeat|promtail|opentelemetry|exporter|tensorboard|datadog|shipper"
+    r"|(?<![a-z])(?:logs?|logger|logging|vector|alloy|sync|wait|metrics|otel(?:col)?|vault|\w*fuse)(?![a-z])"
 )
 _ROLE_LABELS = (
     "training.kubeflow.org/job-role",

@@ -27,6 +27,10 @@ class Workload(Struct):
         return next((part for part in self.parts if part.attempt.uid == attempt.uid), None)
 
     @property
+    def is_restarting(self) -> bool:
+        return any(part.restarts_in_place for part in self.parts if part.failure)
+
+    @property
     def last_wave(self) -> list[JobPart]:
         """Without the pods that had ended before the newest was created, such as earlier tries and indexes."""
         return [part for part in self.parts if not part.ended_before(self.parts[-1].created)]
