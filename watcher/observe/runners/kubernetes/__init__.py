@@ -1,6 +1,7 @@
 """The runner for a Job, a Pod or a label selector on Kubernetes.
 
-`gathering` finds the pods through `api`, `pods` reads each, `outcomes` sums them up, and `summary` adds the logs.
+`gathering` finds a job's pods through `access/`, and `pods/` reads each. `outcomes` and `retries` say whether that
+`workload` is over, and `status/` adds the logs. `memory` keeps what the next check needs once pods are deleted.
 """
 
 import re
@@ -18,13 +19,13 @@ from watcher.model.run import RunState
 from watcher.model.runner import CronNeeds, RunnerStatus
 from watcher.observe.runners import Watched, engines
 from watcher.observe.runners.engines import Answer, Ask, Deadline
-from watcher.observe.runners.kubernetes.api import Api, Session
-from watcher.observe.runners.kubernetes.client import Site
-from watcher.observe.runners.kubernetes.cron_needs import cron_needs
+from watcher.observe.runners.kubernetes.access.api import Api, Session
+from watcher.observe.runners.kubernetes.access.client import Site
+from watcher.observe.runners.kubernetes.access.cron_needs import cron_needs
+from watcher.observe.runners.kubernetes.access.once import Once
 from watcher.observe.runners.kubernetes.gathering import gather
 from watcher.observe.runners.kubernetes.memory import Recollection, recall
-from watcher.observe.runners.kubernetes.once import Once
-from watcher.observe.runners.kubernetes.summary import Summary
+from watcher.observe.runners.kubernetes.status.summary import Summary
 from watcher.support.errors import WatcherError
 
 SUBJECT = "Kubernetes"

@@ -5,11 +5,11 @@ from datetime import datetime, timezone
 
 from msgspec.structs import replace
 
-from watcher.observe.runners.kubernetes import stops
-from watcher.observe.runners.kubernetes.api import Api
+from watcher.observe.runners.kubernetes.access.api import Api
 from watcher.observe.runners.kubernetes.memory import Recollection
 from watcher.observe.runners.kubernetes.objects import BatchStatus, Condition, KubeJob, Metadata
-from watcher.observe.runners.kubernetes.parts import JobPart, PodExit
+from watcher.observe.runners.kubernetes.pods import stops
+from watcher.observe.runners.kubernetes.pods.parts import JobPart, PodExit
 
 _MOST_ASKED_ABOUT = 16
 _COMPLETED = r"Completed|\w*JobSucceeded"  # a Job's event, or Kubeflow's PyTorchJobSucceeded

@@ -5,13 +5,14 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
-from watcher.observe.runners.kubernetes import departed, roles
-from watcher.observe.runners.kubernetes.api import Api
-from watcher.observe.runners.kubernetes.client import Denial
+from watcher.observe.runners.kubernetes import departed
+from watcher.observe.runners.kubernetes.access.api import Api
+from watcher.observe.runners.kubernetes.access.client import Denial
 from watcher.observe.runners.kubernetes.memory import Recollection
 from watcher.observe.runners.kubernetes.objects import KubeJob, Pod, Reference
-from watcher.observe.runners.kubernetes.parts import Controller, JobPart
-from watcher.observe.runners.kubernetes.pods import read_pod
+from watcher.observe.runners.kubernetes.pods import roles
+from watcher.observe.runners.kubernetes.pods.parts import Controller, JobPart
+from watcher.observe.runners.kubernetes.pods.reading import read_pod
 from watcher.observe.runners.kubernetes.workload import Workload
 
 _ONE_JOB = r"(?:job/|(?:batch\.kubernetes\.io/)?job-name==?)([a-z0-9.-]+)"  # job/sft, or job-name=sft

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from watcher.jobfile.schema import Job
 from watcher.model.run import RunState
-from watcher.observe.runners.kubernetes.client import Site
-from watcher.observe.runners.kubernetes.parts import JobPart, PodExit
+from watcher.observe.runners.kubernetes.access.client import Site
+from watcher.observe.runners.kubernetes.pods.parts import JobPart, PodExit
 from watcher.support.redact import redact
 
 _KEY = "kubernetes"

@@ -5,10 +5,11 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from watcher.observe.runners.kubernetes import retries, roles, stops
+from watcher.observe.runners.kubernetes import retries
 from watcher.observe.runners.kubernetes.objects import Condition, KubeJob
-from watcher.observe.runners.kubernetes.parts import Attempt, JobPart, PodExit
-from watcher.observe.runners.kubernetes.quoting import evidence
+from watcher.observe.runners.kubernetes.pods import roles, stops
+from watcher.observe.runners.kubernetes.pods.parts import Attempt, JobPart, PodExit
+from watcher.observe.runners.kubernetes.pods.quoting import evidence
 from watcher.observe.runners.kubernetes.workload import Workload
 
 _PREPARING_SECONDS = 600

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from watcher.observe.runners.kubernetes import stops
 from watcher.observe.runners.kubernetes.objects import KubeJob
-from watcher.observe.runners.kubernetes.parts import JobPart, PodExit
+from watcher.observe.runners.kubernetes.pods import stops
+from watcher.observe.runners.kubernetes.pods.parts import JobPart, PodExit
 from watcher.observe.runners.kubernetes.workload import Workload
 
 _FIRST_BACK_OFF_SECONDS = 10  # a Job doubles it with each failure

@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from watcher.observe.runners.kubernetes import roles
 from watcher.observe.runners.kubernetes.objects import KubeJob, Pod
-from watcher.observe.runners.kubernetes.parts import Attempt, JobPart
+from watcher.observe.runners.kubernetes.pods import roles
+from watcher.observe.runners.kubernetes.pods.parts import Attempt, JobPart
 
 _ENDING_SECONDS = 120  # ranks of one training end within this of each other
 

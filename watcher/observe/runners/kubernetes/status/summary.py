@@ -5,12 +5,13 @@ from msgspec.structs import replace
 from watcher.jobfile.schema import Job
 from watcher.model.run import RunState
 from watcher.model.runner import RunnerStatus
-from watcher.observe.runners.kubernetes import details, ended, live, outcomes, retries
-from watcher.observe.runners.kubernetes.advice import new_status
-from watcher.observe.runners.kubernetes.api import Api
-from watcher.observe.runners.kubernetes.logs import PodLogs
+from watcher.observe.runners.kubernetes import outcomes, retries
+from watcher.observe.runners.kubernetes.access.api import Api
 from watcher.observe.runners.kubernetes.memory import Blame, Recollection, stored
-from watcher.observe.runners.kubernetes.parts import PodExit
+from watcher.observe.runners.kubernetes.pods.parts import PodExit
+from watcher.observe.runners.kubernetes.status import details, ended, live
+from watcher.observe.runners.kubernetes.status.advice import new_status
+from watcher.observe.runners.kubernetes.status.logs import PodLogs
 from watcher.observe.runners.kubernetes.workload import Workload
 
 
@@ -63,7 +64,7 @@ class Summary:
         return self._blame(exits)
 
     def _blame(self, exits: list[PodExit]) -> Blame:
-        from watcher.observe.runners.kubernetes.blame import blame  # a healthy check does not load it
+        from watcher.observe.runners.kubernetes.status.blame import blame  # a healthy check does not load it
 
         found, known = blame(exits, self._logs, self._job), self._kept.setback
         if known and known.exit.attempt.id == found.exit.attempt.id and not found.words:  # its log is gone by now

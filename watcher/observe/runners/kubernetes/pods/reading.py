@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from watcher.observe.runners.kubernetes import roles, stops
 from watcher.observe.runners.kubernetes.objects import ContainerStatus, Period, Pod, seconds
-from watcher.observe.runners.kubernetes.parts import Attempt, Controller, JobPart, PodExit
-from watcher.observe.runners.kubernetes.quoting import evidence
+from watcher.observe.runners.kubernetes.pods import roles, stops
+from watcher.observe.runners.kubernetes.pods.parts import Attempt, Controller, JobPart, PodExit
+from watcher.observe.runners.kubernetes.pods.quoting import evidence
 
 _JOBSET = "jobset.sigs.k8s.io/jobset-name"
 _JOBSET_UID = "jobset.sigs.k8s.io/jobset-uid"  # not in its early releases

@@ -1,10 +1,10 @@
 """The status of a job, or of an attempt, that is over."""
 
 from watcher.model.runner import Obstacle, Output, RunnerStatus
-from watcher.observe.runners.kubernetes.advice import new_status
-from watcher.observe.runners.kubernetes.logs import PodLogs
 from watcher.observe.runners.kubernetes.memory import Blame
-from watcher.observe.runners.kubernetes.parts import PodExit
+from watcher.observe.runners.kubernetes.pods.parts import PodExit
+from watcher.observe.runners.kubernetes.status.advice import new_status
+from watcher.observe.runners.kubernetes.status.logs import PodLogs
 from watcher.observe.runners.kubernetes.workload import Workload
 
 _DELETED = "its pod was deleted with the end of its log"

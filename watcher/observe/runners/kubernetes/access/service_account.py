@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from watcher.observe.runners.engines import Deadline
-from watcher.observe.runners.kubernetes.client import Body, Denial, Silence, Site, end_of
-from watcher.observe.runners.kubernetes.once import Once
+from watcher.observe.runners.kubernetes.access.client import Body, Denial, Silence, Site, end_of
+from watcher.observe.runners.kubernetes.access.once import Once
 from watcher.support.errors import WatcherError
 from watcher.support.redact import shorten
 

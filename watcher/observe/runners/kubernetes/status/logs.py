@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from watcher.jobfile.schema import Job
 from watcher.model.run import RunState
 from watcher.model.runner import Output, RunnerStatus
-from watcher.observe.runners.kubernetes.api import Api
-from watcher.observe.runners.kubernetes.client import Denial
-from watcher.observe.runners.kubernetes.parts import Attempt, JobPart
+from watcher.observe.runners.kubernetes.access.api import Api
+from watcher.observe.runners.kubernetes.access.client import Denial
+from watcher.observe.runners.kubernetes.pods.parts import Attempt, JobPart
 from watcher.observe.runners.kubernetes.workload import Workload
 from watcher.observe.runners.tails import MOST_BYTES, MOST_PIECES, Piece, Tail
 from watcher.support.errors import WatcherError

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from watcher.model.runner import Obstacle, RunnerStatus
-from watcher.observe.runners.kubernetes import stops, waits
-from watcher.observe.runners.kubernetes.advice import new_status
-from watcher.observe.runners.kubernetes.api import Api
-from watcher.observe.runners.kubernetes.logs import PodLogs
+from watcher.observe.runners.kubernetes.access.api import Api
 from watcher.observe.runners.kubernetes.objects import KubeJob
-from watcher.observe.runners.kubernetes.parts import PodExit
-from watcher.observe.runners.kubernetes.waits import Wait
+from watcher.observe.runners.kubernetes.pods import stops, waits
+from watcher.observe.runners.kubernetes.pods.parts import PodExit
+from watcher.observe.runners.kubernetes.pods.waits import Wait
+from watcher.observe.runners.kubernetes.status.advice import new_status
+from watcher.observe.runners.kubernetes.status.logs import PodLogs
 from watcher.observe.runners.kubernetes.workload import Workload
 
 _MOST_WAITS = 4  # to ask about

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from watcher.observe.runners.kubernetes.objects import ClusterEvent, Condition, Pod, seconds
-from watcher.observe.runners.kubernetes.parts import Attempt, PodExit
-from watcher.observe.runners.kubernetes.quoting import evidence
+from watcher.observe.runners.kubernetes.pods.parts import Attempt, PodExit
+from watcher.observe.runners.kubernetes.pods.quoting import evidence
 from watcher.support import units
 
 NODE_ADVICE = "see `kubectl describe node`; a Job replaces a pod once it is deleted, but a bare pod is not replaced"

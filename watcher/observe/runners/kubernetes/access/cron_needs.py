@@ -4,9 +4,9 @@ import os
 
 from watcher.model.runner import CronNeeds
 from watcher.observe.runners.engines import Deadline
-from watcher.observe.runners.kubernetes import service_account
-from watcher.observe.runners.kubernetes.client import Silence
-from watcher.observe.runners.kubernetes.kubectl import Kubeconfig
+from watcher.observe.runners.kubernetes.access import service_account
+from watcher.observe.runners.kubernetes.access.client import Silence
+from watcher.observe.runners.kubernetes.access.kubectl import Kubeconfig
 
 _IN_A_POD = CronNeeds(variables=("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"))
 _FOR_KUBECTL = (

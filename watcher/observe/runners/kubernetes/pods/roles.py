@@ -3,7 +3,7 @@
 import re
 
 from watcher.observe.runners.kubernetes.objects import ContainerSpec, Pod
-from watcher.observe.runners.kubernetes.parts import JobPart
+from watcher.observe.runners.kubernetes.pods.parts import JobPart
 
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _ACCELERATOR = r"(?i)gpu|tpu|neuron|gaudi|ascend|/mig-"  # nvidia.com/gpu, google.com/tpu

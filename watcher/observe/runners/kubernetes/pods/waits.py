@@ -5,10 +5,10 @@ import re
 from msgspec import Struct
 
 from watcher.model.runner import Obstacle
-from watcher.observe.runners.kubernetes import roles
-from watcher.observe.runners.kubernetes.api import Api
+from watcher.observe.runners.kubernetes.access.api import Api
 from watcher.observe.runners.kubernetes.objects import ClusterEvent, ContainerStatus, KubeJob, Period, Pod, seconds
-from watcher.observe.runners.kubernetes.quoting import evidence, quoted
+from watcher.observe.runners.kubernetes.pods import roles
+from watcher.observe.runners.kubernetes.pods.quoting import evidence, quoted
 
 _SETTLING_SECONDS = 60  # a Secret or a ServiceAccount may be created just after the pod
 _PULLING_SECONDS = 120

@@ -7,11 +7,11 @@ from urllib.parse import quote, urlencode
 import msgspec
 
 from watcher.observe.runners.engines import Deadline
-from watcher.observe.runners.kubernetes import service_account
-from watcher.observe.runners.kubernetes.client import Body, Client, Denial, Silence, Site
-from watcher.observe.runners.kubernetes.kubectl import Kubectl
+from watcher.observe.runners.kubernetes.access import service_account
+from watcher.observe.runners.kubernetes.access.client import Body, Client, Denial, Silence, Site
+from watcher.observe.runners.kubernetes.access.kubectl import Kubectl
+from watcher.observe.runners.kubernetes.access.once import Once
 from watcher.observe.runners.kubernetes.objects import ClusterEvent, KubeJob, Listing, Pod
-from watcher.observe.runners.kubernetes.once import Once
 from watcher.support.errors import WatcherError
 
 T = TypeVar("T")

@@ -6,9 +6,9 @@ from watcher.jobfile.schema import Job
 from watcher.model.causes import Depth
 from watcher.model.runner import Output
 from watcher.observe.logs.fetched_log import Request, read_ending
-from watcher.observe.runners.kubernetes.logs import PodLogs
 from watcher.observe.runners.kubernetes.memory import Blame
-from watcher.observe.runners.kubernetes.parts import PodExit
+from watcher.observe.runners.kubernetes.pods.parts import PodExit
+from watcher.observe.runners.kubernetes.status.logs import PodLogs
 from watcher.support.redact import redact
 
 _CLOSE_SECONDS = 30  # the rank that raised can take longer to exit than those that it brought down

@@ -1,0 +1,1 @@
+"""Asks the cluster: through kubectl outside it, and as the service account inside."""
