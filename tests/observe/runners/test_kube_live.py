@@ -250,16 +250,16 @@ def test_the_example_cronjob_sends_an_alert_once(live, image, hook):
     live.apply(local_volume(live), job("sft", spec(CRASH), backoffLimit=0))
     live.shows("job/sft", '"Failed"')
     example = (EXAMPLE / "cronjob.yaml").read_text().replace("training-watcher:1", image)
-    example = example.replace(
-        "  concurrencyPolicy", "  suspend: true\n  concurrencyPolicy"
-    )  # the test starts each check
-    live("apply", "--warnings-as-errors", "-f", "-", input=example)
-    for name in ("first", "second"):
-        live("create", "job", name, "--from=cronjob/watcher")
-        until(lambda name=name: re.search('"Complete"|"Failed"', live("get", "job", name, "-o", "json")), PATIENCE)
-        printed = live("logs", f"job/{name}")
-        assert "CRITICAL sft: CUDA out of memory" in printed
-        assert '"Complete"' in live("get", "job", name, "-o", "json"), printed
+    live("apply", "--warnings-as-errors", "-f", "-", input=example.replace("*/5 * * * *", "* * * * *"))
+    checks = {}  # what each has printed
+
+    def has_checked_twice():
+        for name in live("get", "pods", "-o", "name", "--field-selector=status.phase=Succeeded").split():
+            checks[name] = checks.get(name) or live("logs", name)
+        return len(checks) >= 2
+
+    until(has_checked_twice, 2 * PATIENCE)
+    assert all("CRITICAL sft: CUDA out of memory" in printed for printed in checks.values()), checks
     [message] = hook.messages
     assert "CUDA out of memory" in message["title"]
     assert message["attachments"]  # the chart
