@@ -1,7 +1,6 @@
 """Measures one check of fifty healthy pods, against a check of one, through the real kubectl.
 
-    tests/helpers/kube_up.sh up
-    tests/helpers/kube_up.sh run python benchmarks/pods.py [--rounds 5]
+    make bench-pods
 
 Each pod is a Job's. The time of kubectl is counted, and that of the cluster is not.
 """

@@ -241,3 +241,10 @@ def test_a_log_without_stamps_that_grows_is_not_silent(cluster, user):
     for last in (30, 40):
         cluster.logs["a/train"] = steps(last=last)
         assert (cluster.tick(pod("a")), user.last["progress"]["step"], len(user.last["runs"])) == ([], last, 1)
+
+
+def test_a_job_that_is_deleted_while_it_is_suspended(cluster, user):
+    assert cluster.tick(job("sft", spec={"suspend": True})) == []
+    [end] = cluster.tick()
+    assert verdict(end) == ("failed", ("warning", "cancelled"))
+    assert (cluster.tick(), verdict(user.last)) == ([], verdict(end))

@@ -13,6 +13,7 @@ from watcher.observe.runners.kubernetes.pods.quoting import evidence
 from watcher.observe.runners.kubernetes.workload import Workload
 
 _PREPARING_SECONDS = 600
+_NO_ATTEMPT = Attempt("", "", "")
 
 
 class Fate(Struct, frozen=True):
@@ -27,7 +28,14 @@ def fate_of(workload: Workload) -> Fate:
         return Fate("failed", suspects)
     if any(part.is_live for part in workload.parts) or _may_get_more_pods(workload):
         return Fate("live")
+    if workload.id and not workload.parts:  # it was suspended, or waited for room
+        return Fate("failed", [_withdrawal(workload.now)])
     return Fate("unknown")
+
+
+def _withdrawal(now: float) -> PodExit:
+    summary = "it was deleted before any pod of it was seen"
+    return PodExit(_NO_ATTEMPT, now, evidence("the Job", "Deleted"), cause="cancelled", summary=summary)
 
 
 def _is_only_prepared(workload: Workload) -> bool:
@@ -118,6 +126,6 @@ def _failures(parts: list[JobPart]) -> list[PodExit]:
 
 
 def _exit_of_job(workload: Workload, job: KubeJob, condition: Condition) -> PodExit:
-    attempt = workload.lead.attempt if workload.lead else Attempt("", "", "")
+    attempt = workload.lead.attempt if workload.lead else _NO_ATTEMPT
     words = evidence(f"Job {job.metadata.name}", condition.reason or condition.type, condition.message)
     return PodExit(attempt, condition.since or workload.now, words)

@@ -58,11 +58,17 @@ def _notes(workload: Workload, end: PodExit) -> list[str]:
     notes = []
     if end.code and not end.cause:  # the alert then quotes the log, which names no pod
         notes.append(end.evidence.removeprefix("Kubernetes: "))
-    if not workload.lead or workload.lead.is_gone:
+    if _has_lost_its_log(workload, end):
         notes.append(_on_a_deleted_pod(workload, end))
     if held := [part.name for part in workload.parts if part.is_held_open]:
         notes.append(f"the trainer has ended, but another container keeps pod {held[0]} running")
     return notes
+
+
+def _has_lost_its_log(workload: Workload, end: PodExit) -> bool:
+    if lead := workload.lead:
+        return lead.is_gone and bool(lead.attempt.started or not end.cause)
+    return end.cause != "cancelled"
 
 
 def _on_a_deleted_pod(workload: Workload, end: PodExit) -> str:
