@@ -29,6 +29,10 @@ def failed_attempts(context: RuleContext, runner: RunnerStatus, attempt: RunnerS
         summary, events = f"it {death.summary}, and is started again", ("repeated",)
         yield Alert("warning", summary, advice=[_AGAIN], events=events)
         return
+    if attempt.reason:  # only a part of the job has failed, and that is not started again
+        summary = f"{death.summary}; {attempt.reason}"
+        yield Alert("warning", summary, death.cause, death.evidence, death.advice, (str(attempt.id),))
+        return
     if _fails_often(runner, attempt) and not is_steady:
         summary = f"it is in a crash loop (restart {runner.restarts:,}): {death.summary}"
         yield Alert("critical", summary, death.cause, death.evidence, death.advice, subject=_LOOP)

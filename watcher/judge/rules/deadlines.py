@@ -67,6 +67,7 @@ def _against_limit(context: RuleContext) -> Findings:
     if spent + left > limit:
         summary = f"it needs {units.duration(left)} more, and has {units.duration(limit - spent)} left"
         advice = [_PUSH if runner and runner.loses_disk else _SAVE, ask_for_time(spent + left, runner)]
+        advice += runner.advice.get("deadline", []) if runner else []
         yield Alert("warning", summary, advice=advice)
     elif well_below(spent + left, limit):
         yield Cleared()
