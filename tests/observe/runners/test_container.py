@@ -130,6 +130,17 @@ def test_podmans_restart_within_one_second_keeps_the_cause_and_the_first_steps(u
     assert (causes(report), report["progress"]["step"]) == (["gpu_oom"], 5)
 
 
+def test_the_error_of_podmans_attempt_before_is_no_run_of_this_one(user, engine):
+    engine.kind = "podman"
+    container, second = engine.add(), int(time.time()) - 5
+    container.become("restarting", StartedAt=stamp(second + 0.6))
+    for at in (second, second + 2):
+        for line in OOM.splitlines(keepends=True):
+            container.piece(line.encode(), at, STDERR)
+    [message] = user.tick()
+    assert (causes(message), len(message["runs"])) == (["gpu_oom"], 1)
+
+
 def test_podman_tells_the_exit_status_of_a_removed_container(user, engine):
     engine.kind = "podman"
     container = engine.add()

@@ -101,13 +101,19 @@ def _border(container: Container, is_over: bool) -> float:
 
 
 def _first_since(fetched: list[Piece], border: float, is_over: bool) -> int:
-    """Podman may stamp whole seconds. The one in doubt goes to the attempt that has ended, as far as its error goes."""
+    if all(piece.at == math.floor(piece.at) for piece in fetched):
+        return _first_by_whole_seconds(fetched, border, is_over)
+    return _first_from(fetched, border)
+
+
+def _first_by_whole_seconds(fetched: list[Piece], border: float, is_over: bool) -> int:
+    """Older Podman stamps so. An error in the second in doubt is the earlier attempt's, unless this one needs it."""
     second = math.floor(border)
-    is_coarse = all(piece.at == math.floor(piece.at) for piece in fetched)
-    errors = [index for index, piece in enumerate(fetched) if piece.at == second and piece.stream == _STDERR]
-    if is_coarse and is_over:
-        return _first_from(fetched, second)
-    return errors[-1] + 1 if is_coarse and errors else _first_from(fetched, border)
+    errors = [(index, piece.at) for index, piece in enumerate(fetched) if piece.stream == _STDERR]
+    in_doubt = [index for index, at in errors if at == second]
+    if in_doubt and (not is_over or in_doubt[-1] < errors[-1][0]):
+        return in_doubt[-1] + 1
+    return _first_from(fetched, second if is_over else border)
 
 
 def _first_from(fetched: list[Piece], moment: float) -> int:
