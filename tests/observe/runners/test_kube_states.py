@@ -279,6 +279,7 @@ def test_pods_that_end_apart(cluster):
     two = {"completions": 2, "parallelism": 2}
     shares, ranks, moved = job("shares", spec=two), job("ranks", spec=two), job("moved", failed=1, active=1)
     done = job("done", condition("Complete"), labels={"app": "mixed"})
+    sweep = job("sweep", spec={"completions": 9}, failed=4, failedIndexes="1,3-5")
     unready = {"conditions": [condition("Ready", at=200, status="False"), condition("ContainersReady")]}
     objects = [
         *(shares, indexed(shares, 0, exited(0, 200)), indexed(shares, 1)),
@@ -286,11 +287,13 @@ def test_pods_that_end_apart(cluster):
         *(done, pod("d", exited(0), done), pod("bare", exited(1), labels={"app": "mixed"})),
         deleting(pod("stranded", owner=moved, status=unready), at=50, because="DeletionByTaintManager"),
         *(moved, pod("m", owner=moved, created=40)),
+        *(sweep, indexed(sweep, 4, exited(1, 20)), indexed(sweep, 6, created=15)),
     ]
     table = {
         "job/shares": (RUNNING, '"pod": "shares-1-x"'),
         "job/ranks": (RUNNING, '"pod": "ranks-0-x"'),
         "app=mixed": (failed("exception"),),
+        "job/sweep": (("running", ("warning", "exception")), "index 4 is not tried again"),
         "job/moved": (("running", ("warning", "node_failure")), '"pod": "m"'),
     }
     expect(cluster, objects, table)
@@ -310,8 +313,14 @@ def test_the_limit_counts_from_the_start_of_the_job(cluster):
     for name in "abc":
         cluster.prints(name, bar)
     late = ("running", ("warning", None))
-    table = {"job/fresh": (RUNNING,), "job/queued": (late, "more, and has"), "pod/c": (late, "activeDeadlineSeconds")}
-    assert expect(cluster, objects, table)["job/queued"]["kubernetes"]["limit_seconds"] == 3600
+    table = {
+        "job/fresh": (RUNNING,),
+        "job/queued": (late, "more, and has", "add the 35m of waiting", "can be raised while it runs"),
+        "pod/c": (late, "activeDeadlineSeconds"),
+    }
+    reports = expect(cluster, objects, table)
+    assert reports["job/queued"]["kubernetes"]["limit_seconds"] == 3600
+    assert "can be raised" not in json.dumps(reports["pod/c"])  # a pod's can only be lowered
 
 
 def test_which_pods_are_a_jobs_own(cluster):
