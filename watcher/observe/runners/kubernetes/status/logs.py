@@ -1,6 +1,5 @@
 """Reads the tail of one attempt's log."""
 
-import re
 from datetime import datetime, timezone
 
 from msgspec import Struct
@@ -12,17 +11,13 @@ from watcher.model.runner import Output, RunnerStatus
 from watcher.observe.runners.kubernetes.access.api import Api
 from watcher.observe.runners.kubernetes.access.client import Denial
 from watcher.observe.runners.kubernetes.pods.parts import Attempt, JobPart
+from watcher.observe.runners.kubernetes.status import log_text
 from watcher.observe.runners.kubernetes.workload import Workload
 from watcher.observe.runners.tails import MOST_BYTES, MOST_PIECES, Piece, Tail
 from watcher.support.errors import WatcherError
-from watcher.support.stamps import parse_stamp
 
 _LINES_OF_AN_ENDING = 400
 _GLANCE_SECONDS = 3.5  # the lead's log is still to be read
-_STAMPED = re.compile(rb"(\d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[+-]\d\d:\d\d)) ")  # 2026-01-01T11:33:55.123456789Z step 1
-_LINE = re.compile(rb"[^\n]*\n|[^\n]+")
-_FRAME = re.compile(rb"[ \t\r]*[^\r\n]*(?:\r\n|\r|\n|\Z)")
-_LOST = (b"unable to retrieve container logs", b"failed to try resolving symlinks")  # these come with status 200
 
 
 class LogIsGone(WatcherError):
@@ -69,7 +64,7 @@ class PodLogs:
         seen = tail.seen_until
         since = {"sinceTime": f"{datetime.fromtimestamp(int(seen), timezone.utc):%Y-%m-%dT%H:%M:%SZ}"} if seen else {}
         answer = self._read(attempt, MOST_PIECES, None, **since)
-        pieces = _pieces(answer.lines, seen, is_over)
+        pieces = log_text.pieces(answer.lines, seen, is_over)
         is_whole = tail.reaches_back(pieces) if seen else answer.is_whole
         output = tail.extended(pieces, is_whole=is_whole, started=attempt.started or 0, is_over=is_over)
         if answer.lines and not answer.lines[-1].text.endswith(b"\n"):
@@ -103,10 +98,10 @@ class PodLogs:
             body = self._api.log(attempt.pod, attempt.node, MOST_BYTES, seconds, **query | self._which(attempt))
         except Denial as error:
             raise LogIsGone if error.reason in ("NotFound", "BadRequest") else error from None
-        if body.data.startswith(_LOST):
+        if body.data.startswith(log_text.LOST):
             raise LogIsGone
-        lines = _stamped_lines(body.data, attempt.started or 0)
-        return Stamped(lines, body.is_whole and len(lines) < count, bool(_STAMPED.search(body.data)))
+        lines = log_text.stamped_lines(body.data, attempt.started or 0)
+        return Stamped(lines, body.is_whole and len(lines) < count, log_text.has_stamps(body.data))
 
     def _which(self, attempt: Attempt) -> dict[str, str]:
         """A node keeps the logs of a container's last two attempts."""
@@ -114,37 +109,6 @@ class PodLogs:
         if not latest or latest.is_gone or latest.attempt.number - attempt.number > 1:
             raise LogIsGone
         return {"previous": "true"} if latest.attempt.number > attempt.number else {}
-
-
-def _stamped_lines(text: bytes, started: float) -> list[Piece]:
-    """The first line has lost its stamp if the answer was cut."""
-    lines, at = [], started
-    for line in _LINE.findall(text):
-        if match := _STAMPED.match(line):
-            at, line = parse_stamp(match[1].decode()) or at, line[match.end() :]
-        elif line.startswith(_LOST):
-            continue
-        lines.append(Piece(line, at))
-    return lines
-
-
-def _pieces(lines: list[Piece], seen: float | None, is_over: bool) -> list[Piece]:
-    """A bar is one line that grows from check to check. Cut into its frames, it can be read on where it was left."""
-    if not lines:
-        return []
-    first, last = lines[0], lines[-1]
-    if seen and first.at > seen and b"\r" in first.text:  # its start is out of reach by now, and with it its stamp
-        lines = [replace(first, at=seen), *lines[1:]]
-    pieces = [frame for line in lines for frame in _frames(line)]
-    if is_over or last.text.endswith(b"\n"):
-        return pieces
-    return pieces[:-1]  # it may be half a frame
-
-
-def _frames(line: Piece) -> list[Piece]:
-    if b"\r" not in line.text:
-        return [line]
-    return [replace(line, text=frame) for frame in _FRAME.findall(line.text) if frame]
 
 
 def _written_at(output: Output, time: float) -> Output:
