@@ -64,7 +64,7 @@ class Output(Struct, frozen=True):
 class RunnerStatus(Struct, kw_only=True):
     phase: RunnerPhase
     id: str | None = None  # the runner's own name for the job
-    reason: str = ""  # why it is pending
+    reason: str = ""  # why it is pending; of a failed attempt, why it is not started again
     obstacle: Obstacle | None = None  # if the phase is `ended`, it will never start
     started: float | None = None
     ended: float | None = None

@@ -23,6 +23,7 @@ from watcher.support.errors import WatcherError
 
 _RUNNERS_SHARE = 0.5  # of the time, for the runners that are not local
 # These may stray onto a disk that is not the job's. Beside a good log, their failure leaves no rule blind.
+# After a probe that has hung they are left out, since the same disk would hold them up too.
 _SEARCHES = {"more_folders": "trackers", "checkpoints": "checkpoints"}
 
 Batch = list[tuple[Job, Snapshot]]
@@ -102,7 +103,7 @@ def _run_probes(probes: dict[str, Probe], watched: Batch, seconds: float) -> Non
     if len(watched) > 1:
         import_module("watcher.observe.logs.merge")  # once, and not in each child
     names, boot = list(probes), this_machine().boot
-    tasks = [[partial(_probe_in_child, probe, *each) for probe in probes.values()] for each in watched]
+    tasks = [[partial(_probe_in_child, *probe, *each) for probe in probes.items()] for each in watched]
     for index, step, result in isolate.steps(tasks, overall=seconds):
         job, snapshot = watched[index]
         if isinstance(result, isolate.Failed):
@@ -113,8 +114,10 @@ def _run_probes(probes: dict[str, Probe], watched: Batch, seconds: float) -> Non
         snapshot.clock = Clock(snapshot.now, time.monotonic(), boot)
 
 
-def _probe_in_child(probe: Probe, job: Job, snapshot: Snapshot) -> Fields:
+def _probe_in_child(name: str, probe: Probe, job: Job, snapshot: Snapshot) -> Fields:
     """The child fills its own copy of the snapshot too, since the later probes read that."""
+    if name in _SEARCHES and snapshot.hung:
+        return {}
     fields = probe(job, snapshot)
     _fill(snapshot, fields)
     return fields
@@ -158,8 +161,6 @@ def _ram(job: Job, snapshot: Snapshot) -> Fields:
 
 
 def _checkpoints(job: Job, snapshot: Snapshot) -> Fields:
-    if snapshot.hung:  # the same disk would hold up this probe too
-        return {}
     trail = checkpoints.follow(job, snapshot)
     return {"trail": trail, "checkpoints": trail.found}
 

@@ -54,8 +54,7 @@ def _late_start(context: RuleContext) -> Findings:
     if not (limit and spent and startup) or min(spent, startup) <= limit / 2:
         return
     summary = f"no step shows after {units.duration(spent)} of its {units.duration(limit)}, and its GPU is idle"
-    runner = context.snapshot.runner
-    advice = runner.advice.get(SLOW_START, [])[:1] if runner else []
+    advice = context.runners_advice(SLOW_START)[:1]
     yield Alert("warning", summary, evidence=context.log.tail[-1:], advice=[*advice, _MORE_TIME], subject=_START)
 
 
@@ -67,7 +66,7 @@ def _against_limit(context: RuleContext) -> Findings:
     if spent + left > limit:
         summary = f"it needs {units.duration(left)} more, and has {units.duration(limit - spent)} left"
         advice = [_PUSH if runner and runner.loses_disk else _SAVE, ask_for_time(spent + left, runner)]
-        advice += runner.advice.get("deadline", []) if runner else []
+        advice += context.runners_advice("deadline")
         yield Alert("warning", summary, advice=advice)
     elif well_below(spent + left, limit):
         yield Cleared()

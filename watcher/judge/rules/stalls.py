@@ -134,9 +134,7 @@ def _unsaved_for(context: RuleContext) -> float:
 
 def _stalled(context: RuleContext, severity: Severity, summary: str, advice: list[str], kind: str) -> Alert:
     is_here = bool(context.snapshot.process)
-    advice = advice if is_here else [_LOOK_THERE, *advice]
-    if runner := context.snapshot.runner:
-        advice = runner.advice.get(kind, advice)
+    advice = context.runners_advice(kind) or (advice if is_here else [_LOOK_THERE, *advice])
     evidence = list(dict.fromkeys([*recent_error(context.job, context.snapshot), *context.log.tail[-1:]]))
     alert = Alert(severity, summary, evidence=evidence, advice=advice, wants_stacks=is_here)
     return _by_its_gpus(context, alert) if held_back.output_of(context) else alert

@@ -42,7 +42,7 @@ def find_trackers_instead(job: Job, snapshot: Snapshot) -> dict[str, object]:
 
 def find_trackers_as_well(job: Job, snapshot: Snapshot) -> dict[str, object]:
     """For a job with a log, once that has shown what it lacks."""
-    if not _has_a_log(job, snapshot) or snapshot.hung:  # the same disk would hold up this probe too
+    if not _has_a_log(job, snapshot):
         return {}
     is_known = snapshot.found and snapshot.found.trackers
     if is_known or not snapshot.log or _leaves_a_gap(job, snapshot.log, snapshot):

@@ -17,7 +17,7 @@ def add_pace(numbers: Numbers, times: Sequence[tuple[int, float]]) -> None:
         return
     first, last = loss.points[0].position, loss.last.position
     (start, began), (end, ended) = _arrival(first, times), _arrival(last, times)
-    if ended - began < _FEWEST_SECONDS:
+    if ended - began < _FEWEST_SECONDS or end == start:
         return
     took = (ended - began) * (last - first) / (end - start)  # the times are only a sample of the lines
     pacing.line_gap = took / ((pacing.lines or _FEWEST_LINES) - 1)
