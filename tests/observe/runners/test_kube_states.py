@@ -185,6 +185,7 @@ def test_sidecars_and_stops(cluster):
         deleting(pod("deleted")),
         pod("spot", exited(143), status=shutdown),
         pod("refused", waiting(""), status={"phase": "Failed", "reason": "UnexpectedAdmissionError"}),
+        pod("full", waiting(""), status={"phase": "Failed", "reason": "Evicted", "message": "[DiskPressure]."}),
         pod("child", exited(0, reason="OOMKilled")),
     ]
     cluster.prints("broken-sidecar", steps() + NAN)
@@ -202,6 +203,7 @@ def test_sidecars_and_stops(cluster):
         "pod/deleted": (("failed", ("warning", "cancelled")),),
         "pod/spot": (failed("node_failure"), "shut down"),
         "pod/refused": (failed("node_failure"), "UnexpectedAdmissionError"),
+        "pod/full": (failed("evicted"), "short of disk space"),
         "pod/child": (FINISHED,),
     }
     expect(cluster, objects, table)

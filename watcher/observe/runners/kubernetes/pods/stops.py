@@ -1,5 +1,7 @@
 """Why Kubernetes stopped a pod: from the pod itself or, once that is deleted, from its events."""
 
+import re
+
 from msgspec.structs import replace
 
 from watcher.observe.runners.kubernetes.objects import ClusterEvent, Condition, Pod, seconds
@@ -19,11 +21,17 @@ _REJECTED = (
     "its node refused to run it",
     "start it again; if that recurs, see `kubectl describe node`",
 )
-_EVICTIONS = {  # by words of the kubelet's message, as in `The node was low on resource: memory.`
-    "resource: memory": ("its node was short of RAM", "set resources.requests.memory to what it really uses"),
-    "usage": ("it wrote more than its disk limit", "write to a volume, or raise its ephemeral-storage or sizeLimit"),
-    "storage limit": ("it wrote more than its disk limit", "write to a volume, or raise its ephemeral-storage limit"),
-    "ephemeral-storage": ("its node was short of disk space", "write checkpoints and caches to a volume"),
+# By words of the kubelet's message: `The node was low on resource: memory.` or `The node had condition: [DiskPressure].`
+_EVICTIONS = {
+    "resource: memory|memorypressure": (
+        "its node was short of RAM",
+        "set resources.requests.memory to what it really uses",
+    ),
+    "usage|storage limit": (
+        "it wrote more than its disk limit",
+        "write to a volume, or raise its ephemeral-storage or sizeLimit",
+    ),
+    "ephemeral-storage|diskpressure": ("its node was short of disk space", "write checkpoints and caches to a volume"),
     "": ("its node was under pressure", "see `kubectl describe node`"),
 }
 # By a pod's own reason, that of its condition DisruptionTarget, or that of an event.
@@ -118,7 +126,7 @@ def _meaning(reason: str, message: str) -> tuple[str, str, str]:
     if reason == "Evicted" and message.startswith("Evicted pod"):  # an autoscaler's event
         return _DRAINED
     if reason == "Evicted" or "low on resource" in message:
-        why, advice = next(meaning for words, meaning in _EVICTIONS.items() if words in message.lower())
+        why, advice = next(meaning for words, meaning in _EVICTIONS.items() if re.search(words, message.lower()))
         return "evicted", f"it was evicted, since {why}", advice
     # What is left are a kubelet's refusals, such as UnexpectedAdmissionError or OutOfcpu, and other tools' evictions.
     return _BY_REASON.get(reason) or (_DRAINED if "By" in reason else _REJECTED)
