@@ -21,7 +21,7 @@ _REJECTED = (
     "its node refused to run it",
     "start it again; if that recurs, see `kubectl describe node`",
 )
-# By words of the kubelet's message: `The node was low on resource: memory.` or `The node had condition: [DiskPressure].`
+# By the kubelet's words: `The node was low on resource: memory.` or `The node had condition: [DiskPressure].`
 _EVICTIONS = {
     "resource: memory|memorypressure": (
         "its node was short of RAM",
