@@ -33,15 +33,11 @@ _NO_LOG = (
 
 
 def run(arguments: Namespace) -> int:
-    chosen = [runner for runner in RUNNER_KEYS if getattr(arguments, runner, None)]
-    if len(chosen) + bool(arguments.pid) != 1:
-        raise WatcherError("give a PID, or one of --slurm, --container, --kubernetes and --hf-job")
-    if arguments.namespace and not arguments.kubernetes:
-        raise WatcherError("--namespace is for --kubernetes")
+    runner = _chosen_runner(arguments)
     path = resolved(arguments.output or "job.yaml")
     if os.path.lexists(path):
         raise WatcherError(f"{path} exists; name another file with -o")
-    keys = _from_runner(chosen[0], arguments, path) if chosen else _from_process(arguments.pid)
+    keys = _from_runner(runner, arguments, path) if runner else _from_process(arguments.pid)
     with path.open("x", encoding="utf-8") as file:
         file.write(writer.job_text("A job for watcher.", keys))
     shown = os.path.relpath(path)
@@ -52,6 +48,16 @@ def run(arguments: Namespace) -> int:
     else:
         say(f"Look once with `watcher check {shown}`, and keep watching with `watcher install {shown}`.")
     return 0
+
+
+def _chosen_runner(arguments: Namespace) -> str | None:
+    """None for a PID."""
+    chosen = [runner for runner in RUNNER_KEYS if getattr(arguments, runner, None)]
+    if len(chosen) + bool(arguments.pid) != 1:
+        raise WatcherError("give a PID, or one of --slurm, --container, --kubernetes and --hf-job")
+    if arguments.namespace and not arguments.kubernetes:
+        raise WatcherError("--namespace is for --kubernetes")
+    return next(iter(chosen), None)
 
 
 def _from_process(text: str) -> dict[str, Any]:

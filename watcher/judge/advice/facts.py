@@ -181,13 +181,15 @@ def _was_well_under_way(onset: Point, numbers: Numbers) -> bool:
 
 def _time_needed(job: Job, snapshot: Snapshot) -> float | None:
     """The limit that ended the job is its runner's before the job file's."""
-    runner, progress = snapshot.runner, snapshot.numbers.progress
-    limit = (runner.limit if runner else None) or job.deadline
-    if not (spent := snapshot.numbers.pacing.elapsed or limit):
+    runner, numbers = snapshot.runner, snapshot.numbers
+    spent = numbers.pacing.elapsed or (runner.limit if runner else None) or job.deadline
+    rest = _time_left(numbers, spent) if spent else None
+    if not spent or rest is None:
         return None
-    if runner and runner.time_flag and (had := _time_given(runner)) and progress.fraction:
-        rest = progress.eta_seconds or spent / progress.fraction - spent
-        return max(had, spent) + rest  # the limit also pays for installing, downloading and uploading
-    if progress.eta_seconds:
-        return spent + progress.eta_seconds
-    return spent / progress.fraction if progress.fraction else None
+    had = _time_given(runner) if runner and runner.time_flag else None
+    return max(had or 0, spent) + rest  # the limit also pays for installing, downloading and uploading
+
+
+def _time_left(numbers: Numbers, spent: float) -> float | None:
+    progress = numbers.progress
+    return progress.eta_seconds or (spent / progress.fraction - spent if progress.fraction else None)

@@ -113,10 +113,14 @@ def cpu_only(context: RuleContext) -> Findings:
         return
     if not snapshot.is_local and snapshot.gpus:
         yield from _on_remote_cards(context)
-        return
-    if not (snapshot.process and driver) or driver.unread:
+    elif snapshot.process and driver and not driver.unread:
+        yield from _on_local_cards(context, driver)
+    else:
         yield from _fallen_back(context)
-        return
+
+
+def _on_local_cards(context: RuleContext, driver: Driver) -> Findings:
+    snapshot = context.snapshot
     cards = [card for card in snapshot.gpus if _may_hold_job(card, snapshot.pids)]
     if not cards:
         yield from _on_the_cpu(context, driver)

@@ -116,7 +116,11 @@ def _is_still_after_an_error(context: RuleContext) -> bool:
     failure = context.log.failure
     if not failure or not context.running:
         return False
-    if held_back.output_of(context) and (not failure.certain or "log" in context.snapshot.blind):
-        return False  # the job may have caught it, and the steps since may not have been passed on
+    return _has_stopped_it(context, failure) and context.snapshot.now - _last_write(context) >= _STILL_SECONDS
+
+
+def _has_stopped_it(context: RuleContext, failure: Failure) -> bool:
+    if held_back.output_of(context):  # the steps since an error that was caught may not have been passed on
+        return failure.certain and "log" not in context.snapshot.blind
     unhandled = failure.last_word and not failure.handled and (failure.traceback or failure.cause.id == "gpu_oom")
-    return (failure.certain or unhandled) and context.snapshot.now - _last_write(context) >= _STILL_SECONDS
+    return failure.certain or unhandled

@@ -39,7 +39,11 @@ def stall(context: RuleContext) -> Findings:
         from watcher.judge.unlogged import silence  # a job with a log does not load it
 
         yield from silence(context, terminal)
-        return
+    else:
+        yield from _by_its_steps(context)
+
+
+def _by_its_steps(context: RuleContext) -> Findings:
     if awaits_second_look(context) or _is_out_of_sight(context):
         return
     if alert := _no_progress(context):

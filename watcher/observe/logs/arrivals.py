@@ -12,18 +12,26 @@ _FEWEST_LINES = 4
 
 def add_pace(numbers: Numbers, times: Sequence[tuple[int, float]]) -> None:
     """Each of the `times` is an offset, and when the text up to it had arrived."""
-    loss, pacing, progress = numbers.series.get("loss"), numbers.pacing, numbers.progress
-    if not loss or not times or pacing.line_gap or (pacing.lines or 0) < _FEWEST_LINES:
+    pacing, progress, lines = numbers.pacing, numbers.progress, numbers.pacing.lines or 0
+    took = _from_first_loss_to_last(numbers, times)
+    if not took or pacing.line_gap or lines < _FEWEST_LINES:
         return
-    first, last = loss.points[0].position, loss.last.position
-    (start, began), (end, ended) = _arrival(first, times), _arrival(last, times)
-    if ended - began < _FEWEST_SECONDS or end == start:
-        return
-    took = (ended - began) * (last - first) / (end - start)  # the times are only a sample of the lines
-    pacing.line_gap = took / ((pacing.lines or _FEWEST_LINES) - 1)
+    pacing.line_gap = took / (lines - 1)
     made = (progress.fraction or 0) - pacing.fraction_at_start
     if progress.eta_seconds is None and progress.fraction and made > 0:
         progress.eta_seconds = max(0, 1 - progress.fraction) * took / made
+
+
+def _from_first_loss_to_last(numbers: Numbers, times: Sequence[tuple[int, float]]) -> float | None:
+    """In seconds. None if they came all but at once."""
+    loss = numbers.series.get("loss")
+    if not loss or not times:
+        return None
+    first, last = loss.points[0].position, loss.last.position
+    (start, began), (end, ended) = _arrival(first, times), _arrival(last, times)
+    if ended - began < _FEWEST_SECONDS or end == start:
+        return None
+    return (ended - began) * (last - first) / (end - start)  # the times are only a sample of the lines
 
 
 def age_the_bar(numbers: Numbers, transcript: Transcript) -> None:

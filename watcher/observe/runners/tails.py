@@ -1,48 +1,32 @@
-"""Makes a log of the bounded tails that an engine gives, check after check.
+"""Makes a log of the bounded tails that an engine gives, check after check."""
 
-tail = Tail(f"pod {uid}, restart {count}", past, job.secrets)
-output = tail.extended(pieces, is_whole=len(pieces) < MOST_PIECES, started=started, is_over=False)
-"""
-
-import math
-import re
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, takewhile
 from typing import TypeVar
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from watcher.model.run import RunState
 from watcher.model.runner import Output, Transcript
 from watcher.observe.logs import window
 from watcher.observe.logs.reading.text import cut, without_escapes
+from watcher.observe.runners import stamped_lines
+from watcher.observe.runners.stamped_lines import BUFFER_BYTES, Piece, has_a_frame
 from watcher.support.redact import redact
+
+__all__ = ["MOST_BYTES", "MOST_PIECES", "Piece", "Tail"]
 
 MOST_PIECES = 5000  # to ask for
 MOST_BYTES = 2**20  # of the newest pieces, that are read
 
-_BUFFER_BYTES = 4096  # so much at once has waited in a buffer
 _AT_ONCE_SECONDS = 1
 _ESTIMATE_SECONDS = 30
 _MOST_TIMES = 64
 _SOME_BYTES = 1  # how many came before a tail is not known
-_WHOLE_PART = re.compile(rb"(?s).*[\r\n]")
-_FRAME = re.compile(rb"\d%\||\d \[\d+:\d\d|\d/\d+ \[")  # 41%|████  | 82/200 [00:09<00:13, 8.7it/s], or its beginning
-_STEP_OR_LOSS = re.compile(rb"(?i)(?:loss|step|iter)\w*\W{0,4}\d")  # step 82, or {'loss': 0.4}
-_FIRST_FRAME = re.compile(rb"[^\r\n]*(?=\r(?!\n))")
 
 T = TypeVar("T")
-
-
-class Piece(Struct, frozen=True, gc=False):
-    """One entry of an engine's log: a line with its line break, or a part of a long one with none."""
-
-    text: bytes
-    at: float  # the engine's stamp
-    stream: int = 0  # the parts of one stream's line may have another stream's lines between them
 
 
 class Tail:
@@ -76,25 +60,28 @@ class Tail:
         newest = _newest(pieces)
         is_whole = is_whole and len(newest) == len(pieces)
         first_new = self._first_new(newest)
-        lines = [line for index, line in _lines(newest, is_whole, is_over) if index >= first_new]
+        lines = stamped_lines.joined(newest, first_new, is_whole, is_over)
         if not lines:
             return self.unchanged(started)
-        kept, has_gap = self._kept, not is_whole and not first_new
+        kept, has_gap = self._moved_past(newest[first_new:]), not is_whole and not first_new
         if has_gap and not kept.text:
             kept = replace(kept, start=kept.start + _SOME_BYTES)
-        skips_frames = not in_order and (kept.skips_frames or _has_lines_of_steps(lines))
-        lines = [line if _is_plain(line) else replace(line, text=_as_lines(line.text, skips_frames)) for line in lines]
+        return replace(self._with_lines(kept, lines, in_order), has_gap=has_gap)
+
+    def _moved_past(self, new: Sequence[Piece]) -> Transcript:
+        return replace(self._kept, marks=(_mark(new[-1]),), stamp=new[-1].at, comes_in_bursts=_is_a_burst(new))
+
+    def _with_lines(self, kept: Transcript, lines: list[Piece], in_order: bool) -> Output:
+        skips_frames = not in_order and (kept.skips_frames or stamped_lines.has_lines_of_steps(lines))
+        lines = stamped_lines.one_frame_a_line(lines, skips_frames)
+        text = self._masked(lines)
         kept = replace(
             _written_by(kept, min(max(line.at for line in lines), time.time())),
-            marks=(_mark(newest[-1]),),
-            stamp=newest[-1].at,
-            comes_in_bursts=_is_a_burst(newest[first_new:]),
             skips_frames=skips_frames,
-            frame_at=_last_frame_at(lines) or kept.frame_at,
+            frame_at=stamped_lines.last_frame_at(lines) or kept.frame_at,
+            times=_times(kept, lines, len(text.encode())),
         )
-        text = self._masked(lines)
-        kept = replace(kept, times=_times(kept, lines, len(text.encode())))
-        return replace(_as_output(window.with_text(kept, text, kept.modified)), has_gap=has_gap)
+        return _as_output(window.with_text(kept, text, kept.modified))
 
     def _masked(self, lines: list[Piece]) -> str:
         return redact(without_escapes(b"".join(line.text for line in lines).decode(errors="replace")), self._secrets)
@@ -109,7 +96,7 @@ class Tail:
         """A frame's stamp may be the engine's own at one check, and an estimate at the next."""
         near = (each for each in enumerate(pieces) if abs(each[1].at - self._kept.stamp) < _ESTIMATE_SECONDS)
         marks = self._kept.marks
-        return next((index for index, piece in near if _mark(piece) in marks and _FRAME.search(piece.text)), None)
+        return next((index for index, piece in near if _mark(piece) in marks and has_a_frame(piece.text)), None)
 
     def _first_new(self, pieces: Sequence[Piece]) -> int:
         """By place rather than by stamp: Docker gives each part of a long line the stamp of the first."""
@@ -143,51 +130,6 @@ def _newest(pieces: Sequence[Piece]) -> Sequence[Piece]:
     return pieces
 
 
-def _lines(pieces: Sequence[Piece], is_whole: bool, is_over: bool) -> Iterator[tuple[int, Piece]]:
-    """Whole lines, and whole frames of bars, each with the index of the piece that completes it.
-
-    Half a frame must never be read: `345/1000` would be step 5, or step 345 of 10.
-    """
-    rests: dict[int, tuple[int, bytes]] = {}
-    for index, piece in enumerate(pieces):
-        _, rest = rests.get(piece.stream) or (0, None)
-        if rest == b"" and piece.text.endswith(b"\n"):  # as nearly all are
-            yield index, piece
-            continue
-        text = _without_first_frame(piece.text) if rest is None and not is_whole else (rest or b"") + piece.text
-        whole = match[0] if (match := _WHOLE_PART.match(text)) else b""
-        rests[piece.stream] = index, text[len(whole) :]
-        if whole:
-            yield index, replace(piece, text=whole)
-    for index, rest in sorted(rests.values()):
-        if rest and (is_over or len(pieces[index].text) < _BUFFER_BYTES):  # else the engine has cut it
-            yield index, replace(pieces[index], text=rest)
-
-
-def _without_first_frame(text: bytes) -> bytes:
-    match = _FIRST_FRAME.match(text)
-    return text[match.end() :] if match else text
-
-
-def _has_lines_of_steps(lines: list[Piece]) -> bool:
-    return any(_STEP_OR_LOSS.search(line.text) and not _FRAME.search(line.text) for line in lines)
-
-
-def _is_plain(line: Piece) -> bool:
-    return line.text.endswith(b"\n") and b"\r" not in line.text
-
-
-def _as_lines(text: bytes, skips_frames: bool) -> bytes:
-    """Only the last frame of a late bar is up to date. The others would look like a run that begins again."""
-    parts = text.splitlines()
-    if len(parts) > 1:
-        parts = [part for part in parts if part.strip()] or [b""]
-    if skips_frames:
-        stale = set([index for index, part in enumerate(parts) if _FRAME.search(part)][:-1])
-        parts = [part for index, part in enumerate(parts) if index not in stale]
-    return b"".join(part + b"\n" for part in parts)
-
-
 def _times(kept: Transcript, lines: list[Piece], size: int) -> tuple[tuple[int, float], ...]:
     """Evenly spread. `size` is that of the lines once they are masked."""
     offset = kept.start + len(kept.text.encode())
@@ -202,17 +144,6 @@ def _thinned(items: Sequence[T]) -> Sequence[T]:
     return items[:: -(len(items) // _MOST_TIMES + 1)][::-1]
 
 
-def _last_frame_at(lines: list[Piece]) -> float | None:
-    """A bar's own stamp may only be an estimate, and it has come before the lines that follow it."""
-    earliest = math.inf
-    for line in reversed(lines):
-        if line.at < earliest:
-            earliest = line.at
-        if b"[" in line.text and _FRAME.search(line.text):
-            return earliest
-    return None
-
-
 def _is_a_burst(pieces: Sequence[Piece]) -> bool:
     last = takewhile(lambda piece: abs(pieces[-1].at - piece.at) < _AT_ONCE_SECONDS, reversed(pieces))
-    return any(size >= _BUFFER_BYTES for size in accumulate(len(piece.text) for piece in last))
+    return any(size >= BUFFER_BYTES for size in accumulate(len(piece.text) for piece in last))
