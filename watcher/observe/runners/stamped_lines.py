@@ -6,6 +6,7 @@ Half a frame must never be read: `345/1000` would be step 5, or step 345 of 10.
 import math
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -38,6 +39,8 @@ def joined(pieces: Sequence[Piece], first_new: int, is_whole: bool, is_over: boo
 
 def one_frame_a_line(lines: list[Piece], skips_frames: bool) -> list[Piece]:
     """Only the last frame of a late bar is up to date. The others would look like a run that begins again."""
+    if skips_frames:
+        lines = _rejoined(lines)
     return [line if _is_plain(line) else replace(line, text=_parted(line.text, skips_frames)) for line in lines]
 
 
@@ -83,6 +86,19 @@ def _unbroken_ends(pieces: Sequence[Piece], is_over: bool, rests: _Rests) -> Ite
 def _first_text(text: bytes, is_whole: bool) -> bytes:
     half_frame = None if is_whole else _FIRST_FRAME.match(text)
     return text[half_frame.end() :] if half_frame else text
+
+
+def _rejoined(lines: list[Piece]) -> list[Piece]:
+    """The frames of one line as one piece, where they have come apart."""
+    groups = [[first] for first in lines[:1]]
+    for before, line in pairwise(lines):
+        if before.text.endswith(b"\r") and (before.at, before.stream) == (line.at, line.stream):
+            groups[-1].append(line)
+        else:
+            groups.append([line])
+    return [
+        replace(group[0], text=b"".join(line.text for line in group)) if group[1:] else group[0] for group in groups
+    ]
 
 
 def _is_plain(line: Piece) -> bool:
