@@ -19,6 +19,7 @@ from helpers.kube import (
 )
 from helpers.user import NAN, OOM, steps
 
+ENTRY_BYTES = 16 * 1024
 STOPPING = "Stopping container train"
 
 
@@ -248,3 +249,37 @@ def test_a_job_that_is_deleted_while_it_is_suspended(cluster, user):
     [end] = cluster.tick()
     assert verdict(end) == ("failed", ("warning", "cancelled"))
     assert (cluster.tick(), verdict(user.last)) == ([], verdict(end))
+
+
+def containerd_entries(last, printed, postfix=""):
+    """Of a bar on stderr beside lines on stdout. The bar comes in parts of 16 KiB, and its end when the job ends."""
+    bar = ""
+    for step in range(1, last + 1):
+        bar += f"\r{step // 10:3}%|#####     | {step}/1000 [00:01<00:09, 1.00it/s{postfix.format(loss=2 / step)}]"
+        if len(bar) >= ENTRY_BYTES:
+            yield bar[:ENTRY_BYTES]
+            bar = bar[ENTRY_BYTES:]
+        if step % 10 == 0:
+            yield printed.format(step=step, loss=2 / step, epoch=step / 1000) + "\n"
+    if last == 1000:
+        yield bar + "\n"
+
+
+@pytest.mark.parametrize(
+    "prints",
+    [
+        ("step {step}/1000 loss={loss:.4f}",),
+        ("{{'loss': {loss:.4f}, 'epoch': {epoch}}}",),
+        ("saved", ", loss={loss:.4f}"),
+    ],
+)
+def test_a_bar_that_comes_late_and_in_the_middle_of_a_line_is_no_new_run(cluster, user, prints):
+    cluster.watch("pod/a")
+    cluster.logs["a/train"], sent = [], []
+    for last, state in ((300, running()), (400, running()), (700, running()), (1000, exited(0, 1))):
+        for entry in list(containerd_entries(last, *prints))[len(cluster.logs["a/train"]) :]:
+            cluster.prints("a", entry, at=110 - last // 10)
+        sent += cluster.tick(pod("a", state))
+        assert len(user.last["runs"]) <= 1
+    [finish] = sent
+    assert (verdict(finish), finish["progress"]["step"], len(finish["sparkline"])) == (("finished",), 1000, 12)
