@@ -28,14 +28,15 @@ def fate_of(workload: Workload) -> Fate:
         return Fate("failed", suspects)
     if any(part.is_live for part in workload.parts) or _may_get_more_pods(workload):
         return Fate("live")
-    if workload.id and not workload.parts:  # it was suspended, or waited for room
-        return Fate("failed", [_withdrawal(workload.now)])
-    return Fate("unknown")
+    return _fate_without_a_trace(workload)
 
 
-def _withdrawal(now: float) -> PodExit:
-    summary = "it was deleted before any pod of it was seen"
-    return PodExit(_NO_ATTEMPT, now, evidence("the Job", "Deleted"), cause="cancelled", summary=summary)
+def _fate_without_a_trace(workload: Workload) -> Fate:
+    """A Job that was seen, but never with a pod, was suspended or waited for room."""
+    if workload.parts or not workload.id:
+        return Fate("unknown")
+    words, summary = evidence("the Job", "Deleted"), "it was deleted before any pod of it was seen"
+    return Fate("failed", [PodExit(_NO_ATTEMPT, workload.now, words, cause="cancelled", summary=summary)])
 
 
 def _is_only_prepared(workload: Workload) -> bool:
