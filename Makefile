@@ -24,7 +24,9 @@ test-slurm: .venv/ready
 	tests/helpers/slurm_up.sh run $(BIN)/pytest -q -m slurm; status=$$?; tests/helpers/slurm_up.sh down; exit $$status
 
 # Needs root and cgroup v1. It unpacks Docker, Podman and Kubernetes, and runs them in namespaces of their own.
+# Those have no route out, so the tests that install the Hub's client come first.
 test-containers: .venv/ready
+	$(BIN)/pytest -q -m hub_client
 	PODMAN=1 tests/helpers/docker_up.sh up
 	tests/helpers/kube_up.sh up || { tests/helpers/docker_up.sh down; exit 1; }
 	tests/helpers/kube_up.sh run $(BIN)/pytest -q -m containers; status=$$?; \

@@ -10,7 +10,7 @@ from helpers.hf_jobs_mock import ORG, TOKEN, USER, JobsHub
 from watcher.observe.runners.hf_job import records
 from watcher.observe.runners.hf_job.flavours import BY_NAME
 
-pytestmark = pytest.mark.containers  # it installs the client
+pytestmark = pytest.mark.hub_client
 
 PRELUDE = """
 import json
@@ -30,7 +30,7 @@ def refusal(id, **options):
 def python(tmp_path_factory):
     folder = tmp_path_factory.mktemp("client")
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    subprocess.run([folder / "bin/pip", "install", "--quiet", "huggingface_hub"], check=True)
+    subprocess.run([folder / "bin/pip", "install", "--quiet", "huggingface_hub>=2.8"], check=True)
     return folder / "bin/python"
 
 
