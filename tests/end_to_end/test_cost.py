@@ -38,6 +38,8 @@ ONLY_FOR_TROUBLE = (
 SCORES = "watcher.observe.logs.scores.scored"
 TRACKERS = "watcher.observe.trackers"
 TEXT_LOGS = "watcher.observe.logs.sampler"
+ENGINES = tuple(f"watcher.observe.runners.{name}" for name in ("container", "hf_job", "kubernetes", "slurm"))
+FOR_ANY_ENGINE = ("watcher.observe.runners.engines", "watcher.observe.runners.tails", "http.client")
 EVALUATION = "{'eval_loss': 0.61, 'eval_runtime': 3.2, 'epoch': 0.1}\n"
 MOST_MODULES = 200  # of our own; each costs about a five-hundredth of the floor
 
@@ -59,8 +61,16 @@ def test_a_healthy_check_of_a_log_loads_only_what_it_needs(user, evaluation):
     imported = imported_by_a_check(user)
     assert TEXT_LOGS in imported
     assert (SCORES in imported) == bool(evaluation)
-    assert among(imported, (*ONLY_FOR_TROUBLE, TRACKERS)) == []
+    assert among(imported, (*ONLY_FOR_TROUBLE, TRACKERS, *ENGINES, *FOR_ANY_ENGINE)) == []
     assert len(among(imported, "watcher.")) <= MOST_MODULES
+
+
+def test_a_healthy_check_of_a_container_loads_no_other_engine(user, engine):
+    engine.add().prints(steps())
+    user.edit(notify="off")
+    imported = imported_by_a_check(user)
+    assert ENGINES[0] in imported
+    assert among(imported, (*ENGINES[1:], "httpx")) == []
 
 
 def test_a_healthy_check_of_a_tracker_does_not_load_the_reader_of_text_logs(user):

@@ -6,6 +6,7 @@ import json
 import pytest
 import yaml
 from helpers.fake_engine import Engine
+from helpers.hf_jobs_mock import serving
 from helpers.user import OOM, rules, steps
 
 
@@ -39,6 +40,14 @@ def test_an_engine_that_hangs_costs_no_other_job(user, engine, monkeypatch):
     assert seen.pop("fine") == seen.pop("local") == ("running", "running at step 30 of 1,000")
     assert seen.pop("mute") == ("running", "cannot read the log")
     assert len(seen) == 70 and set(seen.values()) == {("unknown", "cannot read the container")}
+
+
+def test_an_engine_that_hangs_costs_no_job_of_another_runner(user, engine):
+    engine.fault = "hang"
+    with serving(user) as hub:
+        user.write("hub.yaml", f"hf_job: {hub.add(lines=steps().splitlines()).address}\n")
+        reports = map(json.loads, user.run("check", "job.yaml", "hub.yaml", "--json").stdout.splitlines())
+    assert [report["summary"] for report in reports] == ["cannot read the container", "running at step 30 of 1,000"]
 
 
 def test_a_log_that_cannot_be_read_is_no_stall(user, engine, clock):
