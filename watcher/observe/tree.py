@@ -77,7 +77,7 @@ def _children(process: psutil.Process) -> list[psutil.Process]:
         if not os.path.exists(f"{tasks}/{process.pid}/children"):
             return process.children()
         for task in os.listdir(tasks):
-            for pid in _read(Path(tasks, task, "children")).split():
+            for pid in read_proc(Path(tasks, task, "children")).split():
                 with suppress(psutil.Error):
                     children.append(psutil.Process(int(pid)))
     return children
@@ -212,10 +212,11 @@ def shell_status(code: int) -> int:
 
 def _stat(pid: int) -> list[str]:
     """The fields after the name, which may hold any character: `4821 (python) S 4800 4821 …`."""
-    return _read(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
+    return read_proc(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
 
 
-def _read(path: Path) -> str:
+def read_proc(path: Path) -> str:
+    """Empty if it cannot be read, as when its process has gone."""
     with suppress(OSError):
         return path.read_text(errors="replace")
     return ""
@@ -227,13 +228,13 @@ def this_machine() -> Identity:
     namespace = ""
     with suppress(OSError):
         namespace = os.readlink("/proc/self/ns/pid")
-    return Identity(0, 0, _read(Path("/proc/sys/kernel/random/boot_id")).strip(), os.uname().nodename, namespace)
+    return Identity(0, 0, read_proc(Path("/proc/sys/kernel/random/boot_id")).strip(), os.uname().nodename, namespace)
 
 
 @cache
 def _time_namespace_ticks() -> int:
     """The offset that this process's time namespace adds to every start time."""
-    for line in _read(Path("/proc/self/timens_offsets")).splitlines():  # boottime  28800  0
+    for line in read_proc(Path("/proc/self/timens_offsets")).splitlines():  # boottime  28800  0
         clock, seconds, *_ = line.split()
         if clock == "boottime":
             return int(seconds) * os.sysconf("SC_CLK_TCK")

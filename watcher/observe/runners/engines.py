@@ -2,9 +2,11 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
+
+from msgspec import Struct
 
 from watcher.jobfile.schema import Job
 from watcher.model.log import Log
@@ -38,6 +40,22 @@ class Deadline:
     def left(self) -> float:
         """In seconds. It is never 0, which a socket would take for "do not block"."""
         return max(self._end - time.monotonic(), _LEAST_WAIT_SECONDS)
+
+
+class Body(Struct, frozen=True):
+    """The end of an engine's answer."""
+
+    data: bytes
+    is_whole: bool
+
+
+def end_of(chunks: Iterable[bytes], most_bytes: int) -> Body:
+    kept, size = bytearray(), 0
+    for chunk in chunks:
+        kept += chunk
+        size += len(chunk)
+        del kept[:-most_bytes]
+    return Body(bytes(kept), size <= most_bytes)
 
 
 Ask = Callable[[Job, RunState | None], RunnerStatus]

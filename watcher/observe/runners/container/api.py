@@ -2,13 +2,13 @@
 
 import os
 import socket
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from urllib.parse import urlencode, urlsplit
 
 from watcher.observe.runners.container.sockets import UNIX, config_folder
-from watcher.observe.runners.engines import Deadline
+from watcher.observe.runners.engines import Body, Deadline, end_of
 from watcher.support.errors import WatcherError, describe
 from watcher.support.files import absolute
 from watcher.support.redact import shorten
@@ -49,37 +49,33 @@ class EngineApi:
 
     def get(self, path: str, query: Mapping[str, object] | None = None) -> bytes:
         """The path has no version, since Docker refuses one that it lacks."""
-        body, is_whole = self.get_end(path, query)
-        if not is_whole:
+        body = self.get_end(path, query)
+        if not body.is_whole:
             raise WatcherError(f"{self.address}: its answer is too long")
-        return body
+        return body.data
 
-    def get_end(self, path: str, query: Mapping[str, object] | None = None) -> tuple[bytes, bool]:
-        """The last few MiB of the answer, and whether that is all of it."""
+    def get_end(self, path: str, query: Mapping[str, object] | None = None) -> Body:
+        """The last few MiB of the answer."""
         try:
             with closing(self._connection()) as connection:
                 connection.request("GET", f"{path}?{urlencode(query)}" if query else path)
                 answer = connection.getresponse()
                 self.is_podman = self.is_podman or bool(answer.getheader("Libpod-Api-Version"))
-                body, is_whole = self._read(answer)
+                body = end_of(self._chunks(answer), _KEPT_BYTES)
         except (OSError, HTTPException, ValueError) as error:
             raise WatcherError(f"{self.address}: {_explained(error)}") from None
         if answer.status != OK:
-            said = shorten(" ".join(body.decode(errors="replace").split()), _LONGEST_QUOTE)
+            said = shorten(" ".join(body.data.decode(errors="replace").split()), _LONGEST_QUOTE)
             raise EngineRefusal(f"{self.name} answered {answer.status}: {said}", answer.status)
-        return body, is_whole
+        return body
 
-    def _read(self, answer: HTTPResponse) -> tuple[bytes, bool]:
-        body, size = bytearray(), 0
+    def _chunks(self, answer: HTTPResponse) -> Iterator[bytes]:
         while chunk := answer.read1(_CHUNK_BYTES):
-            body += chunk
-            size += len(chunk)
-            del body[:-_KEPT_BYTES]
             if self.deadline.has_passed:
                 raise TimeoutError
+            yield chunk
         if answer.length:
             raise ValueError("its answer was cut off")
-        return bytes(body), size == len(body)
 
     def _connection(self) -> HTTPConnection:
         if self.is_a_socket_here:

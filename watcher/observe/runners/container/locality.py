@@ -11,6 +11,7 @@ from watcher.model.mounts import Mounts
 from watcher.model.process import Process
 from watcher.observe.runners.container.inspection import Container
 from watcher.observe.runners.process.search import describe_process
+from watcher.observe.tree import read_proc
 
 _START_SLACK_SECONDS = 5
 _UPPER_FOLDER = r"(?m)^(?:\S+ ){4}/ .*\bupperdir=([^,\s]+)"  # 812 640 0:52 / / rw - overlay overlay rw,upperdir=/x,…
@@ -37,7 +38,7 @@ def mounts_of(container: Container) -> Mounts:
 
 
 def _is_the_containers(process: psutil.Process, container: Container) -> bool:
-    if container.id in _read(f"/proc/{process.pid}/cgroup"):
+    if _is_in_its_cgroup(container):
         return True
     return abs(process.create_time() - (container.started or 0)) < _START_SLACK_SECONDS
 
@@ -46,12 +47,11 @@ def _written_layer(container: Container) -> str:
     """Where Docker keeps its images in containerd, it does not name that layer."""
     if container.graph_driver and (named := (container.graph_driver.data or {}).get("UpperDir")):
         return named
-    is_ours = container.id in _read(f"/proc/{container.state.pid}/cgroup")
-    found = re.search(_UPPER_FOLDER, _read(f"/proc/{container.state.pid}/mountinfo")) if is_ours else None
+    if not _is_in_its_cgroup(container):
+        return ""
+    found = re.search(_UPPER_FOLDER, read_proc(Path(f"/proc/{container.state.pid}/mountinfo")))
     return found[1] if found else ""
 
 
-def _read(path: str) -> str:
-    with suppress(OSError):
-        return Path(path).read_text(errors="replace")
-    return ""
+def _is_in_its_cgroup(container: Container) -> bool:
+    return container.id in read_proc(Path(f"/proc/{container.state.pid}/cgroup"))

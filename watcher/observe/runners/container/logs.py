@@ -84,10 +84,10 @@ def _fetch_enough(
 def _fetch(api: EngineApi, container: Container, count: int) -> tuple[list[Piece], bool]:
     """Podman counts whole lines, so it gives all of a bar, however long that has become."""
     query = {"stdout": 1, "stderr": 1, "timestamps": 1, "tail": count}
-    body, is_whole = api.get_end(f"/containers/{container.id}/logs", query)
-    fetched = pieces.decode(body, container.config.tty, is_whole)
+    body = api.get_end(f"/containers/{container.id}/logs", query)
+    fetched = pieces.decode(body.data, container.config.tty, body.is_whole)
     counted = sum(piece.text.endswith(b"\n") for piece in fetched) + 1 if api.is_podman else len(fetched)
-    return fetched, is_whole and counted < count
+    return fetched, body.is_whole and counted < count
 
 
 def _border(container: Container, is_over: bool) -> float:

@@ -6,9 +6,9 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 
-from watcher.observe.runners.engines import Deadline
+from watcher.observe.runners.engines import Body, Deadline
 from watcher.observe.runners.kubernetes.access import service_account
-from watcher.observe.runners.kubernetes.access.client import Body, Client, Denial, Silence, Site
+from watcher.observe.runners.kubernetes.access.client import Client, Denial, Silence, Site
 from watcher.observe.runners.kubernetes.access.kubectl import Kubectl
 from watcher.observe.runners.kubernetes.access.once import Once
 from watcher.observe.runners.kubernetes.objects import ClusterEvent, KubeJob, Listing, Pod

@@ -1,11 +1,10 @@
 """What the two ways to the API have in common. Either can only read."""
 
-from collections.abc import Iterable
 from typing import Protocol
 
 from msgspec import Struct
 
-from watcher.observe.runners.engines import Deadline
+from watcher.observe.runners.engines import Body, Deadline
 from watcher.support.errors import WatcherError
 
 
@@ -30,23 +29,9 @@ class Site(Struct, frozen=True):
     namespace: str
 
 
-class Body(Struct, frozen=True):
-    data: bytes
-    is_whole: bool
-
-
 class Client(Protocol):
     def site(self, before: Site | None, deadline: Deadline) -> Site:
         """The cluster in which the job was seen `before`, or else the user's present one."""
 
     def get(self, site: Site, path: str, most_bytes: int, deadline: Deadline) -> Body:
         """The end of the answer. Raises WatcherError."""
-
-
-def end_of(chunks: Iterable[bytes], most_bytes: int) -> Body:
-    kept, size = bytearray(), 0
-    for chunk in chunks:
-        kept += chunk
-        size += len(chunk)
-        del kept[:-most_bytes]
-    return Body(bytes(kept), size <= most_bytes)

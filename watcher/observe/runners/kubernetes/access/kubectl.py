@@ -12,8 +12,8 @@ from typing import Any
 
 import msgspec
 
-from watcher.observe.runners.engines import ANSWER_SECONDS, Deadline
-from watcher.observe.runners.kubernetes.access.client import Body, Denial, Silence, Site, end_of
+from watcher.observe.runners.engines import ANSWER_SECONDS, Body, Deadline, end_of
+from watcher.observe.runners.kubernetes.access.client import Denial, Silence, Site
 from watcher.observe.runners.kubernetes.access.once import Once
 from watcher.support.errors import WatcherError
 from watcher.support.redact import shorten

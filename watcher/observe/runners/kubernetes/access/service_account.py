@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from watcher.observe.runners.engines import Deadline
-from watcher.observe.runners.kubernetes.access.client import Body, Denial, Silence, Site, end_of
+from watcher.observe.runners.engines import Body, Deadline, end_of
+from watcher.observe.runners.kubernetes.access.client import Denial, Silence, Site
 from watcher.observe.runners.kubernetes.access.once import Once
 from watcher.support.errors import WatcherError
 from watcher.support.redact import shorten
